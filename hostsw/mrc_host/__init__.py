@@ -1,0 +1,1 @@
+"""Host software for the MRC NIC: driver, verbs and fabric manager."""

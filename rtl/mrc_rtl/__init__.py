@@ -1,0 +1,1 @@
+"""The MRC NIC, in Amaranth."""

@@ -1,0 +1,96 @@
+"""Build parameters of the NIC, and the named profiles."""
+
+from dataclasses import dataclass
+
+MTUS = (256, 512, 1024, 2048, 4096)
+MAX_MESSAGE_BYTES = 1 << 31
+MAX_PORTS = 16
+MAX_EVS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class NicConfig:
+    """Everything that is fixed when the NIC is built. All but the first two size memories, not logic."""
+
+    width: int
+    """Bits in a beat of the Ethernet streams and of the memory bus."""
+    ports: int = 8
+    """Ethernet ports, one for each plane. A port without a cable is simply down."""
+    qps: int = 64
+    window: int = 512
+    """PSNs that a QP can track beyond its oldest hole, as requester and as responder."""
+    evs: int = MAX_EVS
+    """Paths of one QP over all its ports."""
+    mtu: int = 4096
+    """The largest payload that a QP may use."""
+    requests: int = 32
+    """Work requests of one QP that can be under way at once."""
+    regions: int = 128
+    cqs: int = 16
+    tx_buffer: int = 32768
+    """Bytes of payload read ahead of the wire. It hides the latency of host memory."""
+    rx_buffer: int = 32768
+    """Bytes of payload between the iCRC check and host memory."""
+    address_bits: int = 64
+    """Width of an address on the memory bus."""
+
+    def __post_init__(self) -> None:
+        powers_of_two = {
+            "width": (64, 1024),
+            "qps": (2, 4096),
+            "window": (128, 4096),
+            "evs": (2, MAX_EVS),
+            "mtu": (MTUS[0], MTUS[-1]),
+            "requests": (2, 256),
+            "regions": (2, 65536),
+            "cqs": (2, 256),
+            "tx_buffer": (4 * self.mtu, 1 << 20),
+            "rx_buffer": (4 * self.mtu, 1 << 20),
+        }
+        for name, (low, high) in powers_of_two.items():
+            value = getattr(self, name)
+            if not low <= value <= high or value & (value - 1):
+                raise ValueError(f"{name} must be a power of two from {low} to {high}, not {value}")
+        for name, (low, high) in {"ports": (1, min(MAX_PORTS, self.evs)), "address_bits": (16, 64)}.items():
+            if not low <= getattr(self, name) <= high:
+                raise ValueError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
+
+    @property
+    def beat_bytes(self) -> int:
+        return self.width // 8
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A build, the clock at which it is simulated (a setting, not a timing result), and what that carries."""
+
+    config: NicConfig
+    clock_hz: int
+    rate_bps: int
+    """The sum of the port rates that the datapath keeps full."""
+
+
+PROFILES = {
+    "fpga": Profile(
+        NicConfig(
+            width=64,
+            ports=2,
+            qps=16,
+            window=128,
+            evs=16,
+            mtu=1024,
+            requests=8,
+            regions=32,
+            cqs=4,
+            tx_buffer=4096,
+            rx_buffer=4096,
+            address_bits=32,
+        ),
+        clock_hz=40_000_000,
+        rate_bps=2 * 10**9,
+    ),
+    "100g": Profile(NicConfig(width=512), clock_hz=250_000_000, rate_bps=100 * 10**9),
+    "400g": Profile(
+        NicConfig(width=1024, window=1024, tx_buffer=65536), clock_hz=500_000_000, rate_bps=400 * 10**9
+    ),
+}

@@ -1,0 +1,1 @@
+"""The lab: runs NICs, switches and host software together as a fabric."""
