@@ -1,0 +1,1 @@
+"""Compiling on first use: the tools, and the cache that keeps what they made."""

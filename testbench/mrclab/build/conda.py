@@ -1,0 +1,55 @@
+"""Installs conda-forge's Verilator into the user's cache, without conda and without root."""
+
+import platform
+from pathlib import Path
+
+from mrclab.build.cache import OnBuild, cache_root, cached, location
+from mrclab.errors import MissingToolError
+
+# Verilator's package brings a C++ compiler, binutils, make and perl. FST waveforms need the other two.
+PACKAGES = ("verilator 5.052.*", "lz4-c", "zlib")
+
+
+def installed_verilator(on_build: OnBuild | None = None) -> Path:
+    """The prefix that holds `bin/verilator` and all that it needs."""
+    name, key = "Verilator", (*PACKAGES, platform.machine(), *platform.libc_ver())
+
+    def build(directory: Path) -> None:
+        try:
+            _install(directory, final=location(name, key))
+        except Exception as error:  # rattler's errors have no common base
+            raise MissingToolError(
+                f"Could not install Verilator from conda-forge: {error}\n"
+                "Check the network and the free space in the cache, and try again. Or put Verilator 5.036 "
+                "or newer on PATH, with make and a C++ compiler: https://verilator.org/guide/latest/install.html"
+            ) from error
+
+    return cached(name, key, build, on_build)
+
+
+def _install(directory: Path, final: Path) -> None:
+    # Imported here because only the first run needs them.
+    import asyncio
+
+    import rattler
+
+    downloads = cache_root() / "conda"
+
+    async def install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            PACKAGES,
+            gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        # Conda packages have their prefix written into them, and it must be the one after the rename.
+        await rattler.install(
+            records,
+            target_prefix=directory,
+            alternative_target_prefix=final,
+            cache_dir=downloads / "packages",
+            execute_link_scripts=False,
+            show_progress=False,
+        )
+
+    asyncio.run(install())
