@@ -1,0 +1,25 @@
+"""The fabric manager: from a topology to addresses, EV sets and the entries of every switch."""
+
+from mrc_host.fabric.counters import PortCounters, SwitchCounters, read_counters
+from mrc_host.fabric.entries import QueuePolicy, switch_entries
+from mrc_host.fabric.p4info import Entry, Lpm, P4Info, Range, Ternary
+from mrc_host.fabric.plan import Plan
+from mrc_host.fabric.topology import Attachment, LeafSpine, Link, Switch
+
+__all__ = [
+    "Attachment",
+    "Entry",
+    "LeafSpine",
+    "Link",
+    "Lpm",
+    "P4Info",
+    "Plan",
+    "PortCounters",
+    "QueuePolicy",
+    "Range",
+    "Switch",
+    "SwitchCounters",
+    "Ternary",
+    "read_counters",
+    "switch_entries",
+]
