@@ -1,0 +1,85 @@
+"""Tells the user what a long command is busy with."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from rich import progress as bars
+from rich.console import Console
+from rich.filesize import decimal
+
+
+class Progress(Protocol):
+    """Each call says what is going on now, and so ends the step before it."""
+
+    def building(self, name: str) -> None: ...
+
+    def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None: ...
+
+
+class Silent:
+    def building(self, name: str) -> None:
+        pass
+
+    def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
+        pass
+
+
+@contextmanager
+def shown_on(console: Console) -> Iterator[Progress]:
+    """A bar on a terminal, which is gone afterwards; plain lines anywhere else."""
+    if not console.is_interactive:
+        yield _Lines(console)
+        return
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(bar_width=24),
+        bars.TextColumn("{task.fields[detail]}", markup=False),
+        bars.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=5,
+    ) as display:
+        yield _Bar(display)
+
+
+class _Bar:
+    def __init__(self, display: bars.Progress) -> None:
+        self._display = display
+        self._step = "Preparing"
+        self._task = display.add_task(self._step, total=None, detail="")
+
+    def building(self, name: str) -> None:
+        self._enter(f"Building {name}")
+        self._display.update(self._task, detail="kept for later runs")
+
+    def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
+        self._enter("Running")
+        detail = _state(done_bytes, total_bytes, sim_ps)
+        self._display.update(self._task, completed=done_bytes, total=total_bytes or None, detail=detail)
+
+    def _enter(self, step: str) -> None:
+        if step != self._step:
+            self._display.remove_task(self._task)
+            self._step, self._task = step, self._display.add_task(step, total=None, detail="")
+
+
+class _Lines:
+    PERIOD_S = 5.0
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._next_line = time.monotonic()
+
+    def building(self, name: str) -> None:
+        self._console.out(f"Building {name}", highlight=False)
+
+    def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
+        if (now := time.monotonic()) >= self._next_line:
+            self._next_line = now + self.PERIOD_S
+            self._console.out(f"Running: {_state(done_bytes, total_bytes, sim_ps)}", highlight=False)
+
+
+def _state(done_bytes: int, total_bytes: int, sim_ps: int) -> str:
+    return f"{decimal(done_bytes)} of {decimal(total_bytes)}, {sim_ps / 1e6:,.1f} us simulated"

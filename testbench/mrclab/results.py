@@ -1,0 +1,119 @@
+"""What a run found, and its form in results.json. None is what did not happen or cannot be known."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+VERSION = 1
+
+FlowStatus = Literal["ok", "unfinished", "qp_error", "corrupt"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowResult:
+    id: str
+    source: str
+    """A host's name; `from` in the file."""
+    destination: str
+    """A host's name; `to` in the file."""
+    bytes: int
+    status: FlowStatus
+    message: str | None = None
+    verified: bool
+    start_us: float | None = None
+    """When the work request was posted."""
+    delivered_us: float | None = None
+    """When its last byte was placed."""
+    finish_us: float | None = None
+    """When the sender had its completion."""
+    goodput_gbps: float | None = None
+    packets: int | None = None
+    """First transmissions."""
+    retransmits: int | None = None
+    timeouts: int | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok" and self.verified
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    """Data packets of the whole run."""
+
+    lost: int | None = None
+    """To faults."""
+    corrupted: int | None = None
+    """By faults."""
+    dropped: int | None = None
+    """By switches."""
+    trimmed: int | None = None
+    ecn_marked: int | None = None
+    retransmits: int | None = None
+    duplicates: int | None = None
+    """Seen by receivers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaultResult:
+    id: str
+    lost: int | None = None
+    bypass_us: float | None = None
+    """For `down`: from the fault to the last data packet that went into it."""
+    recovery_us: float | None = None
+    """For `down`: from the fault until all that it lost had been delivered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo:
+    backend: str
+    switch: str
+    rtl_hash: str | None = None
+    p4_hash: str | None = None
+    tools: dict[str, str] = field(default_factory=dict)
+    build_s: float
+    wall_s: float
+    """All but building."""
+    setup_s: float
+    """The part of `wall_s` before time 0."""
+    nic_cycles: int | None = None
+    """Evaluated, not skipped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    scenario: dict[str, Any]
+    """`Scenario.to_data()`."""
+    base_rtt_us: float
+    flows: tuple[FlowResult, ...]
+    totals: Totals
+    faults: tuple[FaultResult, ...] = ()
+    nics: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Each host's counters that are not zero, by name."""
+    switches: dict[str, dict[str, int]] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+    """Findings that belong to no one flow, such as a stray write to memory."""
+    run: RunInfo
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems and all(flow.ok for flow in self.flows)
+
+    def to_data(self) -> dict[str, Any]:
+        names = {"source": "from", "destination": "to"}
+        data = {"version": VERSION, "ok": self.ok, **asdict(self)}
+        data["flows"] = [
+            {names.get(key, key): value for key, value in flow.items()} for flow in data["flows"]
+        ]
+        return data | {"faults": list(data["faults"]), "problems": list(self.problems)}
+
+    def write(self, path: Path) -> None:
+        """Write the file whole or not at all."""
+        text = json.dumps(self.to_data(), indent=2, allow_nan=False) + "\n"
+        partial = path.with_name(f".{path.name}.partial")
+        try:
+            partial.write_text(text)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
