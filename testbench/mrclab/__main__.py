@@ -1,0 +1,3 @@
+from mrclab.cli import main
+
+main()

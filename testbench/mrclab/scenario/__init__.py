@@ -1,0 +1,20 @@
+"""Scenarios: a file goes in, and a checked `Scenario` with every default filled in comes out."""
+
+from mrclab.scenario.faults import LinkFault
+from mrclab.scenario.loader import load, parse
+from mrclab.scenario.scenario import Scenario
+from mrclab.scenario.schema import Fabric, FaultKind, Host, Transport
+from mrclab.scenario.traffic import Flow, QueuePair
+
+__all__ = [
+    "Fabric",
+    "FaultKind",
+    "Flow",
+    "Host",
+    "LinkFault",
+    "QueuePair",
+    "Scenario",
+    "Transport",
+    "load",
+    "parse",
+]

@@ -1,0 +1,115 @@
+"""From the entries under `faults` to the directed links that each one covers."""
+
+from dataclasses import dataclass
+
+from mrc_host.fabric.topology import LeafSpine
+from mrclab.scenario.invalid import Invalid, nearest, within
+from mrclab.scenario.names import Node, find_node, find_switch, name_of
+from mrclab.scenario.schema import FaultEntry, FaultKind
+from mrclab.scenario.units import format_rate, format_time
+
+DirectedLink = tuple[str, str]
+"""The names of the node that sends and of the node that receives."""
+
+# A kind needs the first of its parameters and may have the others.
+_PARAMETERS = {
+    FaultKind.DOWN: (),
+    FaultKind.LOSS: ("probability",),
+    FaultKind.CORRUPT: ("probability",),
+    FaultKind.DUPLICATE: ("probability",),
+    FaultKind.SLOW: ("rate",),
+    FaultKind.DELAY: ("delay", "probability"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkFault:
+    id: str
+    kind: FaultKind
+    target: str
+    """The link, switch or plane, in words."""
+    links: tuple[DirectedLink, ...]
+    at_ps: int
+    until_ps: int | None
+    """None is for ever."""
+    probability: float
+    """The chance that a frame is hit: 1 for `down` and `slow`."""
+    rate_bps: int | None
+    """For `slow`."""
+    delay_ps: int | None
+    """For `delay`: added to the link's own."""
+
+
+def completed_fault(entry: FaultEntry, name: str, link_rate_bps: int) -> FaultEntry:
+    """The entry, checked, with its id and the defaults of its kind."""
+    given = entry.given_keys()
+    parameters = _PARAMETERS[entry.kind]
+    for key in ("probability", "rate", "delay"):
+        if key in given and key not in parameters:
+            kinds = ", ".join(kind for kind, keys in _PARAMETERS.items() if key in keys)
+            raise Invalid(f"a fault of kind {entry.kind} takes no '{key}', which is for {kinds}", key)
+    if parameters and parameters[0] not in given:
+        raise Invalid(f"a fault of kind {entry.kind} needs '{parameters[0]}'")
+    if sum(key in given for key in ("link", "switch", "plane")) != 1:
+        raise Invalid("a fault needs exactly one of 'link', 'switch' and 'plane'")
+    if entry.one_way and entry.link is None:
+        raise Invalid("only a link has a direction", "one_way")
+    if entry.until_ps is not None and entry.until_ps <= entry.at_ps:
+        raise Invalid(f"must be later than 'at', which is {format_time(entry.at_ps)}", "until")
+    if entry.rate_bps is not None and entry.rate_bps > link_rate_bps:
+        raise Invalid(f"a slow link cannot be faster than link_rate, {format_rate(link_rate_bps)}", "rate")
+
+    defaults: dict[str, object] = {"id": name, "one_way": bool(entry.one_way) if entry.link else None}
+    if entry.kind is FaultKind.DELAY and entry.probability is None:
+        defaults["probability"] = 1.0
+    return entry.model_copy(update=defaults)
+
+
+def link_fault(entry: FaultEntry, topology: LeafSpine) -> LinkFault:
+    target, links = _target(entry, topology)
+    if not entry.one_way:
+        links = [link for a, b in links for link in ((a, b), (b, a))]
+    return LinkFault(
+        id=entry.id,
+        kind=entry.kind,
+        target=target,
+        links=tuple(links),
+        at_ps=entry.at_ps,
+        until_ps=entry.until_ps,
+        probability=1.0 if entry.probability is None else entry.probability,
+        rate_bps=entry.rate_bps,
+        delay_ps=entry.delay_ps,
+    )
+
+
+def _target(entry: FaultEntry, topology: LeafSpine) -> tuple[str, list[DirectedLink]]:
+    """The target in words, and each of its links in one direction."""
+    if entry.link is not None:
+        with within("link"):
+            a, b = _link(entry.link, topology)
+        return f"{a} {'->' if entry.one_way else '<->'} {b}", [(a, b)]
+    if entry.switch is not None:
+        with within("switch"):
+            switch = find_switch(topology, entry.switch)
+        return switch.name, [(switch.name, other) for other in _neighbours(switch, topology)]
+    if entry.plane not in range(topology.planes):
+        raise Invalid(f"there is no plane {entry.plane} among 0 to {topology.planes - 1}", "plane")
+    links = [(link.a.node, link.b.node) for link in topology.links if link.plane == entry.plane]
+    return f"plane {entry.plane}", links
+
+
+def _link(ends: tuple[str, ...], topology: LeafSpine) -> DirectedLink:
+    if len(ends) != 2:
+        raise Invalid("a link is a list of its two ends, such as [h0, p0.leaf0]")
+    first, second = (find_node(topology, end) for end in ends)
+    a, b = name_of(first), name_of(second)
+    if b not in (neighbours := _neighbours(first, topology)):
+        raise Invalid(f"there is no link from {a} to {b}; {nearest(b, neighbours, always=True)}")
+    return a, b
+
+
+def _neighbours(node: Node, topology: LeafSpine) -> list[str]:
+    if isinstance(node, int):
+        leaf, _ = topology.locate(node)
+        return [f"p{plane}.leaf{leaf}" for plane in range(topology.planes)]
+    return [name_of(topology.neighbour(node, port)) for port in range(node.ports)]

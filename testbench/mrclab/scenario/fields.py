@@ -1,0 +1,114 @@
+"""What the schema is made of: a base for its sections, and validators for its kinds of value."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
+
+from mrclab.scenario import units
+from mrclab.scenario.invalid import Invalid, nearest, quoted
+
+DERIVED = -1
+"""The default of a key that follows from other keys. None is left in a `Scenario`."""
+
+_LONGEST_NAME = 64
+
+
+class Section(BaseModel):
+    """A mapping in the file. A field's alias is its key; its name adds the unit."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: object) -> dict[str, object]:
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        if not isinstance(data, dict):
+            raise Invalid(f"expected a mapping with keys such as {', '.join(keys[:4])}, not {quoted(data)}")
+        for key in data:
+            if key not in keys:
+                raise Invalid(f"unknown key; {nearest(key, keys)}", str(key))
+        # An empty value asks for the default, so that `--set key=null` can undo a line of the file.
+        return {key: value for key, value in data.items() if value is not None}
+
+    def given(self) -> dict[str, Any]:
+        """The fields that the file set, by name."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+    def given_keys(self) -> list[str]:
+        fields = type(self).model_fields
+        return [field.alias or name for name, field in fields.items() if name in self.model_fields_set]
+
+
+def read_by(parse: Callable[[Any], Any], show: Callable[[Any], Any] = lambda same: same) -> GetPydanticSchema:
+    """An annotation: `parse` takes the value from its form in the file, and `show` gives that form back."""
+    serializer = core_schema.plain_serializer_function_ser_schema(show, when_used="unless-none")
+    schema = core_schema.no_info_plain_validator_function(parse, serialization=serializer)
+    return GetPydanticSchema(lambda _type, _handler: schema)
+
+
+def time(low: int = 0, high: int = 3600 * units.S) -> GetPydanticSchema:
+    return _bounded(units.parse_time, units.format_time, low, high)
+
+
+def size(low: int, high: int) -> GetPydanticSchema:
+    return _bounded(units.parse_size, units.format_size, low, high)
+
+
+def rate() -> GetPydanticSchema:
+    return _bounded(units.parse_rate, units.format_rate, 10**6, 10**13)
+
+
+def integer(low: int, high: int) -> GetPydanticSchema:
+    return _bounded(units.parse_integer, int, low, high)
+
+
+def choice(choices: Iterable[str], later: Sequence[str] = ()) -> GetPydanticSchema:
+    """One of `choices`. Those in `later` belong to the format, but not yet to the product."""
+    names = {str(name): name for name in choices}
+
+    def parse(value: object) -> str:
+        name = str(value).strip().lower().replace("-", "_")
+        if name in later:
+            raise Invalid(f"{quoted(value)} is not supported by this version, which has {', '.join(names)}")
+        if name not in names:
+            raise Invalid(f"{quoted(value)} is not known; {nearest(value, names)}")
+        return names[name]
+
+    return read_by(parse, str)
+
+
+def parse_flag(value: object) -> bool:
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    if (word := str(value).strip().lower()) not in words:
+        raise Invalid(f"expected true or false, not {quoted(value)}")
+    return words[word]
+
+
+def parse_name(value: object) -> str:
+    name = str(value).strip()
+    if type(value) not in (str, int) or not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
+        raise Invalid(f"expected a name of 1 to {_LONGEST_NAME} printable characters, not {quoted(value)}")
+    return name
+
+
+def parse_names(value: object) -> tuple[str, ...]:
+    """One name, or a list of them."""
+    if not isinstance(value, list | tuple):
+        return (parse_name(value),)
+    if not value:
+        raise Invalid("the list is empty")
+    return tuple(map(parse_name, value))
+
+
+def _bounded(
+    parse: Callable[[object], int], show: Callable[[int], object], low: int, high: int
+) -> GetPydanticSchema:
+    def parse_within(value: object) -> int:
+        amount = parse(value)
+        if not low <= amount <= high:
+            raise Invalid(f"must be from {show(low)} to {show(high)}, not {quoted(value)}")
+        return amount
+
+    return read_by(parse_within, show)

@@ -1,0 +1,49 @@
+"""`--set key.path=value`, applied to a scenario's plain data before it is checked."""
+
+import re
+from typing import Any
+
+from mrclab.errors import InputError
+from mrclab.scenario.document import Document
+from mrclab.scenario.invalid import KeyPath, quoted
+
+_LISTS = ("traffic", "faults")
+
+
+def apply_override(data: dict[str, Any], setting: str) -> KeyPath:
+    """Change `data` in place, and return the first key on the way that was set or made."""
+    option = f"--set {setting}"
+    keys, equals, text = setting.partition("=")
+    steps = re.sub(r"\[([^\]]*)\]", r".\1", keys.strip()).split(".")
+    if not equals or not all(steps):
+        raise InputError(f"{option}: write key.path=value, such as fabric.planes=2 or traffic.0.size=1MB")
+    value = Document(text, option, numbered=False).data
+
+    path: list[str | int] = []
+    made: KeyPath = ()
+    parent: Any = data
+    for position, step in enumerate(steps, start=1):
+        here = ".".join(map(str, path))
+        key: str | int = step
+        if isinstance(parent, list):
+            # One past the end adds an entry.
+            if step not in map(str, range(len(parent) + 1)):
+                raise InputError(
+                    f"{option}: {here} is a list of {len(parent)}, numbered from 0; "
+                    f"there is no entry {quoted(step)}"
+                )
+            key = int(step)
+            if key == len(parent):
+                parent.append(None)
+        elif isinstance(parent, dict):
+            parent.setdefault(key, None)
+        else:
+            raise InputError(f"{option}: {here} is a single value and has no {quoted(step)}")
+        path.append(key)
+        if position == len(steps):
+            parent[key] = value
+        elif parent[key] is None:
+            parent[key] = [] if position == 1 and key in _LISTS else {}
+            made = made or tuple(path)
+        parent = parent[key]
+    return made or tuple(path)

@@ -1,0 +1,146 @@
+"""The results of a run, as a page for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from mrclab.results import FlowResult, Results
+from mrclab.scenario import FaultKind, LinkFault, Scenario
+from mrclab.scenario.units import format_probability, format_rate, format_time
+
+MOST_FLOWS = 20
+SLOWEST_FLOWS = 10
+MOST_REASONS = 10
+
+
+def print_summary(
+    console: Console, scenario: Scenario, results: Results, out: Path, files: Sequence[str]
+) -> None:
+    # Text, and never a str: Rich would read markup and emoji codes in the names from the user's files.
+    def say(line: str, style: str = "") -> None:
+        console.print(Text(line, style))
+
+    topology = scenario.topology
+    say(
+        f"{topology.hosts} hosts on {topology.planes} x {format_rate(scenario.fabric.link_rate_bps)}, "
+        f"base RTT {results.base_rtt_us:.2f} us, seed {scenario.seed}. Times and rates are simulated."
+    )
+    say("")
+    shown = _selection(results.flows)
+    console.print(_flow_table(shown))
+    if len(shown) < len(results.flows):
+        say(f"{len(shown)} of {len(results.flows):,} flows: failures first, then the slowest.", "dim")
+    if results.faults:
+        say("")
+        console.print(_fault_table(scenario, results))
+
+    say("")
+    names = {"ecn_marked": "ECN-marked", "retransmits": "resent"}
+    totals = [f"{n:,} {names.get(key, key)}" for key, n in asdict(results.totals).items() if n is not None]
+    if totals:
+        say(f"Data packets: {', '.join(totals)}")
+    say(_verdict(results), "bold green" if results.ok else "bold red")
+    for reason in _reasons(results):
+        say(f"  {reason}")
+    run = results.run
+    building = f", after {run.build_s:.1f} s of building" if run.build_s >= 0.05 else ""
+    say(f"Wall time {run.wall_s:.1f} s on the {run.backend} backend{building}.")
+    others = f" and {_count(len(files) - 1, 'more file')}" if len(files) > 1 else ""
+    console.print(Text(f"Wrote {out / 'results.json'}{others}"), soft_wrap=True)
+
+
+def _selection(flows: Sequence[FlowResult]) -> Sequence[FlowResult]:
+    if len(flows) <= MOST_FLOWS:
+        return flows
+    failed = [flow for flow in flows if not flow.ok]
+    slowest = sorted((flow for flow in flows if flow.ok), key=lambda flow: -(_duration(flow) or 0))
+    return [*failed, *slowest[:SLOWEST_FLOWS]][:MOST_FLOWS]
+
+
+def _flow_table(flows: Iterable[FlowResult]) -> Table:
+    table = _table(["Flow", "Hosts"], ["Size", "Time us", "Gb/s", "Resent", "Timeouts"])
+    table.add_column("Status", no_wrap=True)
+    for flow in flows:
+        status = "unverified" if flow.status == "ok" and not flow.verified else flow.status
+        cells = [flow.id, f"{flow.source}>{flow.destination}", decimal(flow.bytes).replace("bytes", "B")]
+        cells += map(_number, (_duration(flow), flow.goodput_gbps, flow.retransmits, flow.timeouts))
+        table.add_row(*map(Text, cells), Text(status, "green" if flow.ok else "red"))
+    return table
+
+
+def _fault_table(scenario: Scenario, results: Results) -> Table:
+    table = _table(["Fault", "What"], ["Lost", "Bypass us", "Recovery us"])
+    described = {fault.id: _described(fault) for fault in scenario.link_faults()}
+    for fault in results.faults:
+        costs = map(_number, (fault.lost, fault.bypass_us, fault.recovery_us))
+        table.add_row(*map(Text, (fault.id, described.get(fault.id, ""), *costs)))
+    return table
+
+
+def _table(words: Iterable[str], numbers: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for header in words:
+        table.add_column(header, overflow="fold")
+    for header in numbers:
+        table.add_column(header, justify="right", no_wrap=True)
+    return table
+
+
+def _described(fault: LinkFault) -> str:
+    words = [fault.target, str(fault.kind)]
+    if fault.rate_bps is not None:
+        words.append(format_rate(fault.rate_bps))
+    if fault.delay_ps is not None:
+        words.append(format_time(fault.delay_ps))
+    if fault.kind not in (FaultKind.DOWN, FaultKind.SLOW):
+        words.append(format_probability(fault.probability))
+    if fault.at_ps:
+        words.append(f"at {format_time(fault.at_ps)}")
+    if fault.until_ps is not None:
+        words.append(f"until {format_time(fault.until_ps)}")
+    return " ".join(words)
+
+
+def _verdict(results: Results) -> str:
+    flows = _count(len(results.flows), "flow")
+    if failed := sum(not flow.ok for flow in results.flows):
+        return f"FAILED: {failed:,} of {flows} not delivered and verified."
+    if results.problems:
+        return f"FAILED: {flows} delivered and verified, but the run found problems."
+    last = max((flow.finish_us or 0 for flow in results.flows), default=0)
+    total = decimal(sum(flow.bytes for flow in results.flows))
+    return f"OK: {flows} delivered and every byte of {total} verified, by {last:,.1f} us."
+
+
+def _reasons(results: Results) -> list[str]:
+    """Flows that failed for the same reason share a line."""
+    failed = [(flow.message or flow.status, flow.id) for flow in results.flows if not flow.ok]
+    first = dict(reversed(failed))
+    lines = list(results.problems)
+    for reason, flows in Counter(reason for reason, _ in failed).items():
+        others = f" and {flows - 1:,} more" if flows > 1 else ""
+        lines.append(f"{first[reason]}{others}: {reason}")
+    if len(lines) > MOST_REASONS:
+        lines[MOST_REASONS:] = [f"and {len(lines) - MOST_REASONS:,} more in results.json"]
+    return lines
+
+
+def _duration(flow: FlowResult) -> float | None:
+    return None if flow.finish_us is None or flow.start_us is None else flow.finish_us - flow.start_us
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
