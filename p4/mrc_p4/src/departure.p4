@@ -1,0 +1,27 @@
+#ifndef MRC_DEPARTURE_P4
+#define MRC_DEPARTURE_P4
+
+#include "queue_depth.p4"
+#include "types.p4"
+
+// Takes a packet off its queue's account, and counts what the port sends.
+control Departure(in metadata_t meta, in standard_metadata_t std) {
+    counter(PORTS, CounterType.packets_and_bytes) sent_whole;
+    // Apart, because a counter adds the bytes that a packet arrived with.
+    counter(PORTS, CounterType.packets) sent_trimmed;
+
+    apply {
+        // BMv2 has several egress threads, but each port belongs to one of them.
+        bytes_t total;
+        dequeued_bytes.read(total, queue_index(std.egress_port, std.priority));
+        dequeued_bytes.write(queue_index(std.egress_port, std.priority), total + meta.frame_bytes);
+
+        if (meta.trimmed) {
+            sent_trimmed.count((bit<32>) std.egress_port);
+        } else {
+            sent_whole.count((bit<32>) std.egress_port);
+        }
+    }
+}
+
+#endif
