@@ -93,7 +93,8 @@ class Document:
             message = f"{error.context}{since if self._numbered else ''}: {message}"
         if "'\\t'" in message:
             message = "YAML takes spaces here, not a tab"
-        return InputError(f"{self._at(line)}: {message}")
+        text = "".join(self._text.split("\n")[line : line + 1]).strip()
+        return InputError(f"{self._at(line)}: {message}" + (f", in {quoted(text)}" if text else ""))
 
     def _plain(self, node: Node, path: KeyPath) -> Any:
         self._count(node, len(path))
@@ -154,4 +155,5 @@ def _decode(raw: bytes, path: Path) -> str:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # No-break spaces come with text pasted from a web page, and YAML would take them for letters.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")

@@ -16,7 +16,7 @@ _FREQUENCIES = {"Hz": 1, "kHz": 10**3, "MHz": 10**6, "GHz": 10**9}
 _SIZES = {"B": 1, "kB": 10**3, "KiB": 2**10, "MB": 10**6, "MiB": 2**20, "GB": 10**9, "GiB": 2**30}
 
 # The exponent is bounded, or a few characters could ask for a number that fills the memory.
-_QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2}(?!\d))?)\s*(\D*)", re.ASCII)
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?)\s*(\D*)", re.ASCII)
 _LONGEST = 64
 
 

@@ -1,0 +1,68 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import pytest
+
+from mrclab.build.cache import cached
+from mrclab.errors import InputError
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("MRCLAB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def make(directory):
+    assert not any(directory.iterdir())
+    (directory / "made").write_text("whole")
+
+
+def test_an_entry_is_built_and_announced_once(root):
+    announced = []
+    first, second = (cached("the NIC", ["a", b"b"], make, announced.append) for _ in range(2))
+    assert first == second
+    assert first.parent == root
+    assert announced == ["the NIC"]
+
+
+def test_keys_that_differ_only_in_their_split_are_different():
+    assert cached("x", ["ab", "c"], make) != cached("x", ["a", "bc"], make)
+
+
+def test_concurrent_callers_share_one_build():
+    announced, start = [], Barrier(8)
+
+    def call(_):
+        start.wait()
+        return (cached("x", [], make, announced.append) / "made").read_text()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(call, range(8))) == ["whole"] * 8
+    assert announced == ["x"]
+
+
+def test_a_failed_build_leaves_no_entry(root):
+    with pytest.raises(ZeroDivisionError):
+        cached("x", [], lambda directory: (make(directory), 1 / 0))
+    assert not [path for path in root.iterdir() if path.is_dir()]
+
+
+def test_a_killed_build_is_cleared_away_and_done_again(root):
+    dies = (
+        "import os, mrclab.build.cache as c; c.cached('x', [], lambda d: ((d / 'half').touch(), os._exit(9)))"
+    )
+    assert subprocess.run([sys.executable, "-c", dies]).returncode == 9
+    entry = cached("x", [], make)
+    assert [path.name for path in entry.iterdir()] == ["made"]
+    assert [path for path in root.iterdir() if path.is_dir()] == [entry]
+
+
+@pytest.mark.parametrize("name", ["file/cache", "with space"])
+def test_an_unusable_cache_names_the_way_out(name, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MRCLAB_CACHE", str(tmp_path / name))
+    with pytest.raises(InputError, match="Set MRCLAB_CACHE"):
+        cached("x", [], make)
