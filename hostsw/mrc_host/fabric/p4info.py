@@ -26,7 +26,13 @@ class Range(NamedTuple):
 Match = int | Lpm | Ternary | Range
 """A plain integer is an exact match."""
 
-_MATCH_TYPES: dict[str, type] = {"EXACT": int, "LPM": Lpm, "TERNARY": Ternary, "RANGE": Range}
+_MATCH_TYPES: dict[str, type] = {
+    "EXACT": int,
+    "OPTIONAL": int,
+    "LPM": Lpm,
+    "TERNARY": Ternary,
+    "RANGE": Range,
+}
 _MAX_PRIORITY = 2**31 - 1
 
 

@@ -1,0 +1,145 @@
+"""A translated program, built and loaded, and the switches that run it."""
+
+import ctypes
+import hashlib
+import json
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import mrc_p4
+from mrc_host.fabric import Entry, P4Info
+from mrclab.build.cache import OnBuild, cached
+from mrclab.build.toolchain import toolchain
+from mrclab.translator.abi import SwitchOps, SwitchPacket, open_library
+from mrclab.translator.program import Node, Program
+from mrclab.translator.tables import keyed_tables
+from mrclab.translator.translate import translate
+
+_RUNTIME = Path(__file__).parent / "cpp"
+_KERNEL_ABI = Path(__file__).parents[1] / "kernel" / "cpp" / "switch_abi.h"
+_REFUSALS = {1: "an installed entry has the same match", 2: "the table is full"}
+_HEADROOM = 512
+"""What BMv2 leaves for headers that a program adds."""
+
+
+class SwitchProgram:
+    """A v1model program as native code. Entries, counters and registers belong to each switch."""
+
+    def __init__(self, bmv2_json: Node, p4info: Node, on_build: OnBuild | None = None) -> None:
+        """Raises InputError, before anything is built, for a construct that the translator does not cover."""
+        self.digest = hashlib.sha256(json.dumps(bmv2_json, sort_keys=True).encode()).hexdigest()
+        self._program = Program(bmv2_json)
+        self._library = open_library(_build(translate(self._program), on_build))
+        self._tables = keyed_tables(self._program)
+        self._p4info = P4Info(p4info)
+
+    @classmethod
+    def load(cls, on_build: OnBuild | None = None) -> Self:
+        """The program of `mrc_p4`."""
+        return cls(json.loads(mrc_p4.BMV2_JSON.read_text()), json.loads(mrc_p4.P4INFO.read_text()), on_build)
+
+    def create(self, seed: int) -> "EmbeddedSwitch":
+        """A switch with empty tables. `seed` starts the stream behind its `random()`."""
+        return EmbeddedSwitch(self, seed)
+
+
+@dataclass(frozen=True)
+class QueuedFrame:
+    """A frame between ingress and egress."""
+
+    port: int
+    priority: int
+    length: int
+    _packet: SwitchPacket = field(repr=False)
+    _memory: ctypes.Array[ctypes.c_char] = field(repr=False)
+
+
+class EmbeddedSwitch:
+    """One switch. It shares nothing with others, but only one thread may use it at a time.
+
+    The kernel calls it through `ops` (the address of a SwitchOps) and `handle` (their `self`), which are
+    valid for as long as this object lives.
+    """
+
+    def __init__(self, program: SwitchProgram, seed: int) -> None:
+        self._program = program
+        self._library = program._library
+        self.ops: int = self._library.p4_ops()
+        self.handle: int = self._library.p4_create(seed % (1 << 64))
+        # Not at exit, when a kernel's threads may still be running.
+        weakref.finalize(self, self._library.p4_destroy, self.handle).atexit = False
+
+    def install(self, entries: Iterable[Entry]) -> None:
+        """Add entries, or raise ValueError.
+
+        If one of them does not fit P4Info, none is added. If one clashes with an earlier call's, those before
+        it stay.
+        """
+        entries = list(entries)
+        self._program._p4info.check(entries)
+        for entry in entries:
+            table = self._program._tables.get(entry.table)
+            if table is None:
+                raise ValueError(f"{entry.table} has no key, so it takes no entries")
+            record = table.encode(entry)
+            if status := self._library.p4_insert(
+                self.handle, table.index, (ctypes.c_uint64 * len(record))(*record)
+            ):
+                raise ValueError(f"{entry.table}, entry {dict(entry.match)}: {_REFUSALS[status]}")
+
+    def read_counter(self, name: str, cells: int) -> list[tuple[int, int]]:
+        """(packets, bytes) of the first `cells` cells of a counter array."""
+        program = self._program._program
+        sizes = {node["name"]: node["size"] for node in program.document["counter_arrays"]}
+        if name not in sizes:
+            raise ValueError(f"there is no counter {name!r}; the program has {', '.join(sizes) or 'none'}")
+        if not 0 <= cells <= sizes[name]:
+            raise ValueError(f"{name} has {sizes[name]} cells, not {cells}")
+        words = (ctypes.c_uint64 * (2 * cells))()
+        self._library.p4_read_counter(self.handle, program.position("counter_arrays", name), cells, words)
+        return list(zip(words[::2], words[1::2], strict=True))
+
+    def ingress(self, frame: bytes, port: int, now_ns: int = 0) -> QueuedFrame | None:
+        """Run the parser and ingress as the kernel would. None: dropped."""
+        ops = SwitchOps.from_address(self.ops)
+        memory = ctypes.create_string_buffer(15 + ops.state_bytes + _HEADROOM + len(frame))
+        state = ctypes.addressof(memory) + 15 & ~15
+        packet = SwitchPacket(state + ops.state_bytes + _HEADROOM, len(frame), _HEADROOM, state)
+        ctypes.memmove(packet.data, frame, len(frame))
+        verdict = ops.ingress(self.handle, packet, port, now_ns)
+        if verdict.port < 0:
+            return None
+        return QueuedFrame(verdict.port, verdict.priority, verdict.length, packet, memory)
+
+    def egress(self, queued: QueuedFrame, now_ns: int = 0) -> bytes | None:
+        """Run egress and the deparser, once for each frame, with v1model's depths at 0. None: dropped."""
+        packet = queued._packet
+        sent = SwitchOps.from_address(self.ops).egress(self.handle, packet, 0, 0, now_ns)
+        return ctypes.string_at(packet.data, packet.length) if sent else None
+
+    def forward(self, frame: bytes, port: int) -> tuple[int, bytes] | None:
+        """Pass a frame through without a wait: the port and the bytes that leave. None: dropped."""
+        queued = self.ingress(frame, port)
+        if queued is None or (sent := self.egress(queued)) is None:
+            return None
+        return queued.port, sent
+
+
+def _build(source: str, on_build: OnBuild | None) -> Path:
+    tools = toolchain(on_build)
+    headers = [*sorted(_RUNTIME.glob("*.h")), _KERNEL_ABI]
+
+    def build(directory: Path) -> None:
+        (directory / "switch.cpp").write_text(source)
+        tools.compile_library(
+            [directory / "switch.cpp"],
+            directory / "switch.so",
+            include_dirs=[_RUNTIME, _KERNEL_ABI.parent],
+            exports=["p4_*"],
+        )
+
+    key: list[str | bytes] = [source, tools.identity, *(header.read_bytes() for header in headers)]
+    return cached("switch", key, build, on_build) / "switch.so"

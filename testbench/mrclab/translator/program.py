@@ -1,0 +1,100 @@
+"""A compiled program's headers and fields, and the C++ names that the other parts know them by."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from mrclab.errors import InputError
+
+Node = dict[str, Any]
+"""An object of BMv2's JSON."""
+
+MAX_BITS = 128
+"""The widest C++ integer."""
+
+
+class UnsupportedError(Exception):
+    """Names a construct that is not covered. Whoever knows its source line passes it to `refuse`."""
+
+
+def refuse(what: object, *nodes: Node) -> NoReturn:
+    """Raise InputError, with the source line of the first of `nodes` that has one."""
+    source = next((node["source_info"] for node in nodes if node.get("source_info")), None)
+    where = f"{source['filename']}:{source['line']}: " if source else ""
+    raise InputError(f"{where}the embedded switch does not cover {what}") from None
+
+
+def identifier(node: Node) -> str:
+    """A C++ name for a named object. P4's names repeat and hold dots, so its id is added."""
+    return f"{_plain(node['name'])}_{node['id']}"
+
+
+def integer_type(bits: int) -> str:
+    return next(f"u{size}" for size in (8, 16, 32, 64, 128) if bits <= size)
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+@dataclass(frozen=True)
+class Field:
+    member: str
+    """Its name in the C++ struct of the header."""
+    bits: int
+
+
+@dataclass(frozen=True)
+class Header:
+    """An instance of a header, or of metadata, which is always valid and never on the wire."""
+
+    member: str
+    """Its name in the C++ `State`."""
+    fields: dict[str, Field]
+    type_node: Node
+
+    @property
+    def bytes(self) -> int:
+        return sum(field.bits for field in self.fields.values()) // 8
+
+
+class Program:
+    def __init__(self, document: Node) -> None:
+        self.document = document
+        self.actions = {action["id"]: action for action in document["actions"]}
+        self.errors: dict[str, int] = dict(document["errors"])
+        types = {node["name"]: node for node in document["header_types"]}
+        self.headers = {
+            node["name"]: _header(node, types[node["header_type"]]) for node in document["headers"]
+        }
+
+    def field(self, reference: list[str]) -> tuple[str, int]:
+        """A field as a C++ lvalue in `State s`, and its width."""
+        header, name = self.headers[reference[0]], reference[1]
+        if name == "$valid$":
+            return f"s.{header.member}.valid", 1
+        return f"s.{header.member}.{header.fields[name].member}", header.fields[name].bits
+
+    def position(self, section: str, name: str) -> int:
+        """The index of a counter or register array, which is also its index in the C++."""
+        return [node["name"] for node in self.document[section]].index(name)
+
+
+def _header(instance: Node, type_node: Node) -> Header:
+    # cpp/v1model.h uses the standard metadata by its own names.
+    standard = instance["name"] == "standard_metadata"
+    fields = {}
+    for position, (name, bits, *signed) in enumerate(type_node["fields"]):
+        label = f"{instance['name']}.{name}"
+        if bits == "*":
+            refuse(f"the variable-length field {label}", type_node, instance)
+        if bits > MAX_BITS:
+            refuse(f"{label}, a field of more than {MAX_BITS} bits", type_node, instance)
+        if any(signed):
+            refuse(f"the signed field {label}", type_node, instance)
+        fields[name] = Field(name if standard else f"{_plain(name)}_{position}", bits)
+    return Header("standard" if standard else identifier(instance), fields, type_node)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)
