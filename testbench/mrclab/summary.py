@@ -30,7 +30,7 @@ def print_summary(
     topology = scenario.topology
     say(
         f"{topology.hosts} hosts on {topology.planes} x {format_rate(scenario.fabric.link_rate_bps)}, "
-        f"base RTT {results.base_rtt_us:.2f} us, seed {scenario.seed}. Times and rates are simulated."
+        f"base RTT {results.base_rtt_us:.2f} us, seed {scenario.seed}. Time is simulated."
     )
     say("")
     shown = _selection(results.flows)
