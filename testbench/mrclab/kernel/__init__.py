@@ -1,0 +1,36 @@
+"""The native discrete-event kernel: time, links, faults, switch queues and host memory (docs/kernel.md)."""
+
+from mrclab.kernel.device import NicHost, SimDevice
+from mrclab.kernel.faults import Corrupt, Delay, Down, Duplicate, Fault, Loss, Slow
+from mrclab.kernel.kernel import Kernel, Link
+from mrclab.kernel.nic_model import NicModel
+from mrclab.kernel.nodes import ExternalHost, Host, Node, PortLimits, ReceivedFrame, SimBuffer
+from mrclab.kernel.reports import FaultReport, HostReport, SinkReport, Totals
+from mrclab.kernel.scheduler import Ending, Outcome
+
+__all__ = [
+    "Corrupt",
+    "Delay",
+    "Down",
+    "Duplicate",
+    "Ending",
+    "ExternalHost",
+    "Fault",
+    "FaultReport",
+    "Host",
+    "HostReport",
+    "Kernel",
+    "Link",
+    "Loss",
+    "NicHost",
+    "NicModel",
+    "Node",
+    "Outcome",
+    "PortLimits",
+    "ReceivedFrame",
+    "SimBuffer",
+    "SimDevice",
+    "SinkReport",
+    "Slow",
+    "Totals",
+]

@@ -1,0 +1,230 @@
+// The kernel's C interface, which native.py mirrors. Structures hold only 8-byte members.
+//
+// Each function returns a value that is not negative, or FAULT or BAD_INPUT with a message in
+// `mrck_error`. Python has checked the range of each number; what depends on state is checked here.
+#include "kernel.h"
+
+using namespace mrclab;
+
+namespace {
+
+constexpr int64_t FAULT = -1, BAD_INPUT = -2;
+thread_local std::string last_error;
+
+template <class Body>
+int64_t guarded(Body body) noexcept {
+    try {
+        if constexpr (std::is_void_v<decltype(body())>) {
+            return body(), 0;
+        } else {
+            return static_cast<int64_t>(body());
+        }
+    } catch (const InputError& error) {
+        return last_error = error.what(), BAD_INPUT;
+    } catch (const std::bad_alloc&) {
+        return last_error = "out of memory", FAULT;
+    } catch (const std::exception& error) {
+        return last_error = error.what(), FAULT;
+    }
+}
+
+}  // namespace
+
+struct HostReport {
+    int64_t cycles;
+    PortCounters ports;
+    Strays stray_reads, stray_writes;
+};
+
+struct ReceivedFrame {
+    Time time;
+    int64_t port;
+};
+
+extern "C" {
+
+const char* mrck_error() { return last_error.c_str(); }
+
+int64_t mrck_create(const KernelConfig* config, Kernel** kernel) {
+    return guarded([&] { *kernel = new Kernel(*config); });
+}
+
+int64_t mrck_destroy(Kernel* kernel) { return delete kernel, 0; }
+
+// Building the fabric.
+
+int64_t mrck_add_nic_host(Kernel* kernel, const HostConfig* config, const NicOps* ops,
+                          const NicTiming* timing) {
+    return guarded([&] { return kernel->add_nic_host(*config, *ops, *timing); });
+}
+
+int64_t mrck_add_external_host(Kernel* kernel, const HostConfig* config) {
+    return guarded([&] { return kernel->add(std::make_unique<ExternalHost>(*config)); });
+}
+
+int64_t mrck_add_switch(Kernel* kernel, const SwitchOps* ops, void* program, Time latency) {
+    return guarded([&] { return kernel->add(std::make_unique<SwitchNode>(*ops, program, latency)); });
+}
+
+int64_t mrck_add_link(Kernel* kernel, uint32_t a, uint32_t port_a, uint32_t b, uint32_t port_b,
+                      int64_t rate_bps, Time delay) {
+    return guarded([&] { return kernel->add_link({a, port_a}, {b, port_b}, rate_bps, delay); });
+}
+
+int64_t mrck_add_fault(Kernel* kernel, const Fault* fault, const uint32_t* links, int64_t count) {
+    return guarded([&] { return kernel->add_fault(*fault, links, count); });
+}
+
+// Time and host programs.
+
+int64_t mrck_now(Kernel* kernel) { return kernel->now(); }
+
+int64_t mrck_run(Kernel* kernel, Time limit, bool until_done, int64_t slice_ns, Pause* pause) {
+    return guarded([&] { *pause = kernel->run(limit, until_done, std::chrono::nanoseconds(slice_ns)); });
+}
+
+int64_t mrck_start_program(Kernel* kernel, uint32_t host) {
+    return guarded([&] { kernel->start_program(host); });
+}
+
+int64_t mrck_end_program(Kernel* kernel, uint32_t host) {
+    return guarded([&] { kernel->end_program(host); });
+}
+
+int64_t mrck_write_registers(Kernel* kernel, uint32_t id, const uint32_t* pairs, int64_t count) {
+    return guarded([&] {
+        kernel->change<NicHost>(id, [&](NicHost& host, Time now) {
+            for (int64_t i = 0; i < count; ++i) host.registers.write(pairs[2 * i], pairs[2 * i + 1]);
+            host.wake(now);
+        });
+    });
+}
+
+int64_t mrck_await_register(Kernel* kernel, uint32_t id, uint32_t address) {
+    return guarded([&] {
+        kernel->change<NicHost>(id, [&](NicHost& host, Time now) {
+            host.registers.read(address);
+            host.wake(now);
+            host.program.await_register();
+        });
+    });
+}
+
+int64_t mrck_await_interrupt(Kernel* kernel, uint32_t id, Time deadline) {
+    return guarded([&] {
+        kernel->change<NicHost>(
+            id, [&](NicHost& host, Time now) { host.program.await_interrupt(now, deadline); });
+    });
+}
+
+int64_t mrck_woken_by(Kernel* kernel, uint32_t host, Time* times) {
+    return guarded([&] {
+        const auto& woken_by = kernel->node<NicHost>(host).program.woken_by();
+        std::copy(woken_by.begin(), woken_by.end(), times);
+    });
+}
+
+// Memory.
+
+int64_t mrck_allocate(Kernel* kernel, uint32_t host, Region::Kind kind, uint64_t size, uint64_t offset,
+                      uint64_t key) {
+    return guarded([&] { return kernel->node<Host>(host).memory.allocate(kind, size, offset, key); });
+}
+
+int64_t mrck_load(Kernel* kernel, uint32_t host, uint64_t address, uint8_t* to, uint64_t size) {
+    return guarded([&] { kernel->node<Host>(host).load(address, to, size); });
+}
+
+int64_t mrck_store(Kernel* kernel, uint32_t id, uint64_t address, const uint8_t* from, uint64_t size) {
+    return guarded(
+        [&] { kernel->change<Host>(id, [&](Host& host, Time) { host.store(address, from, size); }); });
+}
+
+// External hosts.
+
+int64_t mrck_inject(Kernel* kernel, uint32_t id, const uint8_t* frame, uint32_t length, uint32_t port,
+                    bool control, Time time) {
+    return guarded([&] {
+        kernel->change<ExternalHost>(id, [&](ExternalHost& host, Time now) {
+            require(time >= now, "a frame cannot be sent in the past");
+            host.inject(std::make_unique<Packet>(frame, length), port, control, time);
+        });
+    });
+}
+
+// Returns the frame's length, or 0 if none waits.
+int64_t mrck_take(Kernel* kernel, uint32_t host, uint8_t* to, uint32_t capacity, ReceivedFrame* frame) {
+    return guarded([&]() -> uint32_t {
+        Ports& ports = kernel->node<ExternalHost>(host).ports;
+        const Ports::Received* first = ports.received();
+        if (!first) return 0;
+        const uint32_t length = first->packet->length;
+        require(length <= capacity, "a received frame is too long");
+        std::memcpy(to, first->packet->data, length);
+        *frame = {first->time, first->port};
+        ports.release();
+        return length;
+    });
+}
+
+int64_t mrck_port_up(Kernel* kernel, uint32_t host) {
+    return guarded([&] { return kernel->node<Host>(host).ports.up(); });
+}
+
+int64_t mrck_port_room(Kernel* kernel, uint32_t host) {
+    return guarded([&] { return kernel->node<Host>(host).ports.room(); });
+}
+
+int64_t mrck_bus_read(Kernel* kernel, uint32_t host, uint64_t address, uint8_t* to, uint64_t size) {
+    return guarded([&] { return kernel->node<ExternalHost>(host).memory.bus_read(address, to, size); });
+}
+
+int64_t mrck_bus_write(Kernel* kernel, uint32_t host, uint64_t address, const uint8_t* from, uint64_t size,
+                       Time time) {
+    return guarded(
+        [&] { return kernel->node<ExternalHost>(host).memory.bus_write(address, from, size, time); });
+}
+
+// Reports.
+
+int64_t mrck_sink_report(Kernel* kernel, uint32_t host, uint64_t address, SinkReport* report) {
+    return guarded([&] {
+        const Region& region = kernel->node<Host>(host).memory.holding(address, 0);
+        require(region.kind == Region::SINK, "that buffer is not a sink");
+        *report = region.report();
+    });
+}
+
+int64_t mrck_host_report(Kernel* kernel, uint32_t id, HostReport* report) {
+    return guarded([&] {
+        const Host& host = kernel->node<Host>(id);
+        *report = {host.cycles(), host.ports.counters(), host.memory.stray_reads(),
+                   host.memory.stray_writes()};
+    });
+}
+
+int64_t mrck_fault_report(Kernel* kernel, uint32_t fault, FaultReport* report) {
+    return guarded([&] { *report = kernel->ledger().report(fault); });
+}
+
+int64_t mrck_totals(Kernel* kernel, Totals* totals) { return *totals = kernel->ledger().totals(), 0; }
+
+int64_t mrck_bytes_placed(Kernel* kernel) {
+    int64_t sum = 0;
+    for (const Host* host : kernel->hosts()) sum += host->memory.placed();
+    return sum;
+}
+
+int64_t mrck_nic_cycles(Kernel* kernel) {
+    int64_t sum = 0;
+    for (const Host* host : kernel->hosts()) sum += host->cycles();
+    return sum;
+}
+
+int64_t mrck_flush_captures(Kernel* kernel) {
+    return guarded([&] {
+        for (Host* host : kernel->hosts()) host->ports.flush_capture();
+    });
+}
+
+}  // extern "C"

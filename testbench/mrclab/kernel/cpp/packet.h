@@ -1,0 +1,119 @@
+// A frame in flight, and what the ledger has noticed about it. Nothing noticed here affects its fate.
+#pragma once
+#include <array>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "basics.h"
+
+namespace mrclab {
+
+// The receiving end of a connection.
+struct Responder {
+    std::array<uint8_t, 16> address;
+    uint32_t qp;
+
+    bool operator<(const Responder& other) const {
+        return std::tie(qp, address) < std::tie(other.qp, other.address);
+    }
+};
+
+struct DataHeader {
+    Responder responder;
+    uint32_t psn;
+    uint32_t udp_length;  // as the header says: trimming leaves it alone
+    uint32_t udp_bytes;   // as far as the frame goes
+};
+
+namespace wire {
+
+constexpr uint32_t ETHERNET = 14, IPV6 = 40, UDP = 8, BTH = 12;
+constexpr uint8_t NEXT_IPV6 = 41, NEXT_ROUTING = 43, NEXT_UDP = 17;
+constexpr uint8_t FIRST_WRITE_OPCODE = 0xC6, LAST_WRITE_OPCODE = 0xCB;
+
+inline uint32_t big16(const uint8_t* p) { return p[0] << 8 | p[1]; }
+inline uint32_t big24(const uint8_t* p) { return p[0] << 16 | big16(p + 1); }
+
+inline bool is_ipv6(const uint8_t* frame, uint32_t length) {
+    return length >= ETHERNET + IPV6 && big16(frame + 12) == 0x86DD;
+}
+
+inline bool congestion_experienced(const uint8_t* frame, uint32_t length) {
+    return is_ipv6(frame, length) && (frame[ETHERNET + 1] >> 4 & 3) == 3;
+}
+
+// Recognises an MRC data packet, with or without an outer header and SRH (MRC 1.0, 9.3.5.1). The UDP port
+// is the operator's choice, so it is not looked at.
+inline std::optional<DataHeader> parse_data(const uint8_t* frame, uint32_t length) {
+    if (!is_ipv6(frame, length)) return {};
+    const uint8_t* destination = nullptr;
+    uint32_t at = ETHERNET;
+    for (uint8_t next = NEXT_IPV6; next != NEXT_UDP;) {
+        if (next == NEXT_IPV6 && at + IPV6 <= length) {
+            destination = frame + at + 24;
+            next = frame[at + 6];
+            at += IPV6;
+        } else if (next == NEXT_ROUTING && at + 8 <= length) {
+            next = frame[at];
+            at += 8 + 8 * frame[at + 1];
+        } else {
+            return {};
+        }
+    }
+    if (at + UDP + BTH > length) return {};
+    const uint8_t* bth = frame + at + UDP;
+    if (bth[0] < FIRST_WRITE_OPCODE || bth[0] > LAST_WRITE_OPCODE) return {};
+    DataHeader header{{{}, big24(bth + 5)}, big24(bth + 9), big16(frame + at + 4), length - at};
+    std::memcpy(header.responder.address.data(), destination, 16);
+    return header;
+}
+
+}  // namespace wire
+
+class Packet {
+public:
+    static constexpr uint32_t HEADROOM = 128;     // for headers that a switch adds
+    static constexpr uint32_t MAX_BYTES = 65535;  // anything longer is a stream that lost its `tlast`
+
+    Packet(const uint8_t* frame, uint32_t size) : length(size), sent_as(wire::parse_data(frame, size)) {
+        store(frame);
+    }
+
+    std::unique_ptr<Packet> clone() const {
+        auto copy = std::make_unique<Packet>(data, length);
+        copy->sent_as = sent_as;
+        copy->corrupted = corrupted;
+        copy->trimmed = trimmed;
+        copy->marked = marked;
+        return copy;
+    }
+
+    uint32_t headroom() const { return static_cast<uint32_t>(data - storage_.get()); }
+    void restore_headroom() {
+        if (headroom() < HEADROOM) store(data);
+    }
+
+    uint8_t* data = nullptr;  // without FCS
+    uint32_t length;
+
+    // Taken as the frame leaves its NIC, so that later damage cannot change whose packet it was.
+    std::optional<DataHeader> sent_as;
+    bool corrupted = false, trimmed = false, marked = false;
+
+private:
+    void store(const uint8_t* frame) {
+        std::unique_ptr<uint8_t[]> fresh(new uint8_t[HEADROOM + length]);
+        std::memset(fresh.get(), 0, HEADROOM);
+        data = static_cast<uint8_t*>(std::memcpy(fresh.get() + HEADROOM, frame, length));
+        storage_ = std::move(fresh);
+    }
+
+    std::unique_ptr<uint8_t[]> storage_;
+};
+
+using PacketPtr = std::unique_ptr<Packet>;
+
+}  // namespace mrclab

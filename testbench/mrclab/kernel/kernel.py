@@ -1,0 +1,215 @@
+"""The kernel as Python sees it: add nodes, links and faults, run host programs, read what happened."""
+
+import ctypes
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from mrc_rtl.config import MAX_PORTS
+from mrclab.build.cache import OnBuild
+from mrclab.errors import LabError
+from mrclab.kernel import faults
+from mrclab.kernel.device import NicHost
+from mrclab.kernel.native import (
+    MAX_TIME_PS,
+    NEVER,
+    HostConfig,
+    KernelConfig,
+    Native,
+    NicTiming,
+    check_range,
+)
+from mrclab.kernel.nic_model import NicModel
+from mrclab.kernel.nodes import ExternalHost, Node, PortLimits
+from mrclab.kernel.reports import FaultReport, Totals
+from mrclab.kernel.scheduler import Outcome, Programs, Progress, Scheduler
+
+_DEFAULT_LIMITS = PortLimits()
+
+
+class Link(NamedTuple):
+    """The two directions of a cable, as `add_fault` takes them."""
+
+    a_to_b: int
+    b_to_a: int
+
+
+class Kernel:
+    """One simulated fabric. Nodes and links are added before it first runs. Times are picoseconds from 0.
+
+    Neither `threads` nor `skip_idle` changes any result but the count of evaluated cycles.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int = 1,
+        threads: int = 1,
+        reaction_ps: int = 1_000_000,
+        skip_idle: bool = True,
+        on_build: OnBuild | None = None,
+    ) -> None:
+        check_range("seed", seed, 0, (1 << 64) - 1)
+        check_range("threads", threads, 1, 1024)
+        check_range("reaction_ps", reaction_ps, 1, MAX_TIME_PS)
+        self._native = Native(KernelConfig(seed, threads, reaction_ps, skip_idle), on_build)
+        self._scheduler = Scheduler(self._native)
+        self._switch_owners: list[object] = []
+        self._faults = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Complete the captures and free everything."""
+        if self._native.close.alive:
+            try:
+                self._scheduler.cancel()
+                self._native.call("flush_captures")
+            finally:
+                self._native.close()
+
+    def add_host(
+        self,
+        model: NicModel,
+        *,
+        clock_hz: int,
+        memory_latency_ps: int = 500_000,
+        now_offset_ns: int = 0,
+        limits: PortLimits = _DEFAULT_LIMITS,
+        capture: Path | None = None,
+    ) -> NicHost:
+        """The clock's period is rounded to a picosecond. The NIC's `now` input starts at `now_offset_ns`."""
+        check_range("clock_hz", clock_hz, 1, 10**12)
+        check_range("memory_latency_ps", memory_latency_ps, 0, MAX_TIME_PS)
+        config = _host_config(model.config.ports, model.config.address_bits, limits, capture)
+        timing = NicTiming(round(10**12 / clock_hz), memory_latency_ps, now_offset_ns % (1 << 40))
+        index = self._native.call("add_nic_host", ctypes.byref(config), model.ops, ctypes.byref(timing))
+        return NicHost(self._native, index, self._scheduler.unflushed)
+
+    def add_external_host(
+        self,
+        *,
+        ports: int,
+        address_bits: int = 64,
+        limits: PortLimits = _DEFAULT_LIMITS,
+        capture: Path | None = None,
+    ) -> ExternalHost:
+        config = _host_config(ports, address_bits, limits, capture)
+        return ExternalHost(self._native, self._native.call("add_external_host", ctypes.byref(config)))
+
+    def add_switch(self, ops: Any, handle: Any, *, latency_ps: int = 0, owner: object = None) -> Node:
+        """`ops` points to a `SwitchOps` and `handle` is its `self`, as integers or ctypes pointers.
+
+        `owner` is kept alive with the kernel: pass whatever would free `handle` if it were collected.
+        """
+        check_range("latency_ps", latency_ps, 0, MAX_TIME_PS)
+        if not ops:
+            raise LabError("A switch needs its SwitchOps")
+        self._switch_owners.append((ops, handle, owner))
+        return Node(self._native, self._native.call("add_switch", ops, handle, latency_ps))
+
+    def add_link(self, a: Node, port_a: int, b: Node, port_b: int, *, rate_bps: int, delay_ps: int) -> Link:
+        for node, port in (a, port_a), (b, port_b):
+            check_range("port", port, 0, (1 << 32) - 1)
+            if node.native is not self._native:
+                raise LabError(f"Node {node.index} belongs to another kernel")
+        check_range("rate_bps", rate_bps, faults.MIN_RATE_BPS, faults.MAX_RATE_BPS)
+        check_range("delay_ps", delay_ps, 1, MAX_TIME_PS)
+        first = self._native.call("add_link", a.index, port_a, b.index, port_b, rate_bps, delay_ps)
+        return Link(first, first + 1)
+
+    def add_fault(
+        self, fault: faults.Fault, directions: Iterable[int], *, start_ps: int, until_ps: int | None = None
+    ) -> int:
+        """Apply one fault to any number of link directions, from now or later. Returns its id."""
+        encoded = faults.encode(fault, start_ps, until_ps)
+        unique = sorted(set(directions))
+        links = (ctypes.c_uint32 * len(unique))(*unique)
+        fault_id = self._native.call("add_fault", ctypes.byref(encoded), links, len(links))
+        self._faults += 1
+        return fault_id
+
+    @property
+    def now_ps(self) -> int:
+        return self._native.call("now")
+
+    def run(
+        self, programs: Programs, *, stop_ps: int | None = None, progress: Progress | None = None
+    ) -> Outcome:
+        """Run a coroutine on each of these hosts until all have returned, `stop_ps`, or quiescence.
+
+        Those that have not returned are closed. Time stops at the end of a window, so up to one window
+        after the last return. An exception in a program ends them all, and is raised here.
+        """
+        if stop_ps is not None:
+            check_range("stop_ps", stop_ps, 0, MAX_TIME_PS)
+        self.start(programs)
+        try:
+            ending = self._scheduler.advance(MAX_TIME_PS if stop_ps is None else stop_ps, True, progress)
+        finally:
+            self._scheduler.cancel()
+            self._native.call("flush_captures")
+        return Outcome(ending, {host: result for host, result in self.results.items() if host in programs})
+
+    def drain(self, duration_ps: int, progress: Progress | None = None) -> None:
+        """Let that much time pass."""
+        self.run_until(self.now_ps + duration_ps, progress)
+        self._native.call("flush_captures")
+
+    def start(self, programs: Programs) -> None:
+        """Start programs now, for a caller that moves time itself with `run_until`."""
+        self._scheduler.start(programs)
+
+    def run_until(self, time_ps: int, progress: Progress | None = None) -> None:
+        """Do everything that happens before `time_ps`. The size of the steps changes no result."""
+        check_range("time_ps", time_ps, 0, MAX_TIME_PS)
+        self._scheduler.advance(time_ps, False, progress)
+
+    def cancel(self) -> None:
+        """Close the started programs that have not returned."""
+        self._scheduler.cancel()
+
+    @property
+    def running(self) -> int:
+        """How many started programs have not returned."""
+        return self._scheduler.running
+
+    @property
+    def results(self) -> dict[NicHost, Any]:
+        """What each host's latest program returned, if it has."""
+        return self._scheduler.results
+
+    @property
+    def bytes_placed(self) -> int:
+        return self._native.call("bytes_placed")
+
+    @property
+    def nic_cycles(self) -> int:
+        """Evaluated, not skipped."""
+        return self._native.call("nic_cycles")
+
+    def totals(self) -> Totals:
+        return Totals(*self._native.fetch("totals", 6))
+
+    def fault_report(self, fault_id: int) -> FaultReport:
+        check_range("fault_id", fault_id, 0, self._faults - 1)
+        lost, corrupted, *times = self._native.fetch("fault_report", 4, fault_id)
+        last_entered, recovered = (None if time == NEVER else time for time in times)
+        return FaultReport(lost, corrupted, last_entered, recovered)
+
+
+def _host_config(ports: int, address_bits: int, limits: PortLimits, capture: Path | None) -> HostConfig:
+    check_range("ports", ports, 1, MAX_PORTS)
+    check_range("address_bits", address_bits, 16, 64)
+    for name, value in vars(limits).items():
+        check_range(name, value, 1, 1 << 48)
+    # The file is opened anew for each write, by when the working directory may be another.
+    path = os.fsencode(capture.absolute()) if capture else None
+    return HostConfig(
+        ports, address_bits, limits.room_bytes, limits.control_bytes, limits.receive_bytes, path
+    )

@@ -1,0 +1,147 @@
+"""Handles on the kernel's nodes: their memory, their reports, and the ports of an external host."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mrclab.kernel.native import MAX_TIME_PS, NEVER, Native, check_range
+from mrclab.kernel.reports import HostReport, SinkReport
+
+_PAGE = 4096
+_MAX_BUFFER_BYTES = 1 << 48
+_MAX_FRAME_BYTES = 65535
+_STORED, _SOURCE, _SINK = range(3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortLimits:
+    """The FIFOs of the shell around a NIC, for each of its ports."""
+
+    room_bytes: int = 8192
+    """`port_room` is high while less data than this waits for the wire."""
+    control_bytes: int = 16384
+    receive_bytes: int = 65536
+
+
+@dataclass(frozen=True)
+class SimBuffer:
+    address: int
+    size: int
+
+
+class ReceivedFrame(NamedTuple):
+    time_ps: int
+    """When its last bit arrived."""
+    port: int
+    data: bytes
+
+
+class Node:
+    """A host or a switch. Nodes are numbered as they are added."""
+
+    def __init__(self, native: Native, index: int) -> None:
+        self.native = native
+        self.index = index
+
+
+class Host(Node):
+    """What every host has, wherever its NIC runs. A buffer starts `offset` bytes after a 4 KiB boundary."""
+
+    def allocate(self, size: int, *, offset: int = 0) -> SimBuffer:
+        """Ordinary zeroed memory."""
+        return self._allocate(_STORED, size, offset, 0)
+
+    def allocate_source(self, size: int, key: int, *, offset: int = 0) -> SimBuffer:
+        """Read-only memory whose bytes are a hash of `key` and their place in the buffer."""
+        return self._allocate(_SOURCE, size, offset, key)
+
+    def allocate_sink(self, size: int, key: int, *, offset: int = 0) -> SimBuffer:
+        """Memory that keeps nothing, but checks what is written against a source with the same key."""
+        return self._allocate(_SINK, size, offset, key)
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        check_range("size", size, 0, _MAX_BUFFER_BYTES)
+        data = ctypes.create_string_buffer(size)
+        self.native.call("load", self.index, address, data, size)
+        return data.raw
+
+    def write_memory(self, address: int, data: bytes) -> None:
+        data = bytes(data)
+        self.native.call("store", self.index, address, data, len(data))
+
+    def sink_report(self, sink: SimBuffer) -> SinkReport:
+        values = self.native.fetch("sink_report", 7, self.index, sink.address)
+        placed, twice, wrong, first_wrong, holes, first_hole, last = values
+        return SinkReport(
+            placed=placed,
+            placed_twice=twice,
+            wrong=wrong,
+            first_wrong=first_wrong if wrong else None,
+            holes=holes,
+            first_hole=first_hole if holes else None,
+            last_placed_ps=None if last == NEVER else last,
+        )
+
+    def report(self) -> HostReport:
+        values = self.native.fetch("host_report", 8, self.index)
+        cycles, control, receive, uncabled, reads, first_read, writes, first_write = values
+        return HostReport(
+            cycles=cycles,
+            control_dropped=control,
+            receive_dropped=receive,
+            uncabled=uncabled,
+            stray_reads=reads,
+            first_stray_read=first_read % (1 << 64) if reads else None,
+            stray_writes=writes,
+            first_stray_write=first_write % (1 << 64) if writes else None,
+        )
+
+    def _allocate(self, kind: int, size: int, offset: int, key: int) -> SimBuffer:
+        check_range("size", size, 0, _MAX_BUFFER_BYTES)
+        check_range("offset", offset, 0, _PAGE - 1)
+        check_range("key", key, 0, (1 << 64) - 1)
+        return SimBuffer(self.native.call("allocate", self.index, kind, size, offset, key), size)
+
+
+class ExternalHost(Host):
+    """A host whose NIC runs outside the kernel. Its owner calls these between steps of `Kernel.run_until`."""
+
+    def __init__(self, native: Native, index: int) -> None:
+        super().__init__(native, index)
+        self._frame = ctypes.create_string_buffer(_MAX_FRAME_BYTES)
+        self._arrival = (ctypes.c_int64 * 2)()
+
+    @property
+    def port_up(self) -> int:
+        return self.native.call("port_up", self.index)
+
+    @property
+    def port_room(self) -> int:
+        return self.native.call("port_room", self.index)
+
+    def inject(self, time_ps: int, port: int, frame: bytes, *, control: bool = False) -> None:
+        """The NIC hands over the last beat of `frame` at `time_ps`, which is now or later."""
+        frame = bytes(frame)
+        check_range("time_ps", time_ps, 0, MAX_TIME_PS)
+        check_range("port", port, 0, (1 << 32) - 1)
+        check_range("a frame's length", len(frame), 1, _MAX_FRAME_BYTES)
+        self.native.call("inject", self.index, frame, len(frame), port, control, time_ps)
+
+    def take(self) -> ReceivedFrame | None:
+        """The oldest frame that has arrived. Until it is taken, it fills its port's receive FIFO."""
+        length = self.native.call("take", self.index, self._frame, _MAX_FRAME_BYTES, self._arrival)
+        if not length:
+            return None
+        return ReceivedFrame(self._arrival[0], self._arrival[1], ctypes.string_at(self._frame, length))
+
+    def bus_read(self, address: int, size: int) -> bytes | None:
+        """Read as the NIC does, usually a beat. None is a bus error: it touched no buffer."""
+        check_range("size", size, 1, _PAGE)
+        data = ctypes.create_string_buffer(size)
+        return data.raw if self.native.call("bus_read", self.index, address, data, size) else None
+
+    def bus_write(self, time_ps: int, address: int, data: bytes) -> bool:
+        """Write one run of strobed bytes as the NIC does. False is a bus error: some of them were stray."""
+        data = bytes(data)
+        check_range("size", len(data), 1, _PAGE)
+        return bool(self.native.call("bus_write", self.index, address, data, len(data), time_ps))
