@@ -120,6 +120,7 @@ class Native:
         if self._functions["create"](ctypes.byref(config), ctypes.byref(self._handle)) < 0:
             raise LabError(f"Cannot start the kernel: {self._error()}")
         self.close = weakref.finalize(self, self._functions["destroy"], self._handle)
+        self.close.atexit = False  # a daemon thread may still be inside the kernel when Python ends
 
     def call(self, name: str, *arguments: object) -> int:
         if not self.close.alive:

@@ -1,12 +1,13 @@
 """The buses of a Verilated NIC, and the scheduler of its host's program."""
 
 import asyncio
+import itertools
 
 import pytest
 
 from mrc_host.device import Device
 from mrclab.errors import LabError
-from mrclab.kernel import Down, Ending, SimBuffer, SimDevice
+from mrclab.kernel import Down, Ending, SimBuffer, SimDevice, scheduler
 from tests.testbench.kernel import stand_ins as s
 from tests.testbench.kernel.stand_ins import CABLE, CLOCK_HZ, CYCLE, NS, US, frame, nic, point, send
 
@@ -163,6 +164,24 @@ def test_the_kernel_outlives_an_interrupted_run(kernel, host):
     with pytest.raises(KeyboardInterrupt):
         kernel.run({host: interrupted(), other: other.device.wait()})
     assert kernel.run({other: other.device.read(s.TIMER)}).results == {other: 1000}
+
+
+@pytest.mark.parametrize("pause", range(8))
+def test_ctrl_c_can_come_at_any_pause(kernel, host, monkeypatch, pause):
+    monkeypatch.setattr(scheduler, "_SLICE_NS", 0)
+    kernel.add_link(host, 0, host, 1, **CABLE)
+    sink, pauses = host.allocate_sink(40_000, 1), itertools.count()
+    point(host.device, s.DESTINATION, sink.address)
+    send(host.device, host.allocate_source(40_000, 1))
+
+    def progress(*_):
+        if next(pauses) == pause:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        kernel.run({host: sleep_until(host.device, 10**6)}, progress=progress)
+    assert kernel.run({host: sleep_until(host.device, 10**6)}).ending is Ending.DONE
+    assert host.sink_report(sink).verified
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
 from mrclab.kernel import Corrupt, Down, FaultReport, Totals
+from tests.p4 import frames as p4
 from tests.testbench.kernel import stand_ins as s
 from tests.testbench.kernel.stand_ins import CABLE, NS, US, external_pair, frame, psn_of, take_all, wire_time
 
@@ -100,3 +101,23 @@ def test_one_fault_covers_many_links_and_overlapping_cuts_share_no_loss(kernel):
     kernel.drain(9 * US)
     assert [kernel.fault_report(fault).lost for fault in (narrow, wide)] == [2, 4]
     assert kernel.totals().lost == 6
+
+
+def test_the_ledger_agrees_with_the_p4_switch(kernel):
+    program = p4.make_switch(queue_bytes=8000, ecn_min_bytes=2000, ecn_max_bytes=6000)
+    switch = kernel.add_switch(program.ops, program.handle, owner=program)
+    a, b = (kernel.add_external_host(ports=1) for _ in range(2))
+    kernel.add_link(a, 0, switch, 0, **CABLE)
+    kernel.add_link(b, 0, switch, 1, rate_bps=10**10, delay_ps=US)
+    for psn in range(30):
+        a.inject(0, 0, p4.frame(p4.TO_H1, size=1000)[:102] + frame(psn)[102:])
+    kernel.drain(99 * US)
+    received, totals = [f.data for f in take_all(b)], kernel.totals()
+    assert len(received) == 30
+    assert (
+        totals.trimmed
+        == sum(len(data) == 122 for data in received)
+        == p4.counters(program).ports[1].trimmed
+        > 0
+    )
+    assert totals.ecn_marked == sum(p4.outer(data).tc & 3 == p4.CE for data in received) > 0
