@@ -46,7 +46,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Header:
-    """An instance of a header, or of metadata, which is always valid and never on the wire."""
+    """An instance of a header or of metadata."""
 
     member: str
     """Its name in the C++ `State`."""
