@@ -1,0 +1,1 @@
+"""The AXI4 master: byte ranges of host memory in, bursts out."""

@@ -1,0 +1,84 @@
+"""Cuts byte ranges into legal AXI4 bursts."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream
+
+from ..config import NicConfig
+from ..lib.bits import index_bits
+from ..lib.block import Block
+from ..lib.realign import beats_spanned
+from ..lib.streams import moves, sink, source
+from .axi import BURST_INCR
+
+
+def span_layout(config: NicConfig) -> data.StructLayout:
+    """A range of host memory."""
+    return data.StructLayout({"address": config.address_bits, "length": range(config.mtu + 1)})
+
+
+def page_beats(config: NicConfig) -> int:
+    """Bursts end at multiples of this many beats: AXI4 allows 256 beats, and no crossing of 4 KiB."""
+    return min(256, 4096 // config.beat_bytes)
+
+
+def outstanding_bursts(config: NicConfig) -> int:
+    """Enough to hide the memory latency that the buffers are sized for, with packets of 1 KiB."""
+    return max(16, config.tx_buffer // 1024)
+
+
+class BurstSplitter(Block):
+    """Emits the bursts of each span, tagged with its `client`. An empty span gives one `empty` burst.
+
+    Latency: 1 cycle. Throughput: a burst per cycle, and a cycle more for each span.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, config: NicConfig, clients: int) -> None:
+        self._config = config
+        request = data.StructLayout({"span": span_layout(config), "client": range(clients)})
+        self.tag = data.StructLayout({"client": range(clients), "last": 1, "empty": 1})
+        burst = data.StructLayout({"address": config.address_bits, "len": 8, "tag": self.tag})
+        super().__init__({"i": sink(request), "o": source(burst)})
+
+    def drive(self, bus: Any, channel: str) -> list[Any]:
+        """Statements that put the burst on the AXI address channel `channel`, but for its handshake."""
+        values = {
+            "addr": self.o.payload.address,
+            "len": self.o.payload.len,
+            "size": index_bits(self._config.beat_bytes),
+            "burst": BURST_INCR,
+        }
+        return [getattr(bus, channel + name).eq(value) for name, value in values.items()]
+
+    def build(self, m: Module) -> None:
+        config, span, burst = self._config, self.i.payload.span, self.o.payload
+        lane_bits, page = index_bits(config.beat_bytes), page_beats(config)
+
+        beat = Signal(config.address_bits - lane_bits)
+        left = Signal(range(config.mtu // config.beat_bytes + 2))
+        room = Signal(range(page + 1))
+        m.d.comb += [
+            room.eq(page - beat[: index_bits(page)]),
+            burst.address.eq(Cat(Const(0, lane_bits), beat)),
+            burst.len.eq(Mux(left <= room, left, room) - 1),
+            burst.tag.last.eq(left <= room),
+            burst.tag.empty.eq(left == 0),
+            self.i.ready.eq(~self.o.valid),
+        ]
+        client = Signal.like(burst.tag.client)
+        m.d.comb += burst.tag.client.eq(client)
+
+        with m.If(moves(self.i)):
+            beats = beats_spanned(span.address[:lane_bits], span.length, config.beat_bytes)
+            m.d.sync += [
+                self.o.valid.eq(1),
+                beat.eq(span.address[lane_bits:]),
+                left.eq(Mux(span.length == 0, 0, beats)),
+                client.eq(self.i.payload.client),
+            ]
+        with m.If(moves(self.o)):
+            m.d.sync += [self.o.valid.eq(~burst.tag.last), beat.eq(beat + room), left.eq(left - room)]

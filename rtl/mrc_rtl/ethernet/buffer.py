@@ -1,0 +1,57 @@
+"""Holds each payload until its iCRC and its right to be placed are known."""
+
+from amaranth import Module, Signal
+from amaranth.lib import data, stream
+
+from ..config import NicConfig
+from ..lib.block import Block
+from ..lib.streams import moves, sink, source
+from ..lib.table import Table
+from .packets import stored_beats
+
+
+def release_layout(config: NicConfig) -> data.StructLayout:
+    """Of the oldest packet's `stored` beats, emit the first `wanted` and free them all."""
+    return data.StructLayout({"stored": stored_beats(config), "wanted": stored_beats(config)})
+
+
+class ReceiveBuffer(Block):
+    """A ring of beats, emptied in the order of arrival. It is no reorder buffer: nothing waits for a PSN.
+
+    Throughput: a beat per cycle in and out, and a cycle more for each packet.
+    """
+
+    i: stream.Interface
+    release: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, config: NicConfig) -> None:
+        super().__init__(
+            {"i": sink(config.width), "release": sink(release_layout(config)), "o": source(config.width)}
+        )
+        self._depth = config.rx_buffer // config.beat_bytes
+        self._ring = Table(config.width, self._depth)
+        self._reader = self._ring.reader()
+
+    def build(self, m: Module) -> None:
+        ring = self.add(m, "ring", self._ring)
+        release = self.release.payload
+        head = Signal(range(2 * self._depth))
+        tail = Signal.like(head)
+        emitted = Signal.like(release.wanted)
+
+        m.d.comb += [self.i.ready.eq((head ^ tail) != self._depth), ring.row.eq(self.i.payload)]
+        with m.If(moves(self.i)):
+            m.d.comb += ring.store(head)
+            m.d.sync += head.eq(head + 1)
+
+        m.d.comb += self.o.payload.eq(self._reader.row)
+        with m.If(self.o.ready):
+            m.d.sync += self.o.valid.eq(0)
+        with m.If(self.release.valid):
+            with m.If(emitted == release.wanted):
+                m.d.comb += self.release.ready.eq(1)
+                m.d.sync += [tail.eq(tail + (release.stored - release.wanted)), emitted.eq(0)]
+            with m.Elif(~self.o.valid | self.o.ready):
+                m.d.comb += self._reader.fetch(tail)
+                m.d.sync += [self.o.valid.eq(1), tail.eq(tail + 1), emitted.eq(emitted + 1)]

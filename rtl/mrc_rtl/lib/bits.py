@@ -1,0 +1,72 @@
+"""Combinational idioms."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Mux, Value
+
+
+def index_bits(count: int) -> int:
+    """Bits in an index of `count` things; at least one."""
+    return max(1, (count - 1).bit_length())
+
+
+def assign(target: Any, **fields: Any) -> list[Any]:
+    """Statements that set the named fields of a structure."""
+    return [target[name].eq(value) for name, value in fields.items()]
+
+
+def copy(target: Any, source: Any, *names: str) -> list[Any]:
+    """Statements that set the named fields from those of the same name in `source`."""
+    return [target[name].eq(source[name]) for name in names]
+
+
+def ones_below(count: Value, width: int) -> Value:
+    """A mask of the lowest `count` bits, for 0 <= count <= width."""
+    return Const(-1, width).as_unsigned() >> (width - count)[: width.bit_length()]
+
+
+def bytes_below(count: Value, lanes: int) -> Value:
+    """A mask of the bits of the lowest `count` bytes, for 0 <= count <= lanes."""
+    return Const(-1, 8 * lanes).as_unsigned() >> Cat(Const(0, 3), (lanes - count)[: lanes.bit_length()])
+
+
+def lowest_one(bits: Value) -> Value:
+    """Only the lowest set bit."""
+    return bits & (-bits)[: len(bits)]
+
+
+def position(one_hot: Value) -> Value:
+    """The index of the one set bit; 0 if there is none."""
+    lanes = range(len(one_hot))
+    return Cat(
+        (one_hot & sum(1 << lane for lane in lanes if lane >> digit & 1)).any()
+        for digit in range(index_bits(len(one_hot)))
+    )
+
+
+def count_ones(bits: Value) -> Value:
+    if len(bits) == 1:
+        return bits
+    half = len(bits) // 2
+    return count_ones(bits[:half]) + count_ones(bits[half:])
+
+
+def next_one(bits: Value, start: Value) -> Value:
+    """The index of the first set bit at or after `start`, going round; 0 if there is none."""
+    later = bits & ~ones_below(start, len(bits))
+    return position(lowest_one(Mux(later.any(), later, bits)))
+
+
+def xor_map(columns: list[int], bits: Value, width: int) -> Value:
+    """A linear map over GF(2): the XOR of `columns[i]` for each set bit i."""
+    # Synthesis sees the same XOR trees however they are grouped; a simulator is fastest with machine words.
+    chunks = [(start, bits[start : start + 64]) for start in range(0, len(bits), 64)]
+    outputs = []
+    for row in range(width):
+        taps = sum((column >> row & 1) << index for index, column in enumerate(columns))
+        terms = [chunk & (taps >> start & (1 << len(chunk)) - 1) for start, chunk in chunks]
+        folded = terms[0]
+        for term in terms[1:]:
+            folded = folded ^ term
+        outputs.append(folded.xor())
+    return Cat(outputs)

@@ -1,0 +1,111 @@
+"""Ways to buffer, split and drive streams."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Cat, Module, Shape, Signal, Value
+from amaranth.lib import stream
+from amaranth.lib.fifo import SyncFIFO, SyncFIFOBuffered
+from amaranth.lib.wiring import In, Out
+
+from .bits import assign
+from .block import Block
+
+
+def sink(shape: Any) -> Any:
+    """An input stream, as a member of a signature."""
+    return In(stream.Signature(shape))
+
+
+def source(shape: Any) -> Any:
+    """An output stream, as a member of a signature."""
+    return Out(stream.Signature(shape))
+
+
+def moves(port: Any) -> Value:
+    """A transfer happens in this cycle."""
+    return port.valid & port.ready
+
+
+def chain(m: Module, *pairs: tuple[Any, Any]) -> None:
+    """Join each (upstream, downstream) pair. A block's own ports need no `wiring.flipped` here."""
+    for upstream, downstream in pairs:
+        if upstream.payload.shape() != downstream.payload.shape():
+            raise TypeError(
+                f"cannot join {upstream.payload!r} to {downstream.payload!r}: their shapes differ"
+            )
+        m.d.comb += [
+            downstream.payload.eq(upstream.payload),
+            downstream.valid.eq(upstream.valid),
+            upstream.ready.eq(downstream.ready),
+        ]
+
+
+class Outbox:
+    """Drives an output stream from a register. Make it before any `post`; post only while it is `free`."""
+
+    def __init__(self, m: Module, port: Any) -> None:
+        self._m = m
+        self._port = port
+        self.free = ~port.valid | port.ready
+        with m.If(port.ready):
+            m.d.sync += port.valid.eq(0)
+
+    def post(self, payload: Any = None, /, **fields: Any) -> None:
+        self._m.d.sync += self._port.valid.eq(1)
+        if payload is not None:
+            self._m.d.sync += self._port.payload.eq(payload)
+        self._m.d.sync += assign(self._port.payload, **fields)
+
+
+def fork(m: Module, valid: Value, sinks: Sequence[Any], wanted: Sequence[Any] | None = None) -> Signal:
+    """Offer one transfer to each wanted sink, in whatever order they take it. High when the last one does."""
+    needed = Cat(wanted) if wanted else (1 << len(sinks)) - 1
+    served = Signal(len(sinks))
+    owed = Signal(len(sinks))
+    forked = Signal()
+    ready = Cat(port.ready for port in sinks)
+    m.d.comb += owed.eq(needed & ~served)
+    m.d.comb += [port.valid.eq(valid & owed[index]) for index, port in enumerate(sinks)]
+    m.d.comb += forked.eq(valid & ((owed & ~ready) == 0))
+    with m.If(forked):
+        m.d.sync += served.eq(0)
+    with m.Elif(valid):
+        m.d.sync += served.eq(served | ready)
+    return forked
+
+
+def broadcast(m: Module, port: Any, sinks: Sequence[Any]) -> None:
+    """Give every sink each transfer of `port`."""
+    m.d.comb += [each.payload.eq(port.payload) for each in sinks]
+    forked = fork(m, port.valid, sinks)
+    m.d.comb += port.ready.eq(forked)
+
+
+class Fifo(Block):
+    """Latency: 1 cycle up to 16 entries; beyond, 2 cycles, so that it can be block RAM."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, shape: Any, depth: int) -> None:
+        super().__init__({"i": sink(shape), "o": source(shape)})
+        self._width = Shape.cast(shape).width
+        self._depth = depth
+
+    def build(self, m: Module) -> None:
+        fifo: Any
+        if self._depth <= 16:
+            fifo = SyncFIFO(width=self._width, depth=self._depth)
+        else:
+            fifo = SyncFIFOBuffered(width=self._width, depth=self._depth + 1)  # one is its output register
+        m.submodules.fifo = fifo
+        m.d.comb += [
+            fifo.w_data.eq(self.i.payload),
+            fifo.w_en.eq(self.i.valid),
+            self.i.ready.eq(fifo.w_rdy),
+            self.o.payload.eq(fifo.r_data),
+            self.o.valid.eq(fifo.r_rdy),
+            fifo.r_en.eq(self.o.ready),
+        ]
+        self.busy_while(fifo.level != 0)

@@ -1,0 +1,62 @@
+"""Rows of state in synchronous RAM, so that more QPs cost memory and not logic."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib.memory import Memory
+
+from .block import Block
+
+
+class Reader:
+    """A read port. `row` changes in the cycle after `fetch` and holds until the next one."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._port = memory.read_port()
+        self.wanted = Signal(name="wanted")
+        self.row: Any = self._port.data
+
+    def fetch(self, index: Any) -> list[Any]:
+        return [self._port.addr.eq(index), self.wanted.eq(1)]
+
+    def gate(self) -> Any:
+        """Amaranth's read ports are enabled unless told otherwise."""
+        return self._port.en.eq(self.wanted)
+
+
+class Table(Block):
+    """One writer, which sets `row` and calls `store`, and any number of readers.
+
+    A fetch in the cycle of a store sees the old row. Reset does not reach RAM, so a table whose rows are
+    read before they are first written asks for `wipe`: it is then busy for `depth` cycles after reset.
+    Readers must be made before elaboration, that is, in constructors.
+    """
+
+    def __init__(self, shape: Any, depth: int, *, wipe: bool = False) -> None:
+        super().__init__({})
+        self.memory: Memory = Memory(shape=shape, depth=depth, init=[])
+        self.row: Any = Signal(shape, name="row")
+        self._index = Signal(range(depth), name="index")
+        self._storing = Signal(name="storing")
+        self._readers: list[Reader] = []
+        self._wipe = wipe
+
+    def reader(self) -> Reader:
+        self._readers.append(Reader(self.memory))
+        return self._readers[-1]
+
+    def store(self, index: Any) -> list[Any]:
+        return [self._index.eq(index), self._storing.eq(1)]
+
+    def build(self, m: Module) -> None:
+        m.submodules.memory = self.memory
+        port = self.memory.write_port()
+        m.d.comb += [reader.gate() for reader in self._readers]
+        m.d.comb += [port.addr.eq(self._index), port.data.eq(self.row), port.en.eq(self._storing)]
+        if self._wipe:
+            wiped = Signal(range(self.memory.depth + 1))
+            wiping = wiped != self.memory.depth
+            with m.If(wiping):
+                m.d.comb += [port.addr.eq(wiped), port.data.eq(0), port.en.eq(1)]
+                m.d.sync += wiped.eq(wiped + 1)
+            self.busy_while(wiping)

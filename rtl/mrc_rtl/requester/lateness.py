@@ -1,0 +1,35 @@
+"""How late a packet must be before it counts as lost (7.4.5).
+
+Sprayed packets overtake each other all the time, so a gap in the PSNs means nothing; time does. A SACK
+proves that its trigger has made the round trip. A packet that the same SACK shows to be missing is lost
+if it is older, by the QP's `reorder` allowance, than both that trigger and the slowest recent round trip.
+
+Ages are unsigned and wrap with the 16-bit stamps. A very old packet can so seem young, which only delays
+its verdict.
+"""
+
+from amaranth import Cat, Const, Mux, Value
+
+from ..serial import STAMP_BITS
+from .state import RTT_FRACTION_BITS
+
+
+def age(now: Value, sent: Value) -> Value:
+    return (now - sent)[:STAMP_BITS]
+
+
+def after_round_trip(slowest: Value, round_trip: Value) -> Value:
+    """The maximum rises at once, and fades by 1/64 of the gap with each faster sample."""
+    whole = slowest[RTT_FRACTION_BITS:]
+    return Mux(round_trip > whole, Cat(Const(0, RTT_FRACTION_BITS), round_trip), slowest - whole + round_trip)
+
+
+def after_false_alarm(slowest: Value, reorder: Value) -> Value:
+    """A packet that was given up has arrived. Its send time is gone, so just allow a little more."""
+    within_bounds = slowest[RTT_FRACTION_BITS:] < 3 * reorder
+    return Mux(within_bounds, slowest + (reorder << RTT_FRACTION_BITS - 2), slowest)
+
+
+def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:
+    """`slowest` must include the round trip of the SACK that shows the packet missing."""
+    return packet_age > slowest[RTT_FRACTION_BITS:] + reorder

@@ -1,0 +1,183 @@
+"""Decides which packet is sent next."""
+
+from typing import Any
+
+from amaranth import Array, Cat, Module, Mux, Signal
+from amaranth.lib import stream
+
+from ..layouts.queues import Status
+from ..layouts.wire import MPR_UNIT, Opcode
+from ..lib.bits import assign, copy, index_bits
+from ..lib.block import Block
+from ..lib.streams import Outbox, sink, source
+from ..serial import before, psn
+from ..tables import HostTables, mtu_bytes, mtu_shift, opening_layout
+from .messages import nominal_size, resend_layout, segment_layout
+from .state import BYTE_COUNT_BITS, RequesterTables, has_failed
+
+BURST = 8
+"""Packets that a QP sends before it makes way for another. It asks for a SACK and an ACK when it does."""
+
+
+class Sender(Block):
+    """Serves the QPs in turn: first what was lost, then new packets, as far as the two windows allow.
+
+    One window limits the bytes in flight (8.3.1), the other the PSNs beyond the oldest hole (7.4.4).
+    Throughput: a new packet every 4 cycles; a resend also waits for the scoreboard.
+    """
+
+    opening: stream.Interface
+    turn: stream.Interface
+    again: stream.Interface
+    ask: stream.Interface
+    resend: stream.Interface
+    o: stream.Interface
+    stopped: stream.Interface
+
+    def __init__(self, host: HostTables, tables: RequesterTables) -> None:
+        config = host.config
+        self._tables = tables
+        self._own = tables.sender.reader()
+        self._number = host.numbers.reader()
+        self._settings = host.settings.reader()
+        self._intake = tables.intake.reader()
+        self._board = tables.scoreboard.reader()
+        self._request = tables.requests.reader()
+        qp = index_bits(config.qps)
+        super().__init__(
+            {
+                "opening": sink(opening_layout(config)),
+                "turn": sink(qp),
+                "again": source(qp),
+                "ask": source(qp),
+                "resend": sink(resend_layout(config)),
+                "o": source(segment_layout(config)),
+                "stopped": source(qp),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        own = self._tables.sender
+        state, settings, board, request = (
+            self._own.row,
+            self._settings.row,
+            self._board.row,
+            self._request.row,
+        )
+        again, ask, stopped = (Outbox(m, port) for port in (self.again, self.ask, self.stopped))
+        segment = self.o.payload
+        qp = segment.qp
+        burst = Signal(range(BURST))
+
+        # With nothing outstanding nothing is in flight, whatever rounding and lost SACKs have left behind.
+        ahead = psn(state.next_psn - board.cack)
+        charged = Mux(ahead == 1, board.settled, state.charged)
+        in_flight = (charged - board.settled)[:BYTE_COUNT_BITS].as_signed()
+        has_bytes = in_flight < settings.window
+        psn_window = settings.peer_mpr * MPR_UNIT
+        # Nothing frees the window while the oldest hole stays open, so it may always be filled.
+        oldest_is_lost = ~before(board.cack + 1, board.resend_from)
+        may_resend = board.remind | ((board.losses != 0) & (has_bytes | oldest_is_lost))
+        may_send = (state.index != self._intake.row.fetched) & has_bytes & (ahead <= psn_window)
+
+        others_wait = self.turn.valid & (self.turn.payload != qp)
+        yielding = Signal()
+        size = nominal_size(segment.length)
+        ends_message = segment.psn == request.last_psn
+
+        def look_at(index: Any) -> None:
+            readers = (self._own, self._number, self._settings, self._intake, self._board)
+            m.d.comb += [each.fetch(index) for each in readers]
+            m.next = "DECIDE"
+
+        def prepare(number: Any, index: Any, *, rtx: bool) -> None:
+            m.d.comb += self._request.fetch(self._tables.request_row(qp, index))
+            m.d.sync += assign(segment, psn=number, slot=index, rtx=rtx)
+            m.next = "CUT"
+
+        m.d.comb += own.row.eq(state)
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                with m.If(self.opening.valid):
+                    m.d.comb += [self.opening.ready.eq(1), own.store(self.opening.payload.qp), own.row.eq(0)]
+                    m.d.comb += own.row.next_psn.eq(self.opening.payload.context.sq_psn)
+                with m.Elif(self.turn.valid & again.free):
+                    m.d.comb += self.turn.ready.eq(1)
+                    m.d.sync += [qp.eq(self.turn.payload), burst.eq(0)]
+                    look_at(self.turn.payload)
+
+            with m.State("DECIDE"):
+                m.next = "IDLE"
+                with m.If(~self._number.row.open):
+                    pass
+                with m.Elif(has_failed(board)):
+                    with m.If(~state.stopped):
+                        m.next = "STOP"
+                with m.Elif(may_resend):
+                    ask.post(qp)
+                    m.next = "RESEND"
+                with m.Elif((board.losses == 0) & ~state.stopped & may_send):
+                    prepare(state.next_psn, state.index, rtx=False)
+
+            with m.State("RESEND"), m.If(self.resend.valid):
+                m.d.comb += self.resend.ready.eq(1)
+                with m.If(self.resend.payload.found):
+                    prepare(self.resend.payload.psn, self.resend.payload.slot, rtx=True)
+                with m.Else():
+                    look_at(qp)
+
+            with m.State("CUT"):
+                self._cut(m, segment, request, settings)
+                m.d.sync += yielding.eq((others_wait | self.opening.valid) & (burst == BURST - 1))
+                with m.If(request.status == Status.SUCCESS):
+                    m.next = "ISSUE"
+                with m.Else():
+                    m.next = "STOP"
+
+            with m.State("ISSUE"):
+                with m.If(~self.o.valid):
+                    # A requester that may go idle after this packet must ask for a SACK (7.5.2).
+                    fills_window = (in_flight + size >= settings.window) | (ahead == psn_window)
+                    m.d.sync += segment.ack_request.eq(segment.rtx | ends_message | fills_window | yielding)
+                    m.d.sync += self.o.valid.eq(1)
+                    with m.If(~segment.rtx):
+                        m.d.comb += own.store(qp)
+                        m.d.comb += assign(
+                            own.row,
+                            index=state.index + ends_message,
+                            next_psn=state.next_psn + 1,
+                            charged=charged + size,
+                        )
+                with m.Elif(self.o.ready):
+                    m.d.sync += [self.o.valid.eq(0), burst.eq(burst + (burst != BURST - 1))]
+                    with m.If(yielding):
+                        again.post(qp)
+                        m.next = "IDLE"
+                    with m.Else():
+                        # This QP's own wake-ups would hide the QPs that wait behind them.
+                        m.d.comb += self.turn.ready.eq(~others_wait)
+                        look_at(qp)
+
+            with m.State("STOP"), m.If(stopped.free):
+                m.d.comb += [own.row.stopped.eq(1), own.store(qp)]
+                stopped.post(qp)
+                m.next = "IDLE"
+
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    @staticmethod
+    def _cut(m: Module, segment: Any, request: Any, settings: Any) -> None:
+        """Fill in the packet of `request` that has the segment's PSN (6.2.2.2)."""
+        offset = Signal(31)
+        m.d.comb += offset.eq(psn(segment.psn - request.first_psn) << mtu_shift(settings))
+        first, last = segment.psn == request.first_psn, segment.psn == request.last_psn
+        opcodes = Array([Opcode.WRITE_MIDDLE, Opcode.WRITE_FIRST, Opcode.WRITE_LAST, Opcode.WRITE_ONLY])
+        m.d.sync += copy(segment, request, "msn", "rkey")
+        m.d.sync += assign(
+            segment,
+            opcode=opcodes[Cat(first, last)],
+            remote_address=request.remote_address + offset,
+            bus_address=request.bus_address + offset,
+            message_length=request.length,
+            length=Mux(last, request.length - offset, mtu_bytes(settings)),
+        )

@@ -1,0 +1,121 @@
+"""Reads each packet's payload ahead of the wire, and asks for its path at the last moment."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import Out
+
+from ..config import NicConfig
+from ..dma.bursts import outstanding_bursts
+from ..dma.reader import read_port
+from ..ethernet.packets import ev_layout, outbound_layout
+from ..layouts import wire
+from ..lib.bits import assign, copy, index_bits
+from ..lib.block import Block
+from ..lib.realign import Realigner, aligned_layout, beats_spanned, move_layout
+from ..lib.streams import Fifo, chain, fork, moves, sink, source
+from .messages import departure_layout, nominal_size, pick_layout, segment_layout
+
+
+class Stager(Block):
+    """Packets leave in the order in which they came. A resend reads host memory again, like any other.
+
+    A read starts only when the buffer has room for its answer, so the bus never waits for the wire. A packet
+    leaves only when its whole payload is there, so the wire never waits for the bus. Its port is chosen then
+    and not before, because by then it is known which ports have room.
+    """
+
+    i: stream.Interface
+    memory: Any
+    pick: stream.Interface
+    choice: stream.Interface
+    packet: stream.Interface
+    payload: stream.Interface
+    departure: stream.Interface
+
+    def __init__(self, config: NicConfig) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "i": sink(segment_layout(config)),
+                "memory": Out(read_port(config)),
+                "pick": source(pick_layout(config)),
+                "choice": sink(ev_layout(config)),
+                "packet": source(outbound_layout(config)),
+                "payload": source(aligned_layout(config.beat_bytes)),
+                "departure": source(departure_layout(config)),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        config, lanes = self._config, self._config.beat_bytes
+        depth, capacity = outstanding_bursts(config), config.tx_buffer // lanes
+        segments = self.add(m, "segments", Fifo(segment_layout(config), depth))
+        buffer = self.add(m, "buffer", Fifo(config.width, capacity))
+        complete = self.add(m, "complete", Fifo(1, depth))
+        moves_due = self.add(m, "moves", Fifo(move_layout(lanes, config.mtu), 2))
+        realigner = self.add(m, "realigner", Realigner(lanes, config.mtu))
+        chain(m, (moves_due.o, realigner.move), (buffer.o, realigner.i), (realigner.o, self.payload))
+
+        # Into the buffer.
+        new = self.i.payload
+        room = Signal(range(capacity + 1), init=capacity)
+        beats = Mux(
+            new.length == 0, 0, beats_spanned(new.bus_address[: index_bits(lanes)], new.length, lanes)
+        )
+        started = fork(
+            m, self.i.valid & (beats <= room), [segments.i, self.memory.span], [1, new.length != 0]
+        )
+        m.d.sync += room.eq(room - Mux(started, beats, 0) + moves(buffer.o))
+        answer = self.memory.beats
+        m.d.comb += [
+            self.i.ready.eq(started),
+            segments.i.payload.eq(new),
+            assign(self.memory.span.payload, address=new.bus_address, length=new.length),
+            answer.ready.eq(complete.i.ready),
+            buffer.i.valid.eq(moves(answer)),
+            buffer.i.payload.eq(answer.payload.data),
+            complete.i.valid.eq(answer.valid & answer.payload.last),
+            complete.i.payload.eq(answer.payload.failed),
+        ]
+
+        # Out of it.
+        head = segments.o.payload
+        has_payload = head.length != 0
+        spoiled = has_payload & complete.o.payload
+        picked = Signal()
+        m.d.comb += copy(self.pick.payload, head, "qp", "rtx")
+        m.d.comb += self.pick.valid.eq(segments.o.valid & (complete.o.valid | ~has_payload) & ~picked)
+
+        # The scoreboard hears of a packet when the framer has it, so that its send time is the true one.
+        departures = self.add(m, "departures", Fifo(departure_layout(config), 4))
+        chain(m, (departures.o, self.departure))
+        leaving = self.choice.valid & departures.i.ready
+        left = fork(m, leaving, [self.packet, moves_due.i], [1, has_payload])
+        with m.If(moves(self.pick) | left):
+            m.d.sync += picked.eq(~left)
+
+        write: Any = Signal(wire.WRITE)
+        m.d.comb += [
+            self.choice.ready.eq(left),
+            segments.o.ready.eq(left),
+            complete.o.ready.eq(left & has_payload),
+            departures.i.valid.eq(left),
+            copy(write, head, "msn", "rkey", "message_length"),
+            write.address.eq(head.remote_address),
+            copy(self.packet.payload, head, "qp", "opcode", "psn", "ack_request", "rtx", "length"),
+            assign(
+                self.packet.payload, ev=self.choice.payload, extension=wire.encode(write), spoiled=spoiled
+            ),
+            assign(
+                moves_due.i.payload,
+                from_lane=head.bus_address,
+                to_lane=wire.PAYLOAD_AT % lanes,
+                length=head.length,
+            ),
+            copy(departures.i.payload, head, "qp", "slot", "psn", "rtx"),
+            assign(
+                departures.i.payload, ev=self.choice.payload, size=nominal_size(head.length), spoiled=spoiled
+            ),
+        ]

@@ -1,0 +1,309 @@
+"""Keeps track of which packets have arrived, and decides what to place and what to answer."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import Out
+
+from ..ethernet.packets import EVENTS, Kind
+from ..layouts import wire
+from ..layouts.registers import Counter
+from ..layouts.wire import PSN_BITS, SACK_BITS, NackReason, Opcode, Syndrome
+from ..lib.bits import assign, copy, count_ones, index_bits, lowest_one, ones_below, position
+from ..lib.block import Block
+from ..lib.streams import fork, sink, source
+from ..lib.table import Table
+from ..serial import WORD, WORD_SHIFT, before, psn, word_row
+from ..tables import HostTables, opening_layout
+from .messages import Answer, checked_layout, placement_layout, reply_layout
+
+MIN_ACK_PACKET_SIZE = 1024
+"""The least that a packet adds to the SACK trigger count (7.5.2)."""
+ACK_REFRESH_SHIFT = 7
+"""An ACK goes out every 128 PSNs at least, so that a lost one does not wait for the end of a long message."""
+
+_STATE = data.StructLayout(  # Table 7-5, and then the transport's own
+    {
+        "cack": PSN_BITS,
+        "max_rcv": PSN_BITS,
+        "lowest_unsacked": PSN_BITS,
+        "rcvd_bytes": 32,
+        "trigger_count": 21,
+        "prev_ar": 1,
+        "ooo_count": 13,
+        "msn": 24,
+        "refusal": 8,  # the syndrome for the lowest packet that was refused; 0 if none was
+        "refused_psn": PSN_BITS,
+    }
+)
+_BITS = data.StructLayout({"arrived": WORD, "ends_message": WORD})
+
+
+class Tracker(Block):
+    """The PSN bitmap (6.3.1, 7.5). A new packet is placed at once, wherever it lies; a duplicate never is.
+
+    A NAK acknowledges all that is before it. So when a packet must be refused, the earlier ones are still
+    taken, the later ones are not, and the NAK goes out once no hole is left before it.
+
+    Cycles per packet: 4, one more if it moves the cumulative ACK, and 4 more for a SACK.
+    """
+
+    opening: stream.Interface
+    i: stream.Interface
+    placement: stream.Interface
+    reply: stream.Interface
+    events: Signal
+
+    def __init__(self, host: HostTables) -> None:
+        self._config = config = host.config
+        self._settings = host.settings.reader()
+        self._states = Table(_STATE, config.qps)
+        self._bitmap = Table(_BITS, config.qps * config.window // WORD)
+        self._own, self._word = self._states.reader(), self._bitmap.reader()
+        self._state: Any = Signal(_STATE, name="state")
+        outcome = data.StructLayout(dict.fromkeys(("placed", "duplicate", "sack", "nack", "ack"), 1))
+        self._outcome: Any = Signal(outcome, name="outcome")
+        self._sack_base = Signal(PSN_BITS, name="sack_base")
+        self._sack_words = Signal(SACK_BITS + WORD, name="sack_words")
+        super().__init__(
+            {
+                "opening": sink(opening_layout(config)),
+                "i": sink(checked_layout(config)),
+                "placement": source(placement_layout(config)),
+                "reply": source(reply_layout(config)),
+                "events": Out(EVENTS),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        self.add(m, "states", self._states)
+        self.add(m, "bitmap", self._bitmap)
+        packet, outcome = self.i.payload, self._outcome
+        self._describe(m)
+        answering = Signal()
+        needs_placer = (packet.beats != 0) | (self.placement.payload.then.answer != Answer.NOTHING)
+        answered = fork(
+            m, answering, [self.placement, self.reply], [needs_placer, outcome.sack | outcome.nack]
+        )
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                with m.If(self.opening.valid):
+                    self._open(m)
+                with m.Elif(self.i.valid):
+                    m.d.comb += [self._own.fetch(packet.qp), self._settings.fetch(packet.qp)]
+                    m.d.comb += self._word.fetch(self._row(packet.psn))
+                    m.d.sync += outcome.eq(0)
+                    m.next = "CLASSIFY"
+            self._classify(m)
+            self._advance(m)
+            self._plan(m)
+            with m.State("ANSWER"):
+                m.d.comb += answering.eq(1)
+                with m.If(answered):
+                    m.d.comb += self.i.ready.eq(1)
+                    with m.If(packet.kind == Kind.WRITE):
+                        m.d.comb += [self._states.row.eq(self._state), self._states.store(packet.qp)]
+                    m.next = "IDLE"
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _row(self, number: Value) -> Value:
+        return word_row(self._config, self.i.payload.qp, number)
+
+    def _open(self, m: Module) -> None:
+        qp, start = self.opening.payload.qp, self.opening.payload.context.rq_psn - 1
+        word = Signal(index_bits(self._config.window // WORD))
+        m.d.comb += [
+            self._bitmap.store(Cat(word, qp)),
+            self._states.store(qp),
+            self.opening.ready.eq(word.all()),
+        ]
+        m.d.comb += assign(self._states.row, cack=start, max_rcv=start, lowest_unsacked=start)
+        m.d.sync += word.eq(word + 1)
+
+    def _classify(self, m: Module) -> None:
+        packet, old, state, outcome = self.i.payload, self._own.row, self._state, self._outcome
+        bit = 1 << packet.psn[:WORD_SHIFT]
+        ahead = psn(packet.psn - old.cack - 1)
+        behind = ahead[-1]
+
+        def count(counter: Counter) -> None:
+            m.d.comb += self.events[counter].eq(1)
+
+        with m.State("CLASSIFY"):
+            m.d.sync += state.eq(old)
+            m.next = "ANSWER"
+            with m.If((packet.kind == Kind.DISCARD) | (packet.kind == Kind.FENCE)):
+                pass
+            with m.Elif(~behind & (ahead >= self._settings.row.mpr * wire.MPR_UNIT)):
+                count(Counter.DROP_OUT_OF_WINDOW)  # silently (6.3.1)
+            with m.Elif(packet.kind == Kind.TRIMMED):
+                count(Counter.TRIMMED_RECEIVED)
+                m.d.sync += outcome.nack.eq(1)
+            with m.Elif(behind | (self._word.row.arrived & bit).any()):
+                count(Counter.DUPLICATES)
+                m.d.sync += outcome.duplicate.eq(1)
+                m.next = "PLAN"
+            with m.Elif((old.refusal != 0) & ~before(packet.psn, old.refused_psn)):
+                count(Counter.DROP_REFUSED)
+                m.next = "REFUSE"
+            with m.Elif(packet.syndrome != Syndrome.ACK):
+                count(Counter.DROP_REFUSED)
+                m.d.sync += assign(state, refusal=packet.syndrome, refused_psn=packet.psn)
+                m.next = "REFUSE"
+            with m.Elif(packet.overflowed):
+                count(Counter.DROP_NO_BUFFER)
+                m.d.sync += outcome.nack.eq(1)
+            with m.Else():
+                count(Counter.PACKETS_PLACED)
+                m.d.sync += outcome.placed.eq(1)
+                m.d.sync += assign(
+                    state,
+                    max_rcv=Mux(before(old.max_rcv, packet.psn), packet.psn, old.max_rcv),
+                    rcvd_bytes=old.rcvd_bytes + packet.udp_length + wire.NOMINAL_OVERHEAD,
+                    trigger_count=old.trigger_count
+                    + Mux(packet.length < MIN_ACK_PACKET_SIZE, MIN_ACK_PACKET_SIZE, packet.length),
+                )
+                with m.If(ahead == 0):
+                    # It needs no bit: the cumulative ACK passes it, and perhaps a run of others behind it.
+                    m.d.sync += assign(state, cack=packet.psn, msn=old.msn + packet.ends_message)
+                    m.d.comb += self._word.fetch(self._row(packet.psn + 1))
+                    m.next = "ADVANCE"
+                with m.Else():
+                    m.d.sync += state.ooo_count.eq(old.ooo_count + 1)
+                    m.d.comb += self._bitmap.store(self._row(packet.psn))
+                    m.d.comb += assign(
+                        self._bitmap.row,
+                        arrived=self._word.row.arrived | bit,
+                        ends_message=self._word.row.ends_message | Mux(packet.ends_message, bit, 0),
+                    )
+                    m.next = "PLAN"
+
+        with m.State("REFUSE"):
+            m.d.sync += outcome.ack.eq(self._nak_is_due)
+            m.next = "ANSWER"
+
+    @property
+    def _nak_is_due(self) -> Value:
+        return (self._state.refusal != 0) & (self._state.refused_psn == psn(self._state.cack + 1))
+
+    def _advance(self, m: Module) -> None:
+        """Move the cumulative ACK over the packets that came early, and clear their bits for the next lap."""
+        state, word = self._state, self._word.row
+        with m.State("ADVANCE"):
+            expected = psn(state.cack + 1)
+            passed = ones_below(expected[:WORD_SHIFT], WORD)
+            hole = lowest_one(~(word.arrived | passed))
+            run = (hole - 1)[:WORD] & ~passed
+            length = Cat(position(hole), ~hole.any()) - expected[:WORD_SHIFT]
+            m.d.comb += [
+                self._bitmap.store(self._row(expected)),
+                self._word.fetch(self._row(expected + WORD)),
+            ]
+            m.d.comb += assign(
+                self._bitmap.row, arrived=word.arrived & ~run, ends_message=word.ends_message & ~run
+            )
+            m.d.sync += assign(
+                state,
+                cack=state.cack + length,
+                ooo_count=state.ooo_count - length,
+                msn=state.msn + count_ones(word.ends_message & run),
+            )
+            with m.If(hole.any()):
+                m.next = "PLAN"
+
+    def _plan(self, m: Module) -> None:
+        packet, old, state, outcome = self.i.payload, self._own.row, self._state, self._outcome
+        base = self._sack_base
+        gathered = Signal(range(len(self._sack_words) // WORD + 1))
+
+        with m.State("PLAN"):
+            in_order = state.cack == state.max_rcv
+            asked = packet.ack_request | state.prev_ar
+            enough = state.trigger_count > self._settings.row.sack_threshold
+            sack = (
+                enough
+                | packet.ack_request
+                | packet.marked
+                | packet.rtx
+                | (asked & in_order)
+                | outcome.duplicate
+            )
+            refresh = state.cack[ACK_REFRESH_SHIFT:] != old.cack[ACK_REFRESH_SHIFT:]
+            ack = (state.msn != old.msn) | (asked & in_order) | outcome.duplicate | refresh | self._nak_is_due
+            m.d.sync += [assign(outcome, sack=sack, ack=ack), state.prev_ar.eq(asked & ~in_order)]
+
+            # 7.5.2.2. The bitmap may not start below the cumulative ACK, which its pseudocode can overlook.
+            lowest = Mux(before(state.lowest_unsacked, state.cack), state.cack, state.lowest_unsacked)
+            newest = Mux(psn(state.max_rcv - state.cack) > SACK_BITS, state.max_rcv - SACK_BITS, state.cack)
+            anchor = psn(Mux(before(lowest, newest), lowest, newest))
+            with m.If(sack):
+                m.d.sync += [base.eq(anchor), gathered.eq(0)]
+                m.d.sync += assign(state, lowest_unsacked=anchor + SACK_BITS, trigger_count=0)
+                m.next = "GATHER"
+            with m.Else():
+                fell = (state.cack == old.cack) & before(packet.psn, lowest)
+                m.d.sync += state.lowest_unsacked.eq(Mux(fell, packet.psn, lowest))
+                m.next = "ANSWER"
+
+        with m.State("GATHER"):
+            m.d.comb += self._word.fetch(self._row(base + gathered * WORD))
+            m.d.sync += [self._sack_words.eq(Cat(self._sack_words[WORD:], self._word.row.arrived))]
+            m.d.sync += gathered.eq(gathered + 1)
+            with m.If(gathered == len(self._sack_words) // WORD):
+                m.next = "ANSWER"
+
+    def _describe(self, m: Module) -> None:
+        """Fill in the placement and the reply, which are offered in the last state."""
+        packet, state, outcome = self.i.payload, self._state, self._outcome
+        placement, reply = self.placement.payload, self.reply.payload
+
+        for way in (placement.then.way, reply.way):
+            m.d.comb += [way.ev.port.eq(packet.port), way.ev.path.eq(packet.entropy[16:])]
+            m.d.comb += way.repeated.eq(~outcome.placed & ~outcome.nack)
+        m.d.comb += assign(
+            placement,
+            address=packet.bus_address,
+            length=Mux(outcome.placed, packet.length, 0),
+            beats=packet.beats,
+        )
+        m.d.comb += assign(
+            placement.then,
+            answer=Mux(packet.kind == Kind.FENCE, Answer.FENCE, Mux(outcome.ack, Answer.ACK, Answer.NOTHING)),
+            qp=packet.qp,
+            psn=state.cack + self._nak_is_due,
+            syndrome=Mux(self._nak_is_due, state.refusal, Syndrome.ACK),
+            msn=state.msn,
+        )
+
+        sack: Any = Signal(wire.SETH)
+        base = self._sack_base
+        m.d.comb += assign(
+            sack,
+            m=packet.marked,  # 1 asks the requester to skip the EV once
+            ack_psn_offset=packet.psn - state.cack,
+            entropy=packet.entropy,
+            cack_psn=state.cack,
+            sack_offset=base - state.cack,
+            # The bit of the cumulative ACK itself has been cleared, or belongs to the next lap by now.
+            bitmap=self._sack_words >> base[:WORD_SHIFT] | (base == state.cack),
+            ooo_count=state.ooo_count,
+            rcvd_bytes=(state.rcvd_bytes + (1 << wire.RCVD_BYTES_SHIFT) - 1)[wire.RCVD_BYTES_SHIFT :],
+        )
+        nack: Any = Signal(wire.NETH)
+        trimmed = packet.kind == Kind.TRIMMED
+        trim_reason = Mux(packet.last_hop, NackReason.TRIMMED_LAST_HOP, NackReason.TRIMMED)
+        m.d.comb += copy(nack, packet, "entropy", "psn")
+        m.d.comb += assign(
+            nack,
+            reason=Mux(trimmed, trim_reason, NackReason.NO_PACKET_BUFFER),
+            cc_type=wire.CC_TYPE_TIMESTAMP,
+        )
+
+        m.d.comb += copy(reply, packet, "qp", "rtx")
+        with m.If(outcome.nack):
+            m.d.comb += assign(reply, opcode=Opcode.NACK, psn=packet.psn, extension=wire.encode(nack))
+            m.d.comb += reply.udp_length.eq(Mux(trimmed, packet.udp_length, 0))  # 7.5.5.2
+        with m.Else():
+            m.d.comb += assign(reply, opcode=Opcode.SACK, psn=state.cack, extension=wire.encode(sack))

@@ -1,0 +1,45 @@
+"""Numbers that wrap: PSNs, and time."""
+
+from typing import Any
+
+from amaranth import Cat, Value
+
+from .config import NicConfig
+from .layouts.registers import TICK_SHIFT
+from .layouts.wire import PSN_BITS
+from .lib.bits import index_bits
+
+NOW_BITS = 40
+"""Of the time input, in nanoseconds."""
+TICK_BITS = NOW_BITS - TICK_SHIFT
+STAMP_BITS = 16
+"""Of a packet's send time. Like an MRC timestamp, it wraps after 8.39 ms."""
+
+WORD_SHIFT = 5
+WORD = 1 << WORD_SHIFT
+"""PSNs in one word of a bitmap. Logic handles a word at a time, so a larger window costs only memory."""
+
+
+def psn(value: Any) -> Value:
+    """All PSN arithmetic is modulo 2^24 (7.5)."""
+    return value[:PSN_BITS]
+
+
+def before(a: Any, b: Any) -> Value:
+    """PSN `a` is 1 to 2^23 behind `b`."""
+    return (a - b)[PSN_BITS - 1]
+
+
+def earlier(a: Any, b: Any) -> Value:
+    """The same for times in ticks."""
+    return (a - b)[TICK_BITS - 1]
+
+
+def packet_row(config: NicConfig, qp: Value, number: Value) -> Value:
+    """Where a PSN lives in a table with a ring of `config.window` rows for each QP."""
+    return Cat(number[: index_bits(config.window)], qp)
+
+
+def word_row(config: NicConfig, qp: Value, number: Value) -> Value:
+    """The same for a bitmap."""
+    return packet_row(config, qp, number)[WORD_SHIFT:]
