@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 
+from mrc_rtl.layouts.registers import USID_SLOTS
+
 ROCE_UDP_PORT = 4791
-USID_SLOTS = 6
-"""16-bit uSIDs after the 32-bit block (format F3216)."""
 
 
 @dataclass(frozen=True)
@@ -55,4 +55,6 @@ class EvSet:
         def spread(value: int, slots: tuple[int, ...]) -> int:
             return sum(value << 16 * (USID_SLOTS - 1 - slot) for slot in slots)
 
-        return self.template + spread(port << self.port_shift, self.port_slots) + spread(path, self.path_slots)
+        return (
+            self.template + spread(port << self.port_shift, self.port_slots) + spread(path, self.path_slots)
+        )

@@ -1,0 +1,45 @@
+"""Memory regions."""
+
+from mrc_host.device import Buffer
+from mrc_host.driver import Driver
+from mrc_host.errors import StateError
+from mrc_host.verbs.handles import Handles
+from mrc_rtl.layouts.registers import Command
+
+
+class MemoryRegion:
+    """A buffer that work requests may name, by `address` and `key`. One key serves as lkey and as rkey."""
+
+    def __init__(self, driver: Driver, keys: Handles, pd: int, buffer: Buffer, *, remote_write: bool) -> None:
+        if not 0 <= buffer.address <= (1 << driver.attributes.address_bits) - buffer.size:
+            raise ValueError(
+                f"{buffer.size} bytes at {buffer.address:#x} are beyond the NIC's "
+                f"{driver.attributes.address_bits}-bit bus"
+            )
+        self.address = buffer.address
+        self.length = buffer.size
+        self.key = keys.take()
+        self._driver = driver
+        self._keys = keys
+        self._registered = True
+        driver.command(
+            Command.SET_REGION,
+            keys.row(self.key),
+            key=self.key,
+            pd=pd,
+            valid=1,
+            remote_write=remote_write,
+            start=self.address,
+            length=self.length,
+            bus_address=self.address,
+        )
+
+    async def dereg(self) -> None:
+        """When this returns, no peer writes to the buffer any more. Requests that read it must have ended."""
+        if not self._registered:
+            raise StateError(f"the region with key {self.key:#x} is deregistered already")
+        self._registered = False
+        self._driver.command(Command.SET_REGION, self._keys.row(self.key), valid=0)
+        self._driver.command(Command.FENCE)
+        await self._driver.flush()
+        self._keys.give_back(self.key)
