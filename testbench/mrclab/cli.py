@@ -5,7 +5,6 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +74,7 @@ def run(
     with _exit_status():
         from rich.console import Console
 
-        from mrclab import progress, summary
+        from mrclab import progress, runner, summary
         from mrclab.output import OutputDirectory
         from mrclab.scenario import load
 
@@ -97,7 +96,7 @@ def run(
             )
             try:
                 with progress.shown_on(Console(stderr=True)) as shown:
-                    results = import_module("mrclab.runner").run(loaded, options, shown)
+                    results = runner.run(loaded, options, shown)
                 files = directory.publish(results)
             except BaseException:
                 if directory.staging.is_dir() and any(directory.staging.iterdir()):

@@ -2,10 +2,8 @@
 
 import io
 import json
-import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
@@ -66,7 +64,7 @@ def runner(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     Path("cut.yaml").write_text(SCENARIO)
     runner = Runner()
-    monkeypatch.setitem(sys.modules, "mrclab.runner", SimpleNamespace(run=runner.run))
+    monkeypatch.setattr("mrclab.runner.run", runner.run)
     return runner
 
 

@@ -23,7 +23,7 @@ from mrclab.kernel.native import (
 from mrclab.kernel.nic_model import NicModel
 from mrclab.kernel.nodes import ExternalHost, Node, PortLimits
 from mrclab.kernel.reports import FaultReport, Totals
-from mrclab.kernel.scheduler import Outcome, Programs, Progress, Scheduler
+from mrclab.kernel.scheduler import Ending, Outcome, Programs, Progress, Scheduler
 
 _DEFAULT_LIMITS = PortLimits()
 
@@ -169,6 +169,11 @@ class Kernel:
         """Do everything that happens before `time_ps`. The size of the steps changes no result."""
         check_range("time_ps", time_ps, 0, MAX_TIME_PS)
         self._scheduler.advance(time_ps, False, progress)
+
+    def advance(self, limit_ps: int, progress: Progress | None = None) -> Ending:
+        """Like `run`, for programs that have been started, and without closing them."""
+        check_range("limit_ps", limit_ps, 0, MAX_TIME_PS)
+        return self._scheduler.advance(limit_ps, True, progress)
 
     def cancel(self) -> None:
         """Close the started programs that have not returned."""

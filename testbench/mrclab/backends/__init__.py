@@ -1,0 +1,1 @@
+"""Where the NICs run. Each backend gives an experiment its `Engine`."""

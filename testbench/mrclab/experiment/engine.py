@@ -1,0 +1,38 @@
+"""What an experiment needs from a backend."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from mrc_host.device import Device
+from mrclab.kernel import Host, Kernel
+
+Program = Coroutine[Any, Any, None]
+Watcher = Callable[[int, int], None]
+"""Told the time in picoseconds and the bytes placed so far, now and then."""
+
+
+class LabDevice(Device, Protocol):
+    interrupts_ns: list[int]
+    """When the NIC raised each interrupt that the last `wait` answered, oldest first."""
+
+
+class Engine(Protocol):
+    """The hosts of a kernel, and a way to let their programs run."""
+
+    kernel: Kernel
+
+    def add_host(self, number: int, capture: Path | None) -> tuple[Host, LabDevice]:
+        """Called once for each host, in order."""
+
+    def start(self, programs: Sequence[Program]) -> None:
+        """A program for each host, in order."""
+
+    def advance(self, limit_ps: int, watcher: Watcher | None = None) -> bool:
+        """Run until the programs have all returned (True), or at most until that time."""
+
+    def cancel(self) -> None:
+        """Close the programs that have not returned."""
+
+    def drain(self, duration_ps: int) -> None:
+        """Let that much time pass."""

@@ -1,0 +1,95 @@
+"""Builds a scenario's hosts, switches, links and faults in the kernel."""
+
+from pathlib import Path
+
+from mrc_host.fabric import Plan, QueuePolicy, read_counters, switch_entries
+from mrclab import kernel
+from mrclab.experiment.engine import Engine
+from mrclab.scenario import FaultKind, LinkFault, Scenario
+from mrclab.translator import SwitchProgram
+
+
+class Fabric:
+    def __init__(
+        self, scenario: Scenario, engine: Engine, program: SwitchProgram, captures: Path | None
+    ) -> None:
+        topology, settings = scenario.topology, scenario.fabric
+        self._kernel = engine.kernel
+        self._topology = topology
+        self.plan = Plan(topology)
+
+        names = [f"h{number}" for number in range(topology.hosts)]
+        self.hosts = [
+            engine.add_host(number, captures / f"{name}.pcapng" if captures else None)
+            for number, name in enumerate(names)
+        ]
+        nodes: dict[str, kernel.Node] = {
+            name: host for name, (host, _) in zip(names, self.hosts, strict=True)
+        }
+
+        policy = QueuePolicy(
+            queue_bytes=settings.queue_bytes,
+            ecn_min_bytes=settings.ecn_min_bytes,
+            ecn_max_bytes=settings.ecn_max_bytes,
+            ecn_last_hop=settings.ecn_last_hop,
+            trimming=settings.trimming,
+            control_queue_bytes=settings.control_queue_bytes,
+            trimmed_queue_bytes=settings.trimmed_queue_bytes,
+        )
+        self._switches = {}
+        for number, name in enumerate(switch.name for switch in topology.switches):
+            switch = self._switches[name] = program.create(seed=(scenario.seed << 20 | number) % (1 << 64))
+            switch.install(switch_entries(self.plan, name, policy))
+            nodes[name] = self._kernel.add_switch(
+                switch.ops, switch.handle, latency_ps=settings.switch_latency_ps, owner=switch
+            )
+
+        self._directions = {}
+        for link in topology.links:
+            a, b = link.a, link.b
+            self._directions[a.node, b.node], self._directions[b.node, a.node] = self._kernel.add_link(
+                nodes[a.node],
+                a.port,
+                nodes[b.node],
+                b.port,
+                rate_bps=settings.link_rate_bps,
+                delay_ps=settings.link_delay_ps,
+            )
+
+    def add_fault(self, fault: LinkFault, origin_ps: int) -> int:
+        """`origin_ps` is the kernel's time at the scenario's time 0. Returns the kernel's id for it."""
+        return self._kernel.add_fault(
+            _effect(fault),
+            [self._directions[link] for link in fault.links],
+            start_ps=origin_ps + fault.at_ps,
+            until_ps=None if fault.until_ps is None else origin_ps + fault.until_ps,
+        )
+
+    def switch_counters(self) -> dict[str, dict[str, int]]:
+        """Those that are not zero, as `drop_REASON` and `portN_NAME`."""
+        named = {}
+        for name, switch in self._switches.items():
+            counters = read_counters(switch.read_counter, self._topology.switch(name).ports)
+            values = {f"drop_{reason}": count for reason, count in counters.drops.items()}
+            for number, port in enumerate(counters.ports):
+                values |= {f"port{number}_{what}": count for what, count in vars(port).items()}
+            named[name] = {what: count for what, count in values.items() if count}
+        return named
+
+
+def _effect(fault: LinkFault) -> kernel.Fault:
+    match fault.kind:
+        case FaultKind.DOWN:
+            return kernel.Down()
+        case FaultKind.LOSS:
+            return kernel.Loss(fault.probability)
+        case FaultKind.CORRUPT:
+            return kernel.Corrupt(fault.probability)
+        case FaultKind.DUPLICATE:
+            return kernel.Duplicate(fault.probability)
+        case FaultKind.SLOW:
+            assert fault.rate_bps is not None
+            return kernel.Slow(fault.rate_bps)
+        case FaultKind.DELAY:
+            assert fault.delay_ps is not None
+            return kernel.Delay(fault.delay_ps, fault.probability)

@@ -1,0 +1,21 @@
+"""Runs a scenario on the backend that was asked for."""
+
+import time
+
+from mrclab.backends.native import NativeEngine
+from mrclab.experiment.experiment import Experiment
+from mrclab.options import Backend, RunOptions
+from mrclab.progress import Progress
+from mrclab.results import Results
+from mrclab.scenario import Scenario
+from mrclab.translator import SwitchProgram
+
+
+def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
+    began = time.monotonic()
+    program = SwitchProgram.load(progress.building)
+    engine = NativeEngine(scenario, options.threads, progress.building)
+    build_s = time.monotonic() - began
+    with engine.kernel:
+        experiment = Experiment(scenario, engine, program, options.out if options.pcap else None)
+        return experiment.run(progress, backend=Backend.NATIVE, build_s=build_s)
