@@ -12,10 +12,12 @@ from .config import NicConfig
 TOP = "mrc_nic"
 
 _MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
+# Without -noopt, each AND with a constant is taken apart into single bits, which makes the iCRC several times
+# slower to simulate. Without -sv, a constant is driven from an `always @*` that nothing ever triggers.
 _YOSYS_SCRIPT = """
-proc -nomux -norom
+proc -nomux -norom -noopt
 memory_collect
-write_verilog -norename -noattr
+write_verilog -sv -norename -noattr
 """
 
 
