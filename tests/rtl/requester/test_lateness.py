@@ -1,0 +1,65 @@
+from amaranth import Const
+
+from mrc_rtl.requester import lateness
+from mrc_rtl.requester.state import RTT_FRACTION_BITS
+from mrc_rtl.serial import STAMP_BITS
+from tests.rtl.harness import simulate
+
+ONE = 1 << RTT_FRACTION_BITS
+SLOWEST_BITS = STAMP_BITS + RTT_FRACTION_BITS
+OLDEST = (1 << STAMP_BITS) - 1
+MAX_REORDER = (1 << 14) - 1
+
+
+def evaluate(expression):
+    results = []
+
+    async def bench(ctx):
+        results.append(ctx.get(expression))
+
+    simulate([], bench)
+    return results[0]
+
+
+def after_round_trip(slowest, round_trip):
+    return evaluate(lateness.after_round_trip(Const(slowest, SLOWEST_BITS), Const(round_trip, STAMP_BITS)))
+
+
+def is_overdue(age, slowest, reorder):
+    return evaluate(
+        lateness.is_overdue(Const(age, STAMP_BITS), Const(slowest, SLOWEST_BITS), Const(reorder, 14))
+    )
+
+
+def test_an_age_is_right_across_the_wrap_of_the_stamp():
+    assert evaluate(lateness.age(Const((5 << STAMP_BITS) + 3, 33), Const(OLDEST - 1, STAMP_BITS))) == 5
+
+
+def test_a_slower_round_trip_counts_at_once():
+    assert after_round_trip(100 * ONE, 101) == 101 * ONE
+    assert after_round_trip(0, OLDEST) == OLDEST * ONE
+
+
+def test_the_maximum_fades_to_the_round_trip_and_never_below():
+    slowest = 120 * ONE
+    for sample in range(1, 300):
+        slowest = after_round_trip(slowest, 100)
+        assert slowest >= 100 * ONE
+        assert abs(slowest / ONE - (100 + 20 * (63 / 64) ** sample)) < 1
+
+
+def test_false_alarms_allow_more_but_only_up_to_a_bound():
+    for reorder in (4, 100, MAX_REORDER):
+        history = [0]
+        for _ in range(20):
+            slowest = Const(history[-1], SLOWEST_BITS)
+            history.append(evaluate(lateness.after_false_alarm(slowest, Const(reorder, 14))))
+        assert history == sorted(history)
+        assert history[1] > 0
+        assert history[-2] == history[-1] <= 4 * reorder * ONE
+
+
+def test_a_packet_is_overdue_only_beyond_the_allowance():
+    assert not is_overdue(130, 100 * ONE, 30)
+    assert is_overdue(131, 100 * ONE, 30)
+    assert not is_overdue(OLDEST, OLDEST * ONE, MAX_REORDER)
