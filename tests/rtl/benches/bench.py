@@ -1,0 +1,165 @@
+"""One NIC under cocotb, opened through the verbs, with random stalls on all its buses."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from random import Random
+from typing import Any
+
+import cocotb
+from cocotb.triggers import ClockCycles, Event
+from cocotbext.axi import AxiStreamFrame
+
+from mrc_host.verbs import CompletionQueue, Context, ProtectionDomain, Status
+from mrc_rtl.config import Profile
+from mrclab.cosim.device import CocotbDevice
+from mrclab.cosim.harness import NicHarness
+from tests.rtl.benches.codec import ICRC_BYTES, Packet, Write, icrc
+from tests.rtl.benches.memory import GUARD_BYTES, GuardedMemory, Region
+from tests.rtl.benches.monitor import Monitor
+from tests.rtl.benches.peer import ENDPOINT, Peer
+
+_WATCHED_IDLE_CYCLES = 4
+"""Before time jumps, the monitor sees this many cycles in which nothing may happen."""
+
+
+class Bench:
+    """`start_ns` is the NIC's time at the start. The deadline is in cycles, because idle time costs none."""
+
+    def __init__(
+        self,
+        dut: Any,
+        profile: Profile,
+        seed: str,
+        *,
+        stalls: float = 0.2,
+        start_ns: int = 0,
+        deadline_cycles: int = 50_000,
+    ) -> None:
+        self.config = config = profile.config
+        self.random = Random(seed)
+        self.memory = GuardedMemory(base=(1 << config.address_bits) - (1 << 24))
+        self.harness = NicHarness(
+            dut,
+            config,
+            profile.clock_hz,
+            self.memory,
+            memory_latency_ps=6 * 10**12 // profile.clock_hz,
+            stalls=stalls,
+            seed=self.random.getrandbits(32),
+            deadline_ns=None,
+            now_offset_ns=start_ns,
+        )
+        self.device = CocotbDevice(self.harness)
+        self.sent: list[Packet] = []
+        """Every packet that has left the NIC."""
+        self.spoiled_frames: list[Packet] | None = None
+        """A case that expects frames with a wrong iCRC puts a list here."""
+        self._peers: dict[int, Peer] = {}
+        self._deadline_cycles = deadline_cycles
+        self._quiet = Event()
+
+    async def start(self) -> None:
+        await self.harness.reset()
+        cocotb.start_soon(self._run_clock())
+        self.context = await Context.open(self.device, ENDPOINT, seed=self.random.getrandbits(16))
+        self.pd = self.context.alloc_pd()
+        self.cq = self.context.create_cq(128)
+        self.source = self.region(48 * 1024, remote_write=False)
+
+    async def finish(self) -> None:
+        await self.settle()
+        self.memory.check()
+
+    async def connect(self, **settings: Any) -> Peer:
+        """A QP and its scripted peer. `settings` are those of `Peer`."""
+        peer = Peer(self, 0x8A1234 + 0x10101 * len(self._peers), **settings)
+        self._peers[peer.number] = peer
+        await self.context.flush()
+        return peer
+
+    def region(
+        self, size: int, *, offset: int = 0, remote_write: bool = True, pd: ProtectionDomain | None = None
+    ) -> Region:
+        """Random bytes at `offset` in a page, between guard bytes. It is in force after `settle`."""
+        buffer = self.memory.guarded(self.random.randbytes(size + 2 * GUARD_BYTES), offset)
+        mr = (pd or self.pd).reg_mr(buffer, remote_write=remote_write)
+        return Region(buffer.address, size, mr.key, mr)
+
+    def expect_placed(self, packets: Iterable[Packet]) -> None:
+        for packet in packets:
+            if packet.payload:
+                self.memory.expect(packet.body.address, packet.payload)
+
+    def send(self, *frames: Packet | bytes) -> None:
+        for frame in frames:
+            port = frame.port if isinstance(frame, Packet) else 0
+            self.harness.rx.send_nowait(AxiStreamFrame(bytes(frame), tid=port))
+
+    def set_ports(self, *, full: Iterable[int] = (), down: Iterable[int] = ()) -> None:
+        everyone = (1 << self.config.ports) - 1
+        self.harness.port_room = everyone - sum(1 << port for port in full)
+        self.harness.port_up = everyone - sum(1 << port for port in down)
+
+    @asynccontextmanager
+    async def holding(self, channel: Any) -> AsyncIterator[None]:
+        """One of the harness's channels stands still, and the others run without stalls."""
+        stalls, self.harness.stalls = self.harness.stalls, 0
+        await self.cycles(2)
+        channel.pause = True
+        await self.cycles(2)
+        yield
+        channel.pause, self.harness.stalls = False, stalls
+
+    @property
+    def now_ns(self) -> int:
+        return self.harness.now_ns
+
+    async def cycles(self, count: int) -> None:
+        await ClockCycles(self.harness.clock.signal, count)
+
+    async def settle(self) -> None:
+        """Until the NIC has done all that it can without another input or a timeout."""
+        self._quiet.clear()
+        await self._quiet.wait()
+
+    async def sleep(self, nanoseconds: int) -> None:
+        await self.harness.clock.until(self.harness.clock.time_ps + 1000 * nanoseconds)
+        await self.settle()
+
+    async def completions(self, cq: CompletionQueue | None = None) -> list[tuple[int, Status]]:
+        return [(each.wr_id, each.status) for each in await (cq or self.cq).poll()]
+
+    async def drops(self) -> dict[str, int]:
+        """The drop counters that are not zero."""
+        counters = (await self.context.counters()).items()
+        return {name.removeprefix("drop_"): n for name, n in counters if n and name.startswith("drop_")}
+
+    async def _run_clock(self) -> None:
+        harness, monitor, idle_cycles = self.harness, Monitor(self.harness.dut), 0
+        while harness.cycles < self._deadline_cycles:
+            await harness.cycle()
+            monitor.check()
+            if not harness.tx.empty():
+                self._take(harness.tx.recv_nowait(compact=False))
+            idle_cycles = idle_cycles + 1 if not self.device.busy and harness.quiet else 0
+            if idle_cycles:
+                self._quiet.set()
+            if idle_cycles > _WATCHED_IDLE_CYCLES and harness.clock.appointment_ps is not None:
+                await harness.clock.skip(harness.wake_ps)
+        raise TimeoutError(f"The case was still running after {self._deadline_cycles} cycles")
+
+    def _take(self, frame: AxiStreamFrame) -> None:
+        size = sum(frame.tkeep)
+        assert all(frame.tkeep[:size]), "tkeep has a gap"
+        assert len(frame.tkeep) - size < self.config.beat_bytes, "the last beat is empty"
+        (port,), (is_control,) = set(frame.tdest), set(frame.tuser)
+        raw = bytes(frame.tdata[:size])
+        packet = Packet.parse(raw, port, self.now_ns)
+        if self.spoiled_frames is not None and raw[-ICRC_BYTES:] != icrc(raw[:-ICRC_BYTES]):
+            self.spoiled_frames.append(packet)
+            self._peers[packet.bth.qp].first_transmissions += 1
+            return
+        assert raw == bytes(packet), f"the padding or the iCRC is wrong in {packet}"
+        assert is_control == (not isinstance(packet.body, Write))
+        self._peers[packet.bth.qp].accept(packet)
+        self.sent.append(packet)

@@ -1,0 +1,69 @@
+"""A responder's reliability state and its SACKs, after 7.5.2 of the specification."""
+
+from tests.rtl.benches.codec import CE, PSNS, Op, Packet, Sack
+
+MIN_ACK_PACKET_SIZE = 1024
+
+
+def distance(psn: int, origin: int) -> int:
+    """How far `psn` is ahead of `origin`, or behind it if negative."""
+    return (psn - origin + PSNS // 2) % PSNS - PSNS // 2
+
+
+class ResponderModel:
+    """Its PSNs are plain integers that never wrap, so it shares no modular arithmetic with the NIC."""
+
+    def __init__(self, first_psn: int, sack_threshold: int) -> None:
+        self.cack = self.max_rcv = self.lowest_unsacked = first_psn - 1
+        self.msn = 0
+        self.rcvd_bytes = 0
+        self._threshold = sack_threshold
+        self._early: dict[int, bool] = {}  # whether each packet above `cack` ends a message
+        self._trigger_count = 0
+        self._prev_ar = False
+
+    def receive(self, packet: Packet) -> Sack | None:
+        """Take a valid, untrimmed packet. Returns the SACK that is due, without its QP numbers."""
+        psn, cack_before = self.cack + distance(packet.psn, self.cack), self.cack
+        duplicate = self._has(psn)
+        if not duplicate:
+            self._record(psn, packet)
+
+        marked = CE in (packet.outer.ecn, packet.inner.ecn)
+        holes_filled = self._prev_ar and self.cack == self.max_rcv
+        self._prev_ar = (self._prev_ar or packet.bth.ar) and self.cack != self.max_rcv
+        asked = packet.bth.ar or packet.bth.rtx or marked or holes_filled or duplicate
+        if not asked and self._trigger_count <= self._threshold:
+            if self.cack != cack_before:
+                self.lowest_unsacked = max(self.lowest_unsacked, self.cack)
+            else:
+                self.lowest_unsacked = min(self.lowest_unsacked, psn)
+            return None
+
+        # The pseudocode of 7.5.2.2 can fall below `cack`, which the note after it forbids.
+        base = max(self.lowest_unsacked, self.cack)
+        if base + 64 >= self.max_rcv:
+            base = max(self.max_rcv - 64, self.cack)
+        self.lowest_unsacked, self._trigger_count = base + 64, 0
+        return Sack(
+            m=int(marked),
+            ack_psn_offset=psn - self.cack,
+            entropy=packet.entropy,
+            cack_psn=self.cack % PSNS,
+            sack_offset=base - self.cack,
+            bitmap=sum(self._has(base + bit) << bit for bit in range(64)),
+            ooo_count=len(self._early),
+            rcvd_bytes=-(-self.rcvd_bytes // 256) % (1 << 24),
+        )
+
+    def _has(self, psn: int) -> bool:
+        return psn <= self.cack or psn in self._early
+
+    def _record(self, psn: int, packet: Packet) -> None:
+        self._early[psn] = packet.bth.opcode in (Op.LAST, Op.ONLY)
+        self.max_rcv = max(self.max_rcv, psn)
+        self.rcvd_bytes += packet.nominal_size
+        self._trigger_count += max(len(packet.payload), MIN_ACK_PACKET_SIZE)
+        while self.cack + 1 in self._early:
+            self.cack += 1
+            self.msn += self._early.pop(self.cack)

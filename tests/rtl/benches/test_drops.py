@@ -1,0 +1,164 @@
+"""Bad frames: each is counted once, under its reason, gets no answer and touches no memory."""
+
+from collections import Counter
+
+from tests.rtl.benches.cases import case, run_each
+from tests.rtl.benches.codec import (
+    ICRC_BYTES,
+    INNER_AT,
+    SHORTEST_TRIM,
+    UDP_AT,
+    Op,
+    Reason,
+    Write,
+    icrc,
+)
+from tests.rtl.benches.peer import DSCP
+
+# What becomes of a frame with one wrong bit, by the number of bits in each run of fields.
+FLIPS = [
+    *[(48, "not_ours"), (48, None), (16, "not_mrc")],  # Ethernet
+    *[(4, "malformed"), (28, None), (16, "malformed"), (8, "not_mrc"), (8 + 256, None)],  # outer IPv6
+    *[(4, "malformed"), (28, None), (16, "malformed"), (8, "not_mrc"), (8, None)],  # inner IPv6
+    *[(128, "bad_icrc"), (128, "not_ours")],  # its addresses
+    *[(16, "bad_icrc"), (16, "not_mrc"), (16, "malformed"), (16, None)],  # UDP
+    *[(32, "bad_icrc"), (8, None), (56, "bad_icrc")],  # BTH
+    (8 * (Write.size() + 4 + ICRC_BYTES), "bad_icrc"),
+]
+
+
+class Target:
+    """A QP that is sent bad frames, and after each lot a good message."""
+
+    async def open(self, bench):
+        self.bench, self.peer, self.region = (
+            bench,
+            await bench.connect(),
+            bench.region(bench.config.mtu + 600),
+        )
+        self._counted = Counter()
+        return self
+
+    def packet(self, length=3):
+        """The next that the QP expects."""
+        (packet,) = self.peer.write(self.region, 300, length, consume=False)
+        return packet.but(bth={"ar": 1})
+
+    async def drops(self, reason, *frames):
+        assert await self.peer.exchange(*frames[:-1]) == []
+        self._counted[reason] += len(frames)
+        await self.peer.place(self.peer.write(self.region, 1, 30), behind=frames[-1])
+        assert await self.bench.drops() == dict(self._counted)
+
+
+def resealed(packet, size):
+    """Cut or stretched to `size` bytes, with lengths and an iCRC that agree."""
+    lengths = {"length": size - UDP_AT}
+    frame = bytes(packet.but(outer={"length": size - INNER_AT}, inner=lengths, udp=lengths))
+    frame = frame[:-ICRC_BYTES].ljust(size, b"\0")[: size - ICRC_BYTES]
+    return frame + icrc(frame)
+
+
+@case()
+async def a_frame_cut_at_any_length(bench):
+    target = await Target().open(bench)
+    frame = bytes(target.packet(40))
+    await target.drops("malformed", *(frame[:size] for size in range(1, len(frame))))
+    await target.drops(
+        "malformed", *(target.packet().trimmed(DSCP.trimmed, n) for n in range(1, SHORTEST_TRIM))
+    )
+
+
+@case()
+async def a_frame_with_any_one_bit_flipped(bench):
+    target = await Target().open(bench)
+    fates = [fate for count, fate in FLIPS for _ in range(count)]
+    assert len(fates) == 8 * len(bytes(target.packet()))
+
+    def flipped(frame, bit):
+        return (int.from_bytes(frame) ^ 1 << len(fates) - 1 - bit).to_bytes(len(frame))
+
+    for reason in sorted(set(fates) - {None}):
+        frame = bytes(target.packet())
+        await target.drops(reason, *(flipped(frame, bit) for bit, fate in enumerate(fates) if fate == reason))
+
+    # The rest may change on the way, so the iCRC must overlook them.
+    harmless = [bit for bit, fate in enumerate(fates) if fate is None]
+    packets = [target.peer.write(target.region, n, 1)[0] for n in range(len(harmless))]
+    bench.expect_placed(packets)
+    await target.peer.exchange(*map(flipped, map(bytes, packets), harmless))
+
+
+@case()
+async def a_frame_at_odds_with_its_lengths(bench):
+    target = await Target().open(bench)
+    peer, shortest = target.peer, len(bytes(target.packet(0)))
+    await target.drops("malformed", *(bytes(target.packet()) + bytes(extra) for extra in (1, 4, 64)))
+    await target.drops(
+        "malformed", *(resealed(target.packet(0), n) for n in range(SHORTEST_TRIM + 4, shortest))
+    )
+    await target.drops("malformed", *(resealed(target.packet(4), shortest + extra) for extra in (1, 2, 3)))
+    await target.drops("malformed", target.packet(0).but(bth={"pad": 1}))
+    peer.post(1)
+    sent = await peer.exchange()
+    for answer in (*peer.take(sent), peer.ack(), peer.nack(sent[0], Reason.UNEXP_EVENT)):
+        await target.drops("malformed", *(resealed(answer, len(bytes(answer)) + extra) for extra in (-4, 4)))
+    assert await bench.completions() == []
+
+
+@case()
+async def a_frame_that_is_too_long(bench):
+    target = await Target().open(bench)
+    for length in (bench.config.mtu + 1, 9000, bench.config.rx_buffer + 8):
+        packet = target.packet().but(payload=bench.random.randbytes(length), body={"message_length": length})
+        await target.drops("malformed", packet.sized())
+
+
+@case()
+async def other_protocols_and_other_addressees(bench):
+    target = await Target().open(bench)
+    arp = bytes.fromhex("ffffffffffff 020000000001 0806 0001080006040001") + bytes(38)
+    await target.drops("not_mrc", arp)
+    for reason, changes in [
+        ("not_mrc", {"ethernet": {"ethertype": 0x0800}}),
+        ("not_mrc", {"ethernet": {"ethertype": 0x8100}}),
+        ("not_mrc", {"outer": {"next_header": 58}}),
+        ("not_mrc", {"inner": {"next_header": 6}}),
+        ("not_mrc", {"udp": {"destination": 4791}}),
+        ("not_ours", {"ethernet": {"destination": -1}}),
+        ("not_ours", {"inner": {"destination": int(target.peer.address)}}),
+        ("unknown_qp", {"bth": {"qp": target.peer.qp.qp_num + 1}}),
+        ("unknown_qp", {"bth": {"qp": target.peer.qp.qp_num + bench.config.qps}}),
+        ("unknown_qp", {"bth": {"qp": target.peer.qp.qp_num ^ 1 << 23}}),
+        ("unknown_qp", {"bth": {"qp": 0}}),
+        ("wrong_peer", {"inner": {"source": int(target.peer.address) ^ 1}}),
+        ("wrong_peer", {"inner": {"source": int(target.peer.address) ^ 1 << 127}}),
+    ]:
+        await target.drops(reason, target.packet(200).but(**changes))
+
+
+@case()
+async def opcodes_and_headers_that_the_nic_lacks(bench):
+    target = await Target().open(bench)
+    lacking = set(range(256)) - {Op.FIRST, Op.MIDDLE, Op.LAST, Op.ONLY, Op.ACK, Op.SACK, Op.NACK}
+    await target.drops("unsupported", *(target.packet().but(bth={"opcode": each}) for each in lacking))
+    await target.drops(
+        "unsupported", target.packet().but(bth={"ts": 1}), target.packet().but(bth={"version": 1})
+    )
+    await target.drops("unsupported", target.peer.ack().trimmed(DSCP.trimmed))
+
+
+@case()
+async def feedback_that_is_corrupt_or_from_a_stranger_completes_nothing(bench):
+    target = await Target().open(bench)
+    target.peer.post(1)
+    target.peer.take(await target.peer.exchange())
+    ack = target.peer.ack()
+    await target.drops("bad_icrc", bytes(ack)[:-ICRC_BYTES] + bytes(ICRC_BYTES))
+    await target.drops("wrong_peer", ack.but(inner={"source": 1}))
+    assert await bench.completions() == []
+    await target.peer.exchange(ack)
+    assert await bench.completions() == target.peer.successes()
+
+
+test_drops = run_each(__name__)
