@@ -12,6 +12,10 @@ from mrclab.translator import SwitchProgram
 
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
+    if options.backend is Backend.COCOTB:
+        from mrclab.backends.cocotb import launcher  # only this backend pays for importing cocotb
+
+        return launcher.run(scenario, options, progress)
     began = time.monotonic()
     program = SwitchProgram.load(progress.building)
     engine = NativeEngine(scenario, options.threads, progress.building)

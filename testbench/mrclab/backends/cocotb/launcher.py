@@ -1,0 +1,59 @@
+"""Builds what a run needs, starts its simulator and collects the outcome."""
+
+import shutil
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from mrclab.backends.cocotb.mailbox import Job, Mailbox
+from mrclab.backends.native import NativeEngine
+from mrclab.cosim.build import run_cocotb, simulator
+from mrclab.errors import LabError
+from mrclab.options import RunOptions
+from mrclab.progress import Progress
+from mrclab.results import Results
+from mrclab.scenario import Scenario
+from mrclab.translator import SwitchProgram
+
+_SESSION = "mrclab.backends.cocotb.session"
+
+
+def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
+    began = time.monotonic()
+    # Built here, where the user can see it. The simulator then finds it all in the cache.
+    SwitchProgram.load(progress.building)
+    NativeEngine(scenario, 1, progress.building).kernel.close()
+    executable = simulator(scenario.nic_config, waves=options.waves, on_build=progress.building)
+    built = time.monotonic()
+
+    out = options.out.absolute()
+    directory = Path(tempfile.mkdtemp(prefix="cocotb-", dir=out))
+    mailbox = Mailbox(directory)
+    mailbox.put("job", Job(scenario, replace(options, out=out), built - began))
+
+    def show_progress() -> None:
+        if state := mailbox.get("progress"):
+            progress.running(*state)
+
+    try:
+        run_cocotb(
+            executable,
+            _SESSION,
+            directory=directory,
+            seed=scenario.seed,
+            waves=out / f"h{options.dut}.fst" if options.waves else None,
+            meanwhile=show_progress,
+        )
+    except KeyboardInterrupt:
+        shutil.rmtree(directory)
+        raise
+    # After a failure, the directory stays for the sake of cocotb's log.
+    outcome: Results | LabError = mailbox.get("outcome")
+    shutil.rmtree(directory)
+    if isinstance(outcome, LabError):
+        raise outcome
+    # Starting the simulator and resetting the NIC are part of the set-up.
+    inner, wall_s = outcome.run, time.monotonic() - built
+    setup_s = inner.setup_s + wall_s - inner.wall_s
+    return replace(outcome, run=replace(inner, wall_s=round(wall_s, 3), setup_s=round(setup_s, 3)))
