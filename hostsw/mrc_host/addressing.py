@@ -35,8 +35,9 @@ class Endpoint:
 class EvSet:
     """The paths from one NIC to another, as the template from which the NIC generates them.
 
-    An EV is a pair (port, path). Its SRv6 address is `template`, with `port << port_shift` added to each
-    uSID in `port_slots` and `path` added to each uSID in `path_slots`. Slot 0 follows the block.
+    An EV is a pair (port, path). Its SRv6 address is `template`, with `port << port_shift` put into each
+    uSID in `port_slots`, which has zeros there, and `path` added to each uSID in `path_slots`.
+    Slot 0 follows the block.
     """
 
     peer: IPv6Address

@@ -6,7 +6,7 @@ from typing import Self
 from amaranth.lib import data
 
 from mrc_host.addressing import Endpoint
-from mrc_host.device import Device
+from mrc_host.device import Buffer, Device
 from mrc_host.errors import DeviceError
 from mrc_rtl.layouts import registers
 from mrc_rtl.layouts.codec import Codec
@@ -23,6 +23,7 @@ _ARGUMENTS = {
         Command.SET_REGION: registers.REGION,
         Command.OPEN_CQ: registers.CQ_CONTEXT,
         Command.OPEN_QP: registers.QP_CONTEXT,
+        Command.CLOSE_QP: registers.QP_NUMBER,
     }.items()
 }
 
@@ -80,6 +81,18 @@ class Driver:
             for word in range(words):
                 self.device.write(Register.ARGUMENTS + 4 * word, packed >> 32 * word & 0xFFFFFFFF)
         self.device.write(Register.COMMAND, _COMMAND.pack(command=command, index=index))
+
+    def allocate(self, size: int) -> Buffer:
+        return self.reachable(self.device.allocate(size))
+
+    def reachable(self, buffer: Buffer) -> Buffer:
+        """The NIC would drop the address bits that its bus lacks, and reach some other memory."""
+        bits = self.attributes.address_bits
+        if not 0 <= buffer.address <= min(1 << bits, (1 << 64) - 1) - buffer.size:
+            raise ValueError(
+                f"{buffer.size} bytes at {buffer.address:#x} are beyond the NIC's {bits}-bit bus"
+            )
+        return buffer
 
     def set_endpoint(self, endpoint: Endpoint, seed: int) -> None:
         self.command(

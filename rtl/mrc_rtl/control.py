@@ -6,11 +6,11 @@ from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In
 
+from .counters import EVENTS, Counters
 from .dma.axi import axi4_lite
-from .ethernet.packets import EVENTS
 from .layouts import registers
 from .layouts.codec import Codec
-from .layouts.registers import Command, Counter, Register
+from .layouts.registers import Command, Register
 from .lib.bits import assign, copy, index_bits
 from .lib.block import Block
 from .lib.streams import Outbox, source
@@ -50,7 +50,7 @@ class Control(Block):
                 "opening": source(opening_layout(config)),
                 "cq_opening": source(cq_opening_layout(config)),
                 "abort": source(index_bits(config.qps)),
-                "fence": source(0),
+                "fence": source(1),
                 "fenced": In(1),
             }
         )
@@ -87,7 +87,7 @@ class Control(Block):
             assign(self.opening.payload, qp=index, context=context),
             assign(self.cq_opening.payload, cq=index, context=arguments(registers.CQ_CONTEXT)),
             self.abort.payload.eq(index),
-            host.regions.row.eq(arguments(registers.REGION)),
+            copy(host.regions.row, arguments(registers.REGION), *registers.REGION.members),
             host.peers.row.eq(context.peer),
             host.routes.row.eq(context.route),
             host.settings.row.eq(context.settings),
@@ -160,10 +160,8 @@ class Control(Block):
 
     def _serve_reads(self, m: Module) -> None:
         bus, config = self.bus, self._config
-        counters = [Signal(32, name=counter.name.lower()) for counter in Counter]
-        for counter, event in zip(counters, self.events, strict=True):
-            with m.If(event):
-                m.d.sync += counter.eq(counter + 1)
+        counters = self.add(m, "counters", Counters())
+        m.d.comb += counters.events.eq(self.events)
 
         capabilities = Codec(registers.CAPABILITIES).pack(
             ports=config.ports,
@@ -185,21 +183,28 @@ class Control(Block):
             Register.CAPABILITIES: Const(capabilities, registers.CAPABILITIES.size),
             Register.PORT_UP: self.port_up,
             Register.QP_STATUS: status.as_value(),
-            Register.COUNTERS: Cat(counters),
         }
         address = Signal.like(bus.araddr)
         reading = Signal()
         self.busy_while(reading)
         m.d.comb += bus.arready.eq(self.enabled & ~reading & ~bus.rvalid)
-        m.d.sync += reading.eq(bus.arvalid & bus.arready)
         with m.If(bus.arvalid & bus.arready):
-            m.d.sync += address.eq(bus.araddr)
+            m.d.sync += [reading.eq(1), address.eq(bus.araddr)]
         with m.If(bus.rready):
             m.d.sync += bus.rvalid.eq(0)
-        with m.If(reading):
-            m.d.sync += [bus.rvalid.eq(1), bus.rdata.eq(0)]
-            with m.Switch(address):
-                for offset, value in readable.items():
-                    for bit in range(0, len(value), 32):
-                        with m.Case(offset + bit // 8):
-                            m.d.sync += bus.rdata.eq(value[bit : bit + 32])
+
+        def answer(value: Value | int) -> None:
+            m.d.sync += [reading.eq(0), bus.rvalid.eq(1), bus.rdata.eq(value)]
+
+        m.d.comb += counters.query.payload.eq(address[2:])
+        with m.If(reading), m.Switch(address):
+            for offset, value in readable.items():
+                for bit in range(0, len(value), 32):
+                    with m.Case(offset + bit // 8):
+                        answer(value[bit : bit + 32])
+            with m.Case(*range(Register.COUNTERS, Register.COUNTERS + 4 * EVENTS, 4)):
+                m.d.comb += counters.query.valid.eq(1)
+                with m.If(counters.query.ready):
+                    answer(counters.total)
+            with m.Default():
+                answer(0)

@@ -4,6 +4,7 @@ import hashlib
 import re
 import subprocess
 import sys
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -17,7 +18,9 @@ _MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE 
 _YOSYS_SCRIPT = """
 proc -nomux -norom -noopt
 memory_collect
-write_verilog -sv -norename -noattr
+attrmap -remove generator -remove top -remove amaranth.decoding
+attrmap -modattr -remove generator -remove top -remove amaranth.hierarchy
+write_verilog -sv -norename
 """
 
 
@@ -49,8 +52,9 @@ def verilog(config: NicConfig) -> str:
     return yosys.stdout
 
 
+@cache
 def source_digest() -> str:
-    """Changes whenever the Verilog of some configuration might."""
+    """Changes whenever the Verilog of some configuration might. Like the code, it is read just once."""
     root = Path(__file__).parent
     digest = hashlib.sha256(metadata.version("amaranth").encode())
     for path in sorted(root.rglob("*.py")):

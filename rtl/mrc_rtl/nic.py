@@ -100,12 +100,16 @@ class Nic(Block):
         self._receive(m, parser.i, control.enabled)
 
         is_feedback = arrivals.o.payload.kind == Kind.FEEDBACK
+        # A fence goes through the responder, once the requester has dealt with the feedback before it.
+        for_responder = ~is_feedback & ((arrivals.o.payload.kind != Kind.FENCE) | requester.feedback.ready)
         m.d.comb += [
             responder.i.payload.eq(arrivals.o.payload),
-            responder.i.valid.eq(arrivals.o.valid & ~is_feedback),
+            responder.i.valid.eq(arrivals.o.valid & for_responder),
             copy(requester.feedback.payload, arrivals.o.payload, "qp", "opcode", "psn", "rtx", "extension"),
             requester.feedback.valid.eq(arrivals.o.valid & is_feedback),
-            arrivals.o.ready.eq(Mux(is_feedback, requester.feedback.ready, responder.i.ready)),
+            arrivals.o.ready.eq(
+                Mux(is_feedback, requester.feedback.ready, for_responder & responder.i.ready)
+            ),
         ]
 
         wiring.connect(m, requester.request_memory, reader.clients[0])

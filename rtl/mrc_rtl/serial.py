@@ -12,8 +12,10 @@ from .lib.bits import index_bits
 NOW_BITS = 40
 """Of the time input, in nanoseconds."""
 TICK_BITS = NOW_BITS - TICK_SHIFT
-STAMP_BITS = 16
-"""Of a packet's send time. Like an MRC timestamp, it wraps after 8.39 ms."""
+STAMP_BITS = 28
+"""Of a packet's send time: enough to outlast the longest timeout."""
+AGE_BITS = 16
+"""Of the time since then, which stops counting at 8.39 ms."""
 
 WORD_SHIFT = 5
 WORD = 1 << WORD_SHIFT

@@ -11,6 +11,7 @@ from .layouts.queues import INDEX_BITS
 from .lib.bits import index_bits
 from .lib.block import Block
 from .lib.table import Table
+from .regions import region_layout
 
 
 def opening_layout(config: NicConfig) -> data.StructLayout:
@@ -38,7 +39,7 @@ class HostTables(Block):
         self.routes = Table(registers.QP_ROUTE, config.qps)
         self.settings = Table(registers.QP_SETTINGS, config.qps)
         self.posted = Table(INDEX_BITS, config.qps)
-        self.regions = Table(registers.REGION, config.regions, wipe=True)
+        self.regions = Table(region_layout(config.address_bits), config.regions, wipe=True)
 
     def build(self, m: Module) -> None:
         for name in ("numbers", "peers", "routes", "settings", "posted", "regions"):

@@ -49,7 +49,7 @@ class CompletionQueue:
             raise ValueError(f"a completion queue has 1 to {MAX_ENTRIES} entries, not {entries}")
         log_entries = (entries - 1).bit_length()
         self.entries = 1 << log_entries
-        self._ring = driver.device.allocate(self.entries * CQE_BYTES)
+        self._ring = driver.allocate(self.entries * CQE_BYTES)
         self._driver = driver
         self._handles = handles
         self._handle: int | None = handles.take()

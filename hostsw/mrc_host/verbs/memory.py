@@ -11,12 +11,7 @@ class MemoryRegion:
     """A buffer that work requests may name, by `address` and `key`. One key serves as lkey and as rkey."""
 
     def __init__(self, driver: Driver, keys: Handles, pd: int, buffer: Buffer, *, remote_write: bool) -> None:
-        if not 0 <= buffer.address <= (1 << driver.attributes.address_bits) - buffer.size:
-            raise ValueError(
-                f"{buffer.size} bytes at {buffer.address:#x} are beyond the NIC's "
-                f"{driver.attributes.address_bits}-bit bus"
-            )
-        self.address = buffer.address
+        self.address = driver.reachable(buffer).address
         self.length = buffer.size
         self.key = keys.take()
         self._driver = driver
@@ -30,8 +25,7 @@ class MemoryRegion:
             valid=1,
             remote_write=remote_write,
             start=self.address,
-            length=self.length,
-            bus_address=self.address,
+            end=self.address + self.length,
         )
 
     async def dereg(self) -> None:

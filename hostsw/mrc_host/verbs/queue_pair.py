@@ -80,7 +80,7 @@ class QueuePair:
         self._log_entries = (max_send_wr - 1).bit_length()
         self.max_send_wr = 1 << self._log_entries
         self._cq_row = cq.row
-        self._ring = driver.device.allocate(self.max_send_wr * WQE_BYTES)
+        self._ring = driver.allocate(self.max_send_wr * WQE_BYTES)
         self.qp_num = numbers.take()
         self._row = numbers.row(self.qp_num)
         self._driver = driver
@@ -139,7 +139,7 @@ class QueuePair:
                     break
             else:
                 raise DeviceError(f"the NIC does not flush the requests of QP {self.qp_num}")
-            self._driver.command(Command.CLOSE_QP, self._row)
+            self._driver.command(Command.CLOSE_QP, self._row, qp_number=self.qp_num)
             await self._driver.flush()
         self._state = _State.DESTROYED
         await self._cq._detach(self.qp_num)

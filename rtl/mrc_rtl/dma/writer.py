@@ -47,7 +47,7 @@ class MemoryWriter(Block):
                 "beat": page_bits,
             }
         )
-        runs = self.add(m, "runs", Fifo(run, 2))
+        runs = self.add(m, "runs", Fifo(run, 1))
 
         with m.If(~(splitter.i.ready & runs.i.ready)):
             pass

@@ -4,11 +4,12 @@ from amaranth import Module, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import Out
 
+from ..counters import EVENTS
 from ..layouts.registers import Counter
 from ..lib.block import Block
 from ..lib.streams import Outbox, moves, sink, source
 from ..tables import HostTables
-from .packets import EVENTS, Kind, arrival_layout
+from .packets import Kind, arrival_layout
 from .parser import parsed_layout
 
 
@@ -32,7 +33,7 @@ class Admission(Block):
         super().__init__(
             {
                 "i": sink(parsed_layout(config)),
-                "fence": sink(0),
+                "fence": sink(1),
                 "o": source(arrival_layout(config)),
                 "events": Out(EVENTS),
             }

@@ -30,7 +30,7 @@ class ReceiveBuffer(Block):
             {"i": sink(config.width), "release": sink(release_layout(config)), "o": source(config.width)}
         )
         self._depth = config.rx_buffer // config.beat_bytes
-        self._ring = Table(config.width, self._depth)
+        self._ring = Table(config.width, self._depth, collisions=False)
         self._reader = self._ring.reader()
 
     def build(self, m: Module) -> None:

@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import Out
 
+from ..counters import EVENTS
 from ..layouts import wire
 from ..layouts.registers import USID_SLOTS, Counter
 from ..lib.bits import assign, bytes_below
@@ -14,7 +15,7 @@ from ..lib.realign import aligned_layout
 from ..lib.streams import Outbox, sink, source
 from ..tables import HostTables
 from .icrc import unsealed_layout
-from .packets import EVENTS, outbound_layout
+from .packets import outbound_layout
 
 HOP_LIMIT = 64
 EPHEMERAL_PORTS = 0xC000
@@ -24,8 +25,7 @@ def srv6_address(route: Any, ev: Any) -> Value:
     """The uSID list of one EV, generated from the QP's template (9.4.3)."""
     plane = (ev.port << route.port_shift)[:16]
     usids = [
-        route.template.word_select(USID_SLOTS - 1 - slot, 16)
-        + Mux(route.port_slots[slot], plane, 0)
+        (route.template.word_select(USID_SLOTS - 1 - slot, 16) | Mux(route.port_slots[slot], plane, 0))
         + Mux(route.path_slots[slot], ev.path, 0)
         for slot in reversed(range(USID_SLOTS))
     ]

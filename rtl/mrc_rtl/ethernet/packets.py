@@ -4,12 +4,9 @@ from amaranth.lib import data, enum
 
 from ..config import NicConfig
 from ..layouts import wire
-from ..layouts.registers import Counter
 from ..lib.bits import index_bits
 
 PATH_BITS = 8
-EVENTS = len(Counter)
-"""Width of an `events` port: a bit for each counter, high for one cycle to count."""
 
 
 def beat_layout(config: NicConfig) -> data.StructLayout:

@@ -40,7 +40,7 @@ class Command(enum.IntEnum, shape=8):
     OPEN_CQ = 3  # arguments: CQ_CONTEXT
     OPEN_QP = 4  # arguments: QP_CONTEXT; the QP must be closed
     ABORT_QP = 5  # stop sending, and flush every request
-    CLOSE_QP = 6  # stop receiving; every request must have ended
+    CLOSE_QP = 6  # arguments: QP_NUMBER, for its last replies; every request must have ended
     QUERY_QP = 7
     FENCE = 8  # wait until the packets accepted so far, and the completions made, are in host memory
 
@@ -111,9 +111,8 @@ REGION = data.StructLayout(
         "pd": 16,
         "valid": 1,
         "remote_write": 1,
-        "start": 64,  # the address by which requests know the first byte
-        "length": 48,
-        "bus_address": 64,
+        "start": 64,  # requests use bus addresses; any translation is the IOMMU's
+        "end": 64,  # one past the last byte
     }
 )
 CQ_CONTEXT = data.StructLayout({"address": 64, "log_entries": 5})
@@ -121,7 +120,7 @@ CQ_CONTEXT = data.StructLayout({"address": 64, "log_entries": 5})
 QP_PEER = data.StructLayout({"address": 128, "qp_number": 24})
 QP_ROUTE = data.StructLayout(
     {
-        # An EV is (port, path). Its address is the template, with port << port_shift added to the uSIDs
+        # An EV is (port, path). Its address is the template, with port << port_shift ORed into the uSIDs
         # in port_slots, and path added to those in path_slots.
         "template": 128,
         "port_slots": USID_SLOTS,
@@ -151,9 +150,11 @@ QP_SETTINGS = data.StructLayout(
         "sack_threshold": 20,  # bytes
     }
 )
+QP_NUMBER = data.StructLayout({"qp_number": 24})
+"""Its low bits are the QP's index."""
 QP_CONTEXT = data.StructLayout(
     {
-        "qp_number": 24,  # its low bits are the QP's index
+        **QP_NUMBER.members,
         "sq_psn": PSN_BITS,
         "rq_psn": PSN_BITS,
         "peer": QP_PEER,

@@ -1,6 +1,7 @@
 """Ways to buffer, split and drive streams."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from amaranth import Cat, Module, Shape, Signal, Value
@@ -83,7 +84,9 @@ def broadcast(m: Module, port: Any, sinks: Sequence[Any]) -> None:
 
 
 class Fifo(Block):
-    """Latency: 1 cycle up to 16 entries; beyond, 2 cycles, so that it can be block RAM."""
+    """Up to 2 entries are a row of registers, each a cycle of latency, and `ready` passes straight through.
+    Up to 16 are LUT RAM, with 1 cycle of latency; more are block RAM, with 2.
+    """
 
     i: stream.Interface
     o: stream.Interface
@@ -94,6 +97,21 @@ class Fifo(Block):
         self._depth = depth
 
     def build(self, m: Module) -> None:
+        if self._depth <= 2:
+            self._build_registers(m)
+        else:
+            self._build_ram(m)
+
+    def _build_registers(self, m: Module) -> None:
+        inner = [stream.Signature(self.i.payload.shape()).create() for _ in range(self._depth - 1)]
+        for upstream, downstream in pairwise([self.i, *inner, self.o]):
+            stage = Outbox(m, downstream)
+            m.d.comb += upstream.ready.eq(stage.free)
+            with m.If(moves(upstream)):
+                stage.post(upstream.payload)
+            self.busy_while(downstream.valid)
+
+    def _build_ram(self, m: Module) -> None:
         fifo: Any
         if self._depth <= 16:
             fifo = SyncFIFO(width=self._width, depth=self._depth)

@@ -27,14 +27,17 @@ class Reader:
 class Table(Block):
     """One writer, which sets `row` and calls `store`, and any number of readers.
 
-    A fetch in the cycle of a store sees the old row. Reset does not reach RAM, so a table whose rows are
-    read before they are first written asks for `wipe`: it is then busy for `depth` cycles after reset.
-    Readers must be made before elaboration, that is, in constructors.
+    A fetch in the cycle of a store to that row sees the old row. Block RAM needs extra logic for that,
+    so a table whose users never look at such a fetch says `collisions=False`.
+
+    Reset does not reach RAM, so a table whose rows are read before they are first written asks for `wipe`:
+    it is then busy for `depth` cycles after reset. Readers must be made in constructors, before elaboration.
     """
 
-    def __init__(self, shape: Any, depth: int, *, wipe: bool = False) -> None:
+    def __init__(self, shape: Any, depth: int, *, wipe: bool = False, collisions: bool = True) -> None:
         super().__init__({})
-        self.memory: Memory = Memory(shape=shape, depth=depth, init=[])
+        attrs: dict[str, Any] = {} if collisions else {"no_rw_check": 1}
+        self.memory: Memory = Memory(shape=shape, depth=depth, init=[], attrs=attrs)
         self.row: Any = Signal(shape, name="row")
         self._index = Signal(range(depth), name="index")
         self._storing = Signal(name="storing")

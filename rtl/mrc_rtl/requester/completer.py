@@ -78,12 +78,18 @@ class Completer(Block):
         drained = sender.stopped & (sender.next_psn == board.next_psn)
         failed = drained & (state.flushing | has_failed(board) | ~valid)
         status = Signal(Status)
-        with m.If(state.flushing):
+        # A payload that cannot be read ends the QP while earlier requests may still be under way.
+        bystander = (board.failure == Status.LOCAL_PROTECTION_ERROR) & (
+            board.unreadable != state.completed[: len(board.unreadable)]
+        )
+        with m.If(succeeded):
+            pass
+        with m.Elif(state.flushing | (valid & bystander)):
             m.d.comb += status.eq(Status.FLUSHED)
-        with m.Elif(~succeeded):
+        with m.Else():
             m.d.comb += status.eq(Mux(valid, board.failure, request.status))
 
-        entries = self.add(m, "entries", Fifo(CQE, 4))
+        entries = self.add(m, "entries", Fifo(CQE, 2))
         entry = ring.produced & ones_below(ring.log_entries, _PRODUCED_BITS)
         m.d.comb += assign(
             self.memory.job.payload.span, address=ring.address + entry * CQE_BYTES, length=CQE_BYTES
@@ -133,7 +139,11 @@ class Completer(Block):
                 with m.If(ended):
                     m.d.comb += [
                         own.store(qp),
-                        assign(own.row, completed=state.completed + 1, flushing=~succeeded),
+                        assign(
+                            own.row,
+                            completed=state.completed + 1,
+                            flushing=state.flushing | (~succeeded & ~bystander),
+                        ),
                     ]
                     m.d.comb += [
                         rings.store(cq),

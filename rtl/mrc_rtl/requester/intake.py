@@ -51,7 +51,7 @@ class Intake(Block):
         wqe: Any = Signal(WQE)
         unreadable = Signal()
 
-        m.submodules.check = check = RegionCheck(remote=False)
+        m.submodules.check = check = RegionCheck(self._config.address_bits, remote=False)
         m.d.comb += [
             check.region.eq(self._region.row),
             check.key.eq(wqe.lkey),
@@ -68,7 +68,7 @@ class Intake(Block):
             msn=state.fetched + 1,
             first_psn=state.next_psn,
             last_psn=state.next_psn + more_packets,
-            bus_address=check.bus_address,
+            bus_address=wqe.local_address,
         )
         with m.If(unreadable | (wqe.operation != Operation.WRITE)):
             m.d.comb += request.status.eq(Status.LOCAL_OPERATION_ERROR)

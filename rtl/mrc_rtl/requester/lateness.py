@@ -3,19 +3,17 @@
 Sprayed packets overtake each other all the time, so a gap in the PSNs means nothing; time does. A SACK
 proves that its trigger has made the round trip. A packet that the same SACK shows to be missing is lost
 if it is older, by the QP's `reorder` allowance, than both that trigger and the slowest recent round trip.
-
-Ages are unsigned and wrap with the 16-bit stamps. A very old packet can so seem young, which only delays
-its verdict.
 """
 
 from amaranth import Cat, Const, Mux, Value
 
-from ..serial import STAMP_BITS
+from ..serial import AGE_BITS, STAMP_BITS
 from .state import RTT_FRACTION_BITS
 
 
 def age(now: Value, sent: Value) -> Value:
-    return (now - sent)[:STAMP_BITS]
+    ticks = (now - sent)[:STAMP_BITS]
+    return ticks[:AGE_BITS] | ticks[AGE_BITS:].any().replicate(AGE_BITS)
 
 
 def after_round_trip(slowest: Value, round_trip: Value) -> Value:

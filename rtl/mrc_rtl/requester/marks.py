@@ -31,7 +31,8 @@ class Marks(Block):
     """Carries out an operation on the PSNs `first` to `last` of one QP, a word of them per cycle.
 
     The caller keeps the range within the outstanding packets. `anchor` is where the walk starts: `first`,
-    unless there is a bitmap. When `request.ready` is high again, `outcome` holds what was found.
+    or the start of a bitmap, which lies from 0 to a window and a bitmap before `last`.
+    When `request.ready` is high again, `outcome` holds what was found.
     `fresh` counts, in each cycle, the packets that have just been marked as arrived for the first time.
     """
 
@@ -42,7 +43,9 @@ class Marks(Block):
     def __init__(self, config: NicConfig) -> None:
         self._config = config
         self._words = Table(
-            data.StructLayout({"arrived": WORD, "lost": WORD}), config.qps * config.window // WORD
+            data.StructLayout({"arrived": WORD, "lost": WORD}),
+            config.qps * config.window // WORD,
+            collisions=False,
         )
         self._reader = self._words.reader()
         request = data.StructLayout(
@@ -65,8 +68,8 @@ class Marks(Block):
         op = Signal(Op)
         qp = Signal.like(request.qp)
         base = Signal(PSN_BITS)  # the PSN of bit 0 of the word in hand
-        skipped = Signal(PSN_BITS)  # first - base
-        spanned = Signal(PSN_BITS)  # last + 1 - base
+        skipped = Signal(index_bits(self._config.window) + 2)  # first - base, signed
+        spanned = Signal.like(skipped)  # last + 1 - base
         pattern = Signal(SACK_BITS + WORD)
         self.busy_while(walking)
 

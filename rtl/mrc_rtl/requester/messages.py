@@ -7,7 +7,7 @@ from ..config import NicConfig
 from ..ethernet.packets import ev_layout
 from ..layouts import wire
 from ..lib.bits import index_bits
-from ..serial import STAMP_BITS
+from ..serial import AGE_BITS
 from .state import slot_bits
 
 _OVERHEAD = wire.PAYLOAD_AT + wire.ICRC_BYTES - wire.UDP_AT + wire.NOMINAL_OVERHEAD
@@ -84,7 +84,7 @@ class Fate(enum.Enum, shape=2):
 def report_layout(config: NicConfig) -> data.StructLayout:
     """What became of a packet that was sent on `ev`, `age` ticks ago."""
     return data.StructLayout(
-        {"qp": index_bits(config.qps), "ev": ev_layout(config), "fate": Fate, "age": STAMP_BITS}
+        {"qp": index_bits(config.qps), "ev": ev_layout(config), "fate": Fate, "age": AGE_BITS}
     )
 
 

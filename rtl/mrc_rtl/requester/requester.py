@@ -6,10 +6,11 @@ from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..counters import EVENTS
 from ..dma.bursts import outstanding_bursts
 from ..dma.reader import read_port
 from ..dma.writer import write_port
-from ..ethernet.packets import EVENTS, outbound_layout
+from ..ethernet.packets import outbound_layout
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.realign import aligned_layout
@@ -91,7 +92,7 @@ class Requester(Block):
         stager = self.add(m, "stager", Stager(config))
         timers = self.add(m, "timers", Timers(config))
         fetches = self.add(m, "fetches", Fifo(fetch_layout(config), outstanding_bursts(config)))
-        feedback = self.add(m, "feedback_queue", Fifo(feedback_layout(config), 2))
+        feedback = self.add(m, "feedback_queue", Fifo(feedback_layout(config), 1))
 
         def schedule(name: str, block: Any, *wakers: Any) -> None:
             worklist = self.add(m, name, Worklist(config.qps, len(wakers)))

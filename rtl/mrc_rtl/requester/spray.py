@@ -6,7 +6,8 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
-from ..ethernet.packets import EVENTS, PATH_BITS, ev_layout
+from ..counters import EVENTS
+from ..ethernet.packets import PATH_BITS, ev_layout
 from ..layouts.registers import Counter
 from ..lib.bits import assign, index_bits, next_one, ones_below
 from ..lib.block import Block
@@ -57,7 +58,7 @@ class Spray(Block):
         )
         self._next_paths = Table(PATH_BITS, config.qps << self._port_bits)
         self._proven_paths = Table(PATH_BITS, config.qps << self._port_bits)
-        self._health = Table(_HEALTH, config.qps * config.evs)
+        self._health = Table(_HEALTH, config.qps * config.evs, collisions=False)
         self._own, self._next_path = self._qps.reader(), self._next_paths.reader()
         self._proven_path, self._record = self._proven_paths.reader(), self._health.reader()
         super().__init__(
@@ -157,12 +158,15 @@ class Spray(Block):
         desperate = Signal()
         tries = Signal(range((1 << PATH_BITS) + 2))
         lane = Cat(ev.port, pick.qp)
+        # A resend waits for room on a proven port, but not for longer than a port at its full rate can take.
+        patience = 2 * ports * self._config.mtu // self._config.beat_bytes
+        waited = Signal(range(patience + 1))
 
         def finish(path: Value) -> None:
             choice.post(port=ev.port, path=path)
             m.d.comb += [self.pick.ready.eq(1), self._qps.row.eq(state), self._qps.store(pick.qp)]
             m.d.comb += self._qps.row.next_port.eq(Mux(ev.port == ports - 1, 0, ev.port + 1))
-            m.d.sync += unhealthy.eq(0)
+            m.d.sync += [unhealthy.eq(0), waited.eq(0)]
             m.next = "IDLE"
 
         with m.State("PORT"):
@@ -170,7 +174,8 @@ class Spray(Block):
             up = wired & self.port_up
             proven, hopeful = up & state.proven, up & ~unhealthy
             eligible = Signal(ports)
-            with m.If(pick.rtx & proven.any()):
+            with m.If(pick.rtx & proven.any() & (waited != patience)):
+                m.d.sync += waited.eq(waited + 1)
                 m.d.comb += eligible.eq(proven & self.port_room)
             with m.Elif(hopeful.any()):
                 m.d.comb += eligible.eq(hopeful & self.port_room)
@@ -200,6 +205,8 @@ class Spray(Block):
             following = Mux(ev.path + 1 >= route.paths, 0, ev.path + 1)
             m.d.sync += [tries.eq(tries + 1), ev.path.eq(following)]
             m.d.comb += self._next_paths.row.eq(following)
+            with m.If(self._elapsed[-1]):  # forget it, before its time wraps
+                m.d.comb += self._health.store(self._health_row(pick.qp, ev))
             with m.If(pick.rtx & is_proven):
                 finish(self._proven_path.row)
             with m.Else():

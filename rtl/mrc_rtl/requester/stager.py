@@ -54,7 +54,7 @@ class Stager(Block):
         segments = self.add(m, "segments", Fifo(segment_layout(config), depth))
         buffer = self.add(m, "buffer", Fifo(config.width, capacity))
         complete = self.add(m, "complete", Fifo(1, depth))
-        moves_due = self.add(m, "moves", Fifo(move_layout(lanes, config.mtu), 2))
+        moves_due = self.add(m, "moves", Fifo(move_layout(lanes, config.mtu), 1))
         realigner = self.add(m, "realigner", Realigner(lanes, config.mtu))
         chain(m, (moves_due.o, realigner.move), (buffer.o, realigner.i), (realigner.o, self.payload))
 
@@ -64,17 +64,18 @@ class Stager(Block):
         beats = Mux(
             new.length == 0, 0, beats_spanned(new.bus_address[: index_bits(lanes)], new.length, lanes)
         )
-        started = fork(
-            m, self.i.valid & (beats <= room), [segments.i, self.memory.span], [1, new.length != 0]
-        )
+        fits = self.i.valid & (beats <= room) & segments.i.ready
+        started = fits & (self.memory.span.ready | (new.length == 0))
         m.d.sync += room.eq(room - Mux(started, beats, 0) + moves(buffer.o))
         answer = self.memory.beats
         m.d.comb += [
             self.i.ready.eq(started),
+            segments.i.valid.eq(started),
             segments.i.payload.eq(new),
+            self.memory.span.valid.eq(fits & (new.length != 0)),
             assign(self.memory.span.payload, address=new.bus_address, length=new.length),
-            answer.ready.eq(complete.i.ready),
-            buffer.i.valid.eq(moves(answer)),
+            answer.ready.eq(1),
+            buffer.i.valid.eq(answer.valid),
             buffer.i.payload.eq(answer.payload.data),
             complete.i.valid.eq(answer.valid & answer.payload.last),
             complete.i.payload.eq(answer.payload.failed),
@@ -89,7 +90,7 @@ class Stager(Block):
         m.d.comb += self.pick.valid.eq(segments.o.valid & (complete.o.valid | ~has_payload) & ~picked)
 
         # The scoreboard hears of a packet when the framer has it, so that its send time is the true one.
-        departures = self.add(m, "departures", Fifo(departure_layout(config), 4))
+        departures = self.add(m, "departures", Fifo(departure_layout(config), 2))
         chain(m, (departures.o, self.departure))
         leaving = self.choice.valid & departures.i.ready
         left = fork(m, leaving, [self.packet, moves_due.i], [1, has_payload])

@@ -1,4 +1,4 @@
-"""The requester's per-QP state. Each table has one writer, named here; other blocks read it and are woken."""
+"""The requester's per-QP state. Each table is named for its one writer; others read it and are woken."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..layouts.wire import PSN_BITS
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.table import Table
-from ..serial import STAMP_BITS, TICK_BITS
+from ..serial import AGE_BITS, TICK_BITS
 
 BYTE_COUNT_BITS = 32
 RTT_FRACTION_BITS = 6
@@ -29,7 +29,7 @@ COMPLETER = data.StructLayout({"completed": INDEX_BITS, "flushing": 1})
 
 
 def request_layout(config: NicConfig) -> data.StructLayout:
-    """A work request, kept until it completes so that any of its packets can be made again."""
+    """A work request, which the intake keeps until it completes, so that any packet can be made again."""
     return data.StructLayout(
         {
             "status": Status,  # a request that fails its checks has no packets
@@ -59,10 +59,12 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "staged": range(config.window + 1),  # resends that are being read from host memory
             "settled": BYTE_COUNT_BITS,  # bytes ever delivered, and those that wait to be resent
             "rcvd_bytes": 24,  # the newest count in a SACK
-            "slowest": STAMP_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
+            "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
             "deadline": TICK_BITS,
             "retries": 6,
+            "backing_off": 1,  # the oldest packet's last loss was a timeout
             "failure": Status,
+            "unreadable": slot_bits(config),  # with a LOCAL_PROTECTION_ERROR, the request that had it
             "packets": 32,
             "retransmits": 32,
             "timeouts": 32,
@@ -83,7 +85,7 @@ class RequesterTables(Block):
         super().__init__({})
         self._config = config
         self.intake = Table(INTAKE, config.qps)
-        self.requests = Table(request_layout(config), config.qps * config.requests)  # written by the intake
+        self.requests = Table(request_layout(config), config.qps * config.requests, collisions=False)
         self.sender = Table(SENDER, config.qps)
         self.scoreboard = Table(scoreboard_layout(config), config.qps)
         self.completer = Table(COMPLETER, config.qps)

@@ -24,6 +24,7 @@ class Checker(Block):
     o: stream.Interface
 
     def __init__(self, host: HostTables) -> None:
+        self._address_bits = host.config.address_bits
         self._settings = host.settings.reader()
         self._region = host.regions.reader()
         super().__init__({"i": sink(arrival_layout(host.config)), "o": source(checked_layout(host.config))})
@@ -33,7 +34,7 @@ class Checker(Block):
         write = wire.decode(wire.WRITE, packet.extension)
         out = Outbox(m, self.o)
 
-        m.submodules.check = check = RegionCheck(remote=True)
+        m.submodules.check = check = RegionCheck(self._address_bits, remote=True)
         m.d.comb += [
             check.region.eq(self._region.row),
             check.key.eq(write.rkey),
@@ -68,7 +69,7 @@ class Checker(Block):
             )
             out.post(
                 ends_message=packet.opcode.matches(Opcode.WRITE_LAST, Opcode.WRITE_ONLY),
-                bus_address=check.bus_address,
+                bus_address=write.address,
                 syndrome=Syndrome.ACK,
             )
             with m.If(~lengths_agree | (total > MAX_MESSAGE_BYTES)):

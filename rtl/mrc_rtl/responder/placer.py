@@ -46,15 +46,15 @@ class Placer(Block):
                 "i": sink(placement_layout(config)),
                 "memory": Out(write_port(config)),
                 "reply": source(reply_layout(config)),
-                "fence": source(0),
+                "fence": source(1),
             }
         )
 
     def build(self, m: Module) -> None:
         config, lanes = self._config, self._config.beat_bytes
-        queue = self.add(m, "queue", Fifo(placement_layout(config), 4))
+        queue = self.add(m, "queue", Fifo(placement_layout(config), 1))
         buffer = self.add(m, "buffer", ReceiveBuffer(config))
-        releases = self.add(m, "releases", Fifo(release_layout(config), 4))
+        releases = self.add(m, "releases", Fifo(release_layout(config), 2))
         waiting = self.add(m, "waiting", Fifo(acknowledgement_layout(config), outstanding_bursts(config)))
         chain(m, (self.i, queue.i), (self.store, buffer.i), (releases.o, buffer.release))
         chain(m, (buffer.o, self.memory.beats))

@@ -46,8 +46,10 @@ class Replier(Block):
         )
 
     def build(self, m: Module) -> None:
-        # Replies gather here while the framer is in the middle of a long frame.
-        queue = self.add(m, "queue", Fifo(reply_layout(self._config), 16))
+        # Replies gather here while the framer is in the middle of a long frame. On a narrow datapath a reply
+        # takes longer to send than to make, so they follow each other without a gap and need no store.
+        depth = 16 if self._config.width > 128 else 1
+        queue = self.add(m, "queue", Fifo(reply_layout(self._config), depth))
         m.d.comb += [
             queue.i.payload.eq(Mux(self.transport.valid, self.transport.payload, self.reliability.payload)),
             queue.i.valid.eq(self.transport.valid | self.reliability.valid),

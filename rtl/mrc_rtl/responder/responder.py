@@ -6,8 +6,9 @@ from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..counters import EVENTS
 from ..dma.writer import write_port
-from ..ethernet.packets import EVENTS, arrival_layout, outbound_layout
+from ..ethernet.packets import arrival_layout, outbound_layout
 from ..lib.block import Block
 from ..lib.streams import broadcast, chain, sink, source
 from ..tables import HostTables, opening_layout

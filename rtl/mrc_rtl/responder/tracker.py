@@ -6,16 +6,18 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import Out
 
-from ..ethernet.packets import EVENTS, Kind
+from ..counters import EVENTS
+from ..ethernet.packets import Kind
 from ..layouts import wire
 from ..layouts.registers import Counter
-from ..layouts.wire import PSN_BITS, SACK_BITS, NackReason, Opcode, Syndrome
+from ..layouts.wire import PSN_BITS, SACK_BITS, Opcode, Syndrome
 from ..lib.bits import assign, copy, count_ones, index_bits, lowest_one, ones_below, position
 from ..lib.block import Block
 from ..lib.streams import fork, sink, source
 from ..lib.table import Table
 from ..serial import WORD, WORD_SHIFT, before, psn, word_row
 from ..tables import HostTables, opening_layout
+from . import reliability
 from .messages import Answer, checked_layout, placement_layout, reply_layout
 
 MIN_ACK_PACKET_SIZE = 1024
@@ -59,7 +61,7 @@ class Tracker(Block):
         self._config = config = host.config
         self._settings = host.settings.reader()
         self._states = Table(_STATE, config.qps)
-        self._bitmap = Table(_BITS, config.qps * config.window // WORD)
+        self._bitmap = Table(_BITS, config.qps * config.window // WORD, collisions=False)
         self._own, self._word = self._states.reader(), self._bitmap.reader()
         self._state: Any = Signal(_STATE, name="state")
         outcome = data.StructLayout(dict.fromkeys(("placed", "duplicate", "sack", "nack", "ack"), 1))
@@ -79,7 +81,8 @@ class Tracker(Block):
     def build(self, m: Module) -> None:
         self.add(m, "states", self._states)
         self.add(m, "bitmap", self._bitmap)
-        packet, outcome = self.i.payload, self._outcome
+        packet, state, outcome = self.i.payload, self._state, self._outcome
+        m.d.comb += self._states.row.eq(state)
         self._describe(m)
         answering = Signal()
         needs_placer = (packet.beats != 0) | (self.placement.payload.then.answer != Answer.NOTHING)
@@ -90,12 +93,15 @@ class Tracker(Block):
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
-                    self._open(m)
+                    start = self.opening.payload.context.rq_psn - 1
+                    m.d.sync += [state.eq(0), assign(state, cack=start, max_rcv=start, lowest_unsacked=start)]
+                    m.next = "OPEN"
                 with m.Elif(self.i.valid):
                     m.d.comb += [self._own.fetch(packet.qp), self._settings.fetch(packet.qp)]
                     m.d.comb += self._word.fetch(self._row(packet.psn))
                     m.d.sync += outcome.eq(0)
                     m.next = "CLASSIFY"
+            self._open(m)
             self._classify(m)
             self._advance(m)
             self._plan(m)
@@ -104,7 +110,7 @@ class Tracker(Block):
                 with m.If(answered):
                     m.d.comb += self.i.ready.eq(1)
                     with m.If(packet.kind == Kind.WRITE):
-                        m.d.comb += [self._states.row.eq(self._state), self._states.store(packet.qp)]
+                        m.d.comb += self._states.store(packet.qp)
                     m.next = "IDLE"
         self.busy_while(~fsm.ongoing("IDLE"))
 
@@ -112,15 +118,14 @@ class Tracker(Block):
         return word_row(self._config, self.i.payload.qp, number)
 
     def _open(self, m: Module) -> None:
-        qp, start = self.opening.payload.qp, self.opening.payload.context.rq_psn - 1
+        qp = self.opening.payload.qp
         word = Signal(index_bits(self._config.window // WORD))
-        m.d.comb += [
-            self._bitmap.store(Cat(word, qp)),
-            self._states.store(qp),
-            self.opening.ready.eq(word.all()),
-        ]
-        m.d.comb += assign(self._states.row, cack=start, max_rcv=start, lowest_unsacked=start)
-        m.d.sync += word.eq(word + 1)
+        with m.State("OPEN"):
+            m.d.comb += [self._bitmap.store(Cat(word, qp)), self._states.store(qp)]
+            m.d.sync += word.eq(word + 1)
+            with m.If(word.all()):
+                m.d.comb += self.opening.ready.eq(1)
+                m.next = "IDLE"
 
     def _classify(self, m: Module) -> None:
         packet, old, state, outcome = self.i.payload, self._own.row, self._state, self._outcome
@@ -277,33 +282,11 @@ class Tracker(Block):
             msn=state.msn,
         )
 
-        sack: Any = Signal(wire.SETH)
-        base = self._sack_base
-        m.d.comb += assign(
-            sack,
-            m=packet.marked,  # 1 asks the requester to skip the EV once
-            ack_psn_offset=packet.psn - state.cack,
-            entropy=packet.entropy,
-            cack_psn=state.cack,
-            sack_offset=base - state.cack,
-            # The bit of the cumulative ACK itself has been cleared, or belongs to the next lap by now.
-            bitmap=self._sack_words >> base[:WORD_SHIFT] | (base == state.cack),
-            ooo_count=state.ooo_count,
-            rcvd_bytes=(state.rcvd_bytes + (1 << wire.RCVD_BYTES_SHIFT) - 1)[wire.RCVD_BYTES_SHIFT :],
-        )
-        nack: Any = Signal(wire.NETH)
-        trimmed = packet.kind == Kind.TRIMMED
-        trim_reason = Mux(packet.last_hop, NackReason.TRIMMED_LAST_HOP, NackReason.TRIMMED)
-        m.d.comb += copy(nack, packet, "entropy", "psn")
-        m.d.comb += assign(
-            nack,
-            reason=Mux(trimmed, trim_reason, NackReason.NO_PACKET_BUFFER),
-            cc_type=wire.CC_TYPE_TIMESTAMP,
-        )
-
         m.d.comb += copy(reply, packet, "qp", "rtx")
+        sack = reliability.sack(m, packet, state, self._sack_base, self._sack_words)
+        nack = reliability.nack(m, packet)
         with m.If(outcome.nack):
-            m.d.comb += assign(reply, opcode=Opcode.NACK, psn=packet.psn, extension=wire.encode(nack))
-            m.d.comb += reply.udp_length.eq(Mux(trimmed, packet.udp_length, 0))  # 7.5.5.2
+            m.d.comb += assign(reply, opcode=Opcode.NACK, psn=packet.psn, extension=nack)
+            m.d.comb += reply.udp_length.eq(Mux(packet.kind == Kind.TRIMMED, packet.udp_length, 0))  # 7.5.5.2
         with m.Else():
-            m.d.comb += assign(reply, opcode=Opcode.SACK, psn=state.cack, extension=wire.encode(sack))
+            m.d.comb += assign(reply, opcode=Opcode.SACK, psn=state.cack, extension=sack)

@@ -1,0 +1,115 @@
+"""The scoreboard's states for the three ways in which a packet is given up: by SACK, by NACK and by timer."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Value
+
+from ...layouts import wire
+from ...layouts.queues import Status
+from ...layouts.wire import NackReason
+from ...lib.bits import assign
+from ...serial import before, earlier, psn
+from .. import lateness
+from ..marks import Op
+from ..messages import Fate
+from .acknowledgements import sack_base
+from .desk import Desk
+
+
+def judge_holes(m: Module, desk: Desk, feedback: Any) -> None:
+    """Give up the holes that a SACK shows to be overdue, oldest first.
+
+    Only a timeout moves `judged` back, so SACKs alone give a packet up at most once (7.4.5).
+    """
+    state, marks, hole = desk.state, desk.marks, desk.subject
+    sack = wire.decode(wire.SETH, feedback.extension)
+
+    with m.State("SEEK"):
+        with m.If(state.judged == state.next_psn):
+            m.next = "STORE"
+        with m.Elif(marks.request.ready):
+            desk.mark(m, Op.FIND_HOLE, state.judged, desk.newest)
+            m.next = "HOLE"
+
+    with m.State("HOLE"), m.If(marks.request.ready):
+        m.d.sync += state.judged.eq(Mux(marks.outcome.found, marks.outcome.psn, state.next_psn))
+        desk.look_up(m, marks.outcome.psn)
+        with m.If(marks.outcome.found):
+            m.next = "JUDGE"
+        with m.Else():
+            m.next = "STORE"
+
+    with m.State("JUDGE"):
+        # Unmarked is not missing: the SACK that told of it may have been lost. This SACK must show the
+        # hole, or else count just as many packets as are marked here, which leaves none unaccounted for.
+        all_known = state.arrived == (sack.cack_psn + sack.ooo_count)[: len(state.arrived)]
+        shown = all_known | (psn(hole - sack.cack_psn) == 1) | (psn(hole - sack_base(sack)) < wire.SACK_BITS)
+        m.next = "STORE"
+        with m.If(shown & lateness.is_overdue(desk.age, state.slowest, desk.settings.reorder)):
+            m.d.sync += state.judged.eq(hole + 1)
+            m.next = "LOSE"
+
+
+def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
+    """Table 7-3."""
+    nack = wire.decode(wire.NETH, feedback.extension)
+
+    with m.State("NACK"):
+        desk.look_up(m, nack.psn)
+        m.next = "NACKED"
+
+    with m.State("NACKED"):
+        m.next = "STORE"
+        with m.If(nack.reason == NackReason.UNEXPECTED_EVENT):
+            desk.fail(m, Status.REMOTE_OPERATION_ERROR)
+        # If the flags differ, the packet has been resent already.
+        with m.Elif(desk.is_outstanding(desk.subject) & (desk.logged.rtx == feedback.rtx)):
+            m.next = "LOSE"
+            # The retry counter follows the oldest packet, as the timer does. A trim is not held against
+            # it: it proves the path alive, and in an incast it can meet one packet any number of times.
+            with m.If(desk.subject == desk.oldest):
+                m.d.sync += desk.state.backing_off.eq(0)  # 7.4.4
+                with m.If(nack.reason.matches(NackReason.TRIMMED, NackReason.TRIMMED_LAST_HOP)):
+                    m.d.sync += desk.state.retries.eq(0)
+                with m.Else():
+                    desk.count_retry(m)
+
+
+def take_timeout(m: Module, desk: Desk) -> None:
+    """Silence does not tell whether packets or SACKs were lost, so only the oldest hole is given up.
+
+    The SACK for its resend then shows which others are really missing.
+    """
+    state = desk.state
+    with m.State("TIMEOUT"):
+        m.next = "STORE"
+        with m.If(~desk.all_acked & ~earlier(desk.now, state.deadline)):
+            desk.count_retry(m)
+            m.d.sync += [assign(state, timeouts=state.timeouts + 1, backing_off=1), desk.restart_timer.eq(1)]
+            with m.If(desk.all_arrived):
+                m.d.sync += state.remind.eq(1)
+            with m.Else():
+                # Every other hole is judged afresh, those that were resent before too.
+                m.d.sync += assign(state, judged=desk.oldest + 1, slowest=0)
+                desk.look_up(m, desk.oldest)
+                m.next = "LOSE"
+
+
+def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
+    """Queue the packet that has been looked up for a resend, unless it is queued already or has arrived."""
+    state, subject, marks = desk.state, desk.subject, desk.marks
+
+    with m.State("LOSE"):
+        desk.mark(m, Op.LOSE, subject, subject)
+        m.next = "LOST"
+
+    with m.State("LOST"), m.If(marks.request.ready & desk.can_report):
+        with m.If(marks.outcome.found):
+            m.d.sync += assign(state, losses=state.losses + 1, settled=state.settled + desk.logged.size)
+            with m.If((state.losses == 0) | before(subject, state.resend_from)):
+                m.d.sync += state.resend_from.eq(subject)
+            desk.tell_spray(m, Mux(by_nack, Fate.REJECTED, Fate.LOST))
+        with m.If(by_sack):
+            m.next = "SEEK"
+        with m.Else():
+            m.next = "STORE"

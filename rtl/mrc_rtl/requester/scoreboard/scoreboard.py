@@ -1,0 +1,169 @@
+"""The scoreboard's ports, and the first and last states of every event."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import enum, stream
+from amaranth.lib.wiring import In, Out
+
+from ...counters import EVENTS
+from ...layouts.queues import Status
+from ...layouts.registers import Counter
+from ...layouts.wire import Opcode
+from ...lib.bits import assign, index_bits
+from ...lib.block import Block
+from ...lib.streams import Outbox, chain, sink, source
+from ...serial import TICK_BITS
+from ...tables import HostTables, opening_layout
+from ..messages import departure_layout, feedback_layout, report_layout, resend_layout
+from ..state import RequesterTables, has_failed
+from ..timers import timeout_ticks, timer_setting_layout
+from . import acknowledgements, losses, transmissions
+from .desk import Desk
+
+
+class Event(enum.Enum, shape=3):
+    OPENING = 0
+    ABORT = 1
+    DEPARTURE = 2
+    ASK = 3
+    EXPIRY = 4
+    FEEDBACK = 5
+
+
+class Scoreboard(Block):
+    """Handles one event at a time: loads the QP's row, updates it, stores it and wakes whoever it concerns.
+
+    An input's payload is used where it stands, and is taken only when its event has been stored.
+    Cycles per event: 5 for a departure, about 17 for a SACK, and 6 more for each loss that it finds.
+    """
+
+    now: Signal
+    opening: stream.Interface
+    abort: stream.Interface
+    departure: stream.Interface
+    ask: stream.Interface
+    resend: stream.Interface
+    expired: stream.Interface
+    feedback: stream.Interface
+    timer: stream.Interface
+    report: stream.Interface
+    wake_sender: stream.Interface
+    wake_completer: stream.Interface
+    events: Signal
+
+    def __init__(self, host: HostTables, tables: RequesterTables) -> None:
+        config = host.config
+        self._table = tables.scoreboard
+        self._own = tables.scoreboard.reader()
+        self._desk = Desk(host)
+        qp = index_bits(config.qps)
+        super().__init__(
+            {
+                "now": In(TICK_BITS),
+                "opening": sink(opening_layout(config)),
+                "abort": sink(qp),
+                "departure": sink(departure_layout(config)),
+                "ask": sink(qp),
+                "resend": source(resend_layout(config)),
+                "expired": sink(qp),
+                "feedback": sink(feedback_layout(config)),
+                "timer": source(timer_setting_layout(config)),
+                "report": source(report_layout(config)),
+                "wake_sender": source(qp),
+                "wake_completer": source(qp),
+                "events": Out(EVENTS),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        desk = self.add(m, "desk", self._desk)
+        state, feedback = desk.state, self.feedback.payload
+        chain(m, (desk.report, self.report))
+        m.d.comb += [desk.now.eq(self.now), desk.marks.request.payload.qp.eq(desk.qp)]
+        m.d.sync += state.arrived.eq(state.arrived + desk.marks.fresh)
+
+        # In order of priority. A departure must be known before the feedback that it causes.
+        inputs = {
+            Event.OPENING: (self.opening, self.opening.payload.qp),
+            Event.ABORT: (self.abort, self.abort.payload),
+            Event.DEPARTURE: (self.departure, self.departure.payload.qp),
+            Event.ASK: (self.ask, self.ask.payload),
+            Event.EXPIRY: (self.expired, self.expired.payload),
+            Event.FEEDBACK: (self.feedback, feedback.qp),
+        }
+        event: Any = Signal(Event)
+        is_nack = (event == Event.FEEDBACK) & (feedback.opcode == Opcode.NACK)
+        resend, timer = Outbox(m, self.resend), Outbox(m, self.timer)
+        sender, completer = Outbox(m, self.wake_sender), Outbox(m, self.wake_completer)
+
+        row = self._table.row
+        m.d.comb += row.eq(state)
+        with m.If(desk.restart_timer):
+            # A tick more, because the present one is partly over.
+            retries = Mux(state.backing_off, state.retries, 0)
+            m.d.comb += row.deadline.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                for kind, (port, qp) in reversed(inputs.items()):
+                    with m.If(port.valid):
+                        m.d.comb += [self._own.fetch(qp), desk.settings_reader.fetch(qp)]
+                        m.d.sync += [desk.qp.eq(qp), event.eq(kind)]
+                        m.next = "LOAD"
+
+            with m.State("LOAD"):
+                self._load(m, event, is_nack)
+
+            transmissions.record_departure(m, desk, self.departure.payload)
+            transmissions.find_resend(m, desk, self.resend.payload)
+            acknowledgements.take_cumulative(m, desk, feedback, self.events[Counter.DROP_BAD_FEEDBACK])
+            acknowledgements.take_selective(m, desk, feedback)
+            losses.judge_holes(m, desk, feedback)
+            losses.take_nack(m, desk, feedback)
+            losses.take_timeout(m, desk)
+            losses.give_up(m, desk, by_sack=(event == Event.FEEDBACK) & ~is_nack, by_nack=is_nack)
+
+            with m.State("STORE"), m.If(desk.marks.request.ready & timer.free & sender.free & completer.free):
+                m.d.comb += self._table.store(desk.qp)
+                m.d.comb += [port.ready.eq(event == kind) for kind, (port, _) in inputs.items()]
+                # The timer runs until the transport ACK, even when everything has been SACKed.
+                timer.post(qp=desk.qp, timer=Cat(~desk.all_acked & ~has_failed(state), row.deadline))
+                with m.If(event == Event.ASK):
+                    resend.post()
+                with m.If((event == Event.FEEDBACK) | (event == Event.EXPIRY) | has_failed(state)):
+                    sender.post(desk.qp)
+                with m.If(desk.concerns_completer | has_failed(state)):
+                    completer.post(desk.qp)
+                m.next = "IDLE"
+
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _load(self, m: Module, event: Any, is_nack: Any) -> None:
+        desk, state = self._desk, self._desk.state
+        m.d.sync += [state.eq(self._own.row), desk.restart_timer.eq(0), desk.concerns_completer.eq(0)]
+        with m.If(event == Event.ASK):
+            m.d.sync += self.resend.payload.found.eq(0)
+
+        m.next = "STORE"
+        with m.If(event == Event.OPENING):
+            first = self.opening.payload.context.sq_psn
+            m.d.sync += state.eq(0)
+            m.d.sync += assign(
+                state, next_psn=first, judged=first, cack=first - 1, acked=first - 1, arrived=first - 1
+            )
+        with m.Elif(event == Event.DEPARTURE):
+            desk.look_up(m, self.departure.payload.psn)
+            m.next = "DEPARTURE"
+        with m.Elif(has_failed(self._own.row)):
+            pass
+        with m.Elif(event == Event.ABORT):
+            desk.fail(m, Status.FLUSHED)
+        with m.Elif(event == Event.ASK):
+            m.next = "RESEND"
+        with m.Elif(event == Event.EXPIRY):
+            m.next = "TIMEOUT"
+        with m.Elif(is_nack):
+            m.next = "NACK"
+        with m.Else():
+            m.next = "CUMULATIVE"

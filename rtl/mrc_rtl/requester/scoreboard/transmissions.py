@@ -1,0 +1,70 @@
+"""The scoreboard's states for packets on their way out."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+
+from ...layouts.queues import Status
+from ...lib.bits import assign, copy
+from ...serial import before
+from ..marks import Op
+from ..state import has_failed
+from .desk import Desk
+
+
+def record_departure(m: Module, desk: Desk, packet: Any) -> None:
+    state = desk.state
+    with m.State("DEPARTURE"):
+        m.d.comb += copy(desk.log.row, packet, "rtx", "ev", "size", "slot")
+        m.d.comb += desk.log.row.again.eq(packet.rtx & desk.logged.again)
+        desk.write_log(m, packet.psn)
+        # The timer belongs to the oldest packet, and starts whenever that is sent (7.4.4).
+        m.d.sync += desk.restart_timer.eq(~before(desk.oldest, packet.psn))
+        with m.If(packet.rtx):
+            m.d.sync += assign(state, staged=state.staged - 1, retransmits=state.retransmits + 1)
+            m.d.sync += desk.concerns_completer.eq(1)
+        with m.Else():
+            desk.mark(m, Op.CLEAR, packet.psn, packet.psn)
+            m.d.sync += assign(state, next_psn=state.next_psn + 1, packets=state.packets + 1)
+        with m.If(packet.spoiled & ~has_failed(state)):
+            desk.fail(m, Status.LOCAL_PROTECTION_ERROR)
+            m.d.sync += state.unreadable.eq(packet.slot)
+        m.next = "STORE"
+
+
+def find_resend(m: Module, desk: Desk, answer: Any) -> None:
+    """Hand the sender the lowest packet that waits to be resent."""
+    state, logged, marks = desk.state, desk.logged, desk.marks
+    wanted = Signal()
+
+    with m.State("RESEND"):
+        m.d.sync += state.remind.eq(0)
+        with m.If(state.losses != 0):
+            desk.mark(m, Op.TAKE_LOST, state.resend_from, desk.newest)
+            m.next = "RESEND_FOUND"
+        with m.Else():
+            # A duplicate makes the responder repeat its ACK (6.3.1).
+            desk.look_up(m, desk.newest)
+            m.d.sync += wanted.eq(desk.all_arrived & ~desk.all_acked)
+            m.next = "RESEND_ANSWER"
+
+    with m.State("RESEND_FOUND"), m.If(marks.request.ready):
+        desk.look_up(m, marks.outcome.psn)
+        # A packet that has arrived in the meantime is not resent (7.4.4).
+        m.d.sync += [wanted.eq(~marks.outcome.arrived), state.resend_from.eq(marks.outcome.psn + 1)]
+        m.next = "RESEND_ANSWER"
+
+    with m.State("RESEND_ANSWER"):
+        with m.If(state.losses != 0):
+            # Its bytes are in flight again; or, if it has arrived, a SACK has settled them a second time.
+            m.d.sync += assign(state, losses=state.losses - 1, settled=state.settled - logged.size)
+        m.d.sync += assign(answer, found=wanted, psn=desk.subject, slot=logged.slot)
+        # Until it departs it must not look like the transmission that was lost.
+        m.d.comb += [
+            copy(desk.log.row, logged, "ev", "size", "slot"),
+            assign(desk.log.row, rtx=1, again=logged.rtx),
+        ]
+        with m.If(wanted):
+            m.d.sync += state.staged.eq(state.staged + 1)
+            desk.write_log(m, desk.subject)
+        m.next = "STORE"
