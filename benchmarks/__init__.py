@@ -1,0 +1,1 @@
+"""Measures every figure that the docs publish. Run it with scripts/benchmark."""

@@ -1,0 +1,56 @@
+"""Wall time. These figures depend on the machine, which should be otherwise idle."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from benchmarks.figure import ROOT, Figure, run
+
+REPEATS = 3
+EXAMPLE = ("scripts/run", "run", "examples/link-failure.yaml")
+
+
+def cycles() -> Iterator[Figure]:
+    """Every NIC sends and receives at the full rate of its link."""
+    data = {
+        "fabric": {"leaves": 4, "spines": 4, "hosts_per_leaf": 4, "link_rate": "100Gbps"},
+        "nic": {"profile": "100g"},
+        "traffic": [{"pattern": "shift", "by": 4, "size": "8MB"}],
+    }
+    runs = [run(data, threads=1).run for _ in range(REPEATS)]
+    speed = median((each.nic_cycles or 0) / each.wall_s for each in runs)
+    yield Figure(
+        f"16 busy NICs of the 100g profile on one core, median of {REPEATS}",
+        f"{round(speed, -3):,.0f} NIC cycles/s",
+        "250,000",
+        speed >= 250_000,
+    )
+
+
+def _time_example(checkout: Path, out: Path, environment: dict[str, str] | None = None) -> float:
+    began = time.monotonic()
+    subprocess.run([*EXAMPLE, "--out", out], cwd=checkout, env=environment, check=True, capture_output=True)
+    return time.monotonic() - began
+
+
+def example() -> Iterator[Figure]:
+    with TemporaryDirectory() as directory:
+        _time_example(ROOT, Path(directory))  # builds what is missing
+        seconds = median(_time_example(ROOT, Path(directory)) for _ in range(REPEATS))
+    yield Figure(f"the example once built, median of {REPEATS}", f"{seconds:.1f} s", "10 s", seconds <= 10)
+
+
+def fresh() -> Iterator[Figure]:
+    """A clone of the last commit and an empty cache: Python packages, Verilator unless on PATH, and builds."""
+    with TemporaryDirectory() as directory:
+        clone, cache = Path(directory, "clone"), Path(directory, "cache")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        environment = {name: value for name, value in os.environ.items() if name != "MRCLAB_CACHE"}
+        seconds = _time_example(clone, Path(directory, "out"), environment | {"XDG_CACHE_HOME": str(cache)})
+    yield Figure(
+        "the example from a fresh clone, with empty caches", f"{seconds:.0f} s", "300 s", seconds <= 300
+    )

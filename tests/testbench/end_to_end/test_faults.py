@@ -1,0 +1,126 @@
+"""Writes on a fabric that misbehaves."""
+
+import pytest
+
+from mrclab import scenario
+from tests.testbench.end_to_end.runs import FABRICS, deliver, describe, flow, run
+
+UPLINK = ["p0.leaf0", "p0.spine1"]
+DOWNLINK = ["p0.leaf1", "h2"]
+
+
+@pytest.mark.parametrize("profile", FABRICS)
+def test_only_what_was_lost_is_resent_across_the_psn_wrap(profile):
+    mtu = 1024 if profile == "fpga" else 4096
+    loss = {"link": DOWNLINK, "kind": "loss", "probability": "5%", "one_way": True}
+    data = describe(
+        profile, traffic=[flow(1000 * mtu)], faults=[loss], transport={"initial_psn": 2**24 - 500}
+    )
+    totals = deliver(data).totals
+    assert totals.retransmits == totals.lost > 0
+    assert totals.duplicates == 0
+
+
+def test_a_dead_link_is_left_out_within_three_round_trips():
+    cut = {"link": UPLINK, "kind": "down", "at": "10us"}
+    results = deliver(describe(traffic=[flow("3MB")], faults=[cut]))
+    assert results.faults[0].bypass_us < 3 * results.base_rtt_us
+    assert results.totals.retransmits == results.faults[0].lost > 0
+    assert results.flows[0].timeouts == 0
+
+
+def test_a_path_is_used_again_when_it_has_come_back():
+    cut = {"link": UPLINK, "kind": "down", "until": "20us"}
+    results = deliver(describe(traffic=[flow("16MB")], faults=[cut]))
+    assert (
+        results.switches["p0.spine1"]["port1_tx_packets"]
+        > 0.7 * results.switches["p1.spine1"]["port1_tx_packets"]
+    )
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"link": ["h0", "p0.leaf0"]},
+        {"link": DOWNLINK},
+        {"link": ["p0.leaf0", "h0"], "one_way": True},
+        {"switch": "p0.leaf1"},
+        {"plane": 0},
+    ],
+    ids=["own port", "peer's port", "the way back", "a leaf", "a plane"],
+)
+def test_three_planes_go_on_without_the_fourth(fault):
+    results = deliver(describe(traffic=[flow("32MB")], faults=[fault | {"kind": "down", "at": "20us"}]))
+    assert results.flows[0].goodput_gbps > 0.65 * 3 * 96.2
+
+
+def test_loss_everywhere_does_not_leave_every_path_out():
+    faults = [{"link": [f"p{plane}.leaf1", "h2"], "kind": "loss", "probability": "1%"} for plane in range(4)]
+    results = deliver(describe(traffic=[flow("32MB")], faults=faults))
+    assert results.flows[0].goodput_gbps > 0.7 * 384.8
+
+
+def test_corrupt_frames_are_dropped_and_resent():
+    results = deliver(
+        describe(traffic=[flow("4MB")], faults=[{"plane": 1, "kind": "corrupt", "probability": "5%"}])
+    )
+    assert results.nics["h2"]["drop_bad_icrc"] > 0
+    assert 0 < results.totals.retransmits <= 1.1 * results.totals.corrupted
+
+
+def test_duplicates_are_never_placed_and_cause_no_resend():
+    results = deliver(
+        describe(traffic=[flow("2MB")], faults=[{"link": UPLINK, "kind": "duplicate", "probability": "30%"}])
+    )
+    assert results.totals.duplicates > 0
+    assert results.totals.retransmits == 0
+
+
+def test_reordering_is_not_loss():
+    jitter = {"switch": "p0.spine1", "kind": "delay", "delay": "4us", "probability": "50%"}
+    assert deliver(describe(traffic=[flow("8MB")], faults=[jitter])).totals.retransmits == 0
+
+
+def test_a_slow_port_does_not_hold_up_the_others():
+    slow = {"link": ["h0", "p0.leaf0"], "kind": "slow", "rate": "10Gbps"}
+    results = deliver(describe(traffic=[flow("16MB")], faults=[slow]))
+    assert results.flows[0].goodput_gbps > 0.9 * 3.1 * 96.2
+
+
+@pytest.mark.parametrize("trimming", [True, False])
+def test_incast(trimming):
+    fabric = {"leaves": 4, "hosts_per_leaf": 4, "trimming": trimming}
+    totals = deliver(
+        describe("100g", fabric=fabric, traffic=[{"pattern": "incast", "to": "h0", "size": "200kB"}])
+    ).totals
+    assert totals.ecn_marked > 0
+    assert (totals.trimmed > 0, totals.dropped > 0) == (trimming, not trimming)
+    assert totals.retransmits <= 1.1 * (totals.trimmed + totals.dropped)
+
+
+def test_a_flow_outlives_a_blackout():
+    blackout = {"switch": "p0.leaf1", "kind": "down", "at": "20us", "until": "2ms"}
+    results = deliver(describe("100g", traffic=[flow("1MB")], faults=[blackout]))
+    assert results.flows[0].timeouts > 7
+    assert results.faults[0].recovery_us > 1980
+
+
+@pytest.mark.parametrize("link", [DOWNLINK, ["h0", "p0.leaf0"]], ids=["far", "near"])
+def test_with_no_path_left_the_qp_fails_and_the_rest_is_flushed(link):
+    data = describe(
+        "100g", traffic=[flow("1MB", count=2)], faults=[{"link": link, "kind": "down", "at": "20us"}]
+    )
+    first, second = run(data).flows
+    assert (first.status, second.status) == ("qp_error", "qp_error")
+    assert "ran out of retries" in first.message
+    assert "flushed" in second.message
+    # The first timeout, 7 more like it, and 7 that double.
+    timeout_us = scenario.parse(data).transport.timeout_ps / 1e6
+    assert first.finish_us == pytest.approx((8 + 254) * timeout_us, rel=0.01)
+
+
+def test_stop_ends_a_run_and_says_what_was_left():
+    results = run(describe(traffic=[flow("64MB"), flow(1, at="1ms")], stop="50us"))
+    assert [each.status for each in results.flows] == ["unfinished"] * 2
+    assert "stopped at 50 us; " in results.flows[0].message
+    assert "before it was posted" in results.flows[1].message
