@@ -1,6 +1,6 @@
 import pytest
 from amaranth.sim import Simulator
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrc_rtl.regions import RegionCheck
@@ -15,15 +15,21 @@ def edgy(bits):
 
 
 @st.composite
-def cases(draw):
+def cases(draw, address_bits):
     """Mostly a request that is right but for one thing, near an edge of its region."""
-    size = draw(edgy(48))
-    start = min(draw(edgy(64)), TOP - size, TOP - 1)
-    region = {"start": start, "length": size, "bus_address": min(draw(edgy(64)), TOP - size, TOP - 1)}
-    region |= {"key": draw(edgy(32)), "pd": draw(edgy(16)), "valid": 1, "remote_write": 1}
+    start, end = sorted([draw(edgy(address_bits)), min(draw(edgy(address_bits)) + 1, TOP - 1)])
+    start = min(start, (1 << address_bits) - 1)
+    region = {
+        "start": start,
+        "end": end,
+        "key": draw(edgy(32)),
+        "pd": draw(edgy(16)),
+        "valid": 1,
+        "remote_write": 1,
+    }
     length = draw(edgy(32))
     edge = draw(
-        st.sampled_from([start, start + size - length, start + size // 2, start + (1 << 48), -length])
+        st.sampled_from([start, end - length, (start + end) // 2, start + (1 << address_bits), -length])
     )
     request = {"address": (edge + draw(st.integers(-1, 1))) % TOP, "length": length}
     request |= {"key": region["key"], "pd": region["pd"]}
@@ -35,41 +41,39 @@ def cases(draw):
 
 def is_allowed(region, request, remote):
     opens = region["valid"] and all(region[name] == request[name] for name in ("key", "pd"))
-    inside = region["start"] <= request["address"] <= region["start"] + region["length"] - request["length"]
+    inside = region["start"] <= request["address"] <= region["end"] - request["length"]
     return request["length"] == 0 or bool(opens and inside and (region["remote_write"] or not remote))
 
 
-LAST_PAGE = {
-    "start": TOP - 4096,
-    "length": 4096,
-    "bus_address": 0,
-    "key": 5,
-    "pd": 1,
-    "valid": 1,
-    "remote_write": 1,
-}
-
-
-@pytest.mark.parametrize("remote", [False, True])
-@settings(max_examples=250, deadline=None, derandomize=True, database=None)
-@given(case=cases())
-@example(case=(LAST_PAGE, {"address": TOP - 1, "length": 1, "key": 5, "pd": 1}))
-@example(case=(LAST_PAGE, {"address": TOP - 1, "length": 2, "key": 5, "pd": 1}))
-@example(case=(LAST_PAGE, {"address": TOP - 4097, "length": 2, "key": 5, "pd": 1}))
-@example(case=(LAST_PAGE | {"start": TOP - 1}, {"address": 0, "length": 1, "key": 5, "pd": 1}))
-def test_only_a_range_inside_an_open_region_is_allowed(remote, case):
-    region, request = case
-    dut = RegionCheck(remote=remote)
+def check(region, request, address_bits, remote):
+    dut = RegionCheck(address_bits, remote=remote)
+    verdicts = []
 
     async def bench(ctx):
         ctx.set(dut.region, region)
         for name, value in request.items():
             ctx.set(getattr(dut, name), value)
-        allowed = is_allowed(region, request, remote)
-        assert ctx.get(dut.allowed) == allowed
-        if allowed and request["length"]:
-            assert ctx.get(dut.bus_address) == region["bus_address"] + request["address"] - region["start"]
+        verdicts.append(bool(ctx.get(dut.allowed)))
 
     simulator = Simulator(dut)
     simulator.add_testbench(bench)
     simulator.run()
+    return verdicts[0]
+
+
+@pytest.mark.parametrize("address_bits", [32, 64])
+@pytest.mark.parametrize("remote", [False, True])
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@given(data=st.data())
+def test_only_a_range_inside_an_open_region_is_allowed(remote, address_bits, data):
+    region, request = data.draw(cases(address_bits))
+    assert check(region, request, address_bits, remote) == is_allowed(region, request, remote)
+
+
+@pytest.mark.parametrize(
+    ("address", "length", "allowed"),
+    [(TOP - 2, 1, True), (TOP - 2, 2, False), (TOP - 2, 3, False), (TOP - 4097, 2, False), (0, 1, False)],
+)
+def test_the_top_of_the_address_space_does_not_wrap(address, length, allowed):
+    region = {"start": TOP - 4096, "end": TOP - 1, "key": 5, "pd": 1, "valid": 1, "remote_write": 1}
+    assert check(region, {"address": address, "length": length, "key": 5, "pd": 1}, 64, True) == allowed

@@ -55,7 +55,7 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "judged": PSN_BITS,  # loss detection has dealt with all before this
             "losses": range(config.window + 1),  # packets that wait to be resent
             "resend_from": PSN_BITS,  # none of them is before this
-            "remind": 1,  # all has arrived, but the ACK is overdue
+            "remind": 1,  # a timeout found no hole, so the newest packet is to be sent again
             "staged": range(config.window + 1),  # resends that are being read from host memory
             "settled": BYTE_COUNT_BITS,  # bytes ever delivered, and those that wait to be resent
             "rcvd_bytes": 24,  # the newest count in a SACK

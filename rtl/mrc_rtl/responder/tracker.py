@@ -227,14 +227,11 @@ class Tracker(Block):
             in_order = state.cack == state.max_rcv
             asked = packet.ack_request | state.prev_ar
             enough = state.trigger_count > self._settings.row.sack_threshold
-            sack = (
-                enough
-                | packet.ack_request
-                | packet.marked
-                | packet.rtx
-                | (asked & in_order)
-                | outcome.duplicate
-            )
+            flagged = packet.ack_request | packet.marked | packet.rtx
+            # A SACK names its trigger by a 16-bit offset. Cut to that, a very old PSN would name another.
+            distance = psn(packet.psn - state.cack)[wire.SETH["ack_psn_offset"].width - 1 :]
+            nameable = ~distance.any() | distance.all()
+            sack = nameable & (enough | flagged | (asked & in_order) | outcome.duplicate)
             refresh = state.cack[ACK_REFRESH_SHIFT:] != old.cack[ACK_REFRESH_SHIFT:]
             ack = (state.msn != old.msn) | (asked & in_order) | outcome.duplicate | refresh | self._nak_is_due
             m.d.sync += [assign(outcome, sack=sack, ack=ack), state.prev_ar.eq(asked & ~in_order)]
@@ -248,7 +245,7 @@ class Tracker(Block):
                 m.d.sync += assign(state, lowest_unsacked=anchor + SACK_BITS, trigger_count=0)
                 m.next = "GATHER"
             with m.Else():
-                fell = (state.cack == old.cack) & before(packet.psn, lowest)
+                fell = outcome.placed & (state.cack == old.cack) & before(packet.psn, lowest)
                 m.d.sync += state.lowest_unsacked.eq(Mux(fell, packet.psn, lowest))
                 m.next = "ANSWER"
 

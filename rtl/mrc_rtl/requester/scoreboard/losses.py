@@ -86,9 +86,9 @@ def take_timeout(m: Module, desk: Desk) -> None:
         with m.If(~desk.all_acked & ~earlier(desk.now, state.deadline)):
             desk.count_retry(m)
             m.d.sync += [assign(state, timeouts=state.timeouts + 1, backing_off=1), desk.restart_timer.eq(1)]
-            with m.If(desk.all_arrived):
-                m.d.sync += state.remind.eq(1)
-            with m.Else():
+            # If there turns out to be no hole, it is the acknowledgement that is missing.
+            m.d.sync += state.remind.eq(1)
+            with m.If(~desk.all_arrived):
                 # Every other hole is judged afresh, those that were resent before too.
                 m.d.sync += assign(state, judged=desk.oldest + 1, slowest=0)
                 desk.look_up(m, desk.oldest)
@@ -105,7 +105,9 @@ def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
 
     with m.State("LOST"), m.If(marks.request.ready & desk.can_report):
         with m.If(marks.outcome.found):
-            m.d.sync += assign(state, losses=state.losses + 1, settled=state.settled + desk.logged.size)
+            m.d.sync += assign(
+                state, losses=state.losses + 1, settled=state.settled + desk.logged.size, remind=0
+            )
             with m.If((state.losses == 0) | before(subject, state.resend_from)):
                 m.d.sync += state.resend_from.eq(subject)
             desk.tell_spray(m, Mux(by_nack, Fate.REJECTED, Fate.LOST))

@@ -45,7 +45,7 @@ def find_resend(m: Module, desk: Desk, answer: Any) -> None:
         with m.Else():
             # A duplicate makes the responder repeat its ACK (6.3.1).
             desk.look_up(m, desk.newest)
-            m.d.sync += wanted.eq(desk.all_arrived & ~desk.all_acked)
+            m.d.sync += wanted.eq(~desk.all_acked)
             m.next = "RESEND_ANSWER"
 
     with m.State("RESEND_FOUND"), m.If(marks.request.ready):
