@@ -64,7 +64,7 @@ class Bench:
         self.context = await Context.open(self.device, ENDPOINT, seed=self.random.getrandbits(16))
         self.pd = self.context.alloc_pd()
         self.cq = self.context.create_cq(128)
-        self.source = self.region(48 * 1024, remote_write=False)
+        self.source = self.region(72 * 1024, remote_write=False)
 
     async def finish(self) -> None:
         await self.settle()

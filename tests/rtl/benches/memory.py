@@ -27,7 +27,7 @@ class GuardedMemory(StoredMemory):
         self._expected: dict[int, bytearray] = {}
 
     def guarded(self, contents: bytes, offset: int) -> SimBuffer:
-        """A buffer at `offset` in a page, with all of `contents` but the guards at its ends."""
+        """A buffer at `offset` in a page, between guards. `contents` fills all three."""
         whole = self.allocate(len(contents), offset=(offset - GUARD_BYTES) % 4096)
         self.write_memory(whole.address, contents)
         self._expected[whole.address] = bytearray(contents)

@@ -1,5 +1,7 @@
 """How work requests end: in success, in a local or remote error, or with their QP."""
 
+import cocotb
+
 from mrc_host.verbs import Status
 from mrc_rtl.layouts.queues import WQE, WQE_BYTES
 from tests.rtl.benches.cases import case, run_each
@@ -74,9 +76,11 @@ async def an_unexpected_event_nack_fails_the_qp(bench):
 async def fails_in_its_turn(bench, status, post_bad):
     """Between two good requests, the bad one sends nothing, and the first still succeeds."""
     peer = await bench.connect()
-    peer.post(10)
-    post_bad(peer)
-    peer.post(10)
+    async with bench.holding(bench.harness.slave.ar):
+        peer.post(10)
+        post_bad(peer)
+        peer.post(10)
+        await bench.context.flush()
     sent = await peer.exchange()
     assert len(sent) == 1
     assert await bench.completions() == []
@@ -174,6 +178,7 @@ async def feedback_about_what_was_never_sent_changes_nothing(bench):
         peer.nack(sent[0].but(bth={"psn": beyond}), Reason.TRIMMED),
         peer.nack(sent[0].but(bth={"psn": peer.first_psn + bench.config.window}), Reason.TRIMMED),
         sack.but(body={"ack_psn_offset": 1 + bench.config.window, "sack_offset": 3, "bitmap": -1}),
+        sack.but(body={"pr": 1, "ack_psn_offset": 1}),  # which is then a probe's id
     ]
     assert await peer.exchange(*counted, *ignored) == []
     assert await bench.completions() == []
@@ -183,10 +188,15 @@ async def feedback_about_what_was_never_sent_changes_nothing(bench):
     assert await bench.completions() == peer.successes()
 
 
+def leave_one_row(bench):
+    """So that a new QP takes the place of the one before it."""
+    for _ in range(bench.config.qps - 1):
+        bench.pd.create_qp(bench.cq, max_send_wr=1)
+
+
 @case()
 async def a_qp_destroyed_in_flight_leaves_nothing_to_its_successor(bench):
-    for _ in range(bench.config.qps - 1):
-        bench.pd.create_qp(bench.cq, max_send_wr=1)  # so that the next two QPs share a row
+    leave_one_row(bench)
     old = await bench.connect(timeout=8)
     old.post(3 * 256)
     sent = await old.exchange()
@@ -209,6 +219,26 @@ async def a_qp_destroyed_in_flight_leaves_nothing_to_its_successor(bench):
     resends = await new.exchange(new.nack(fresh[2], Reason.TRIMMED))
     await new.finish(fresh[:2] + resends)
     assert await bench.completions() == new.successes()
+
+
+@case()
+async def answers_that_wait_for_the_wire_do_not_go_to_the_next_peer(bench):
+    leave_one_row(bench)
+    old, region = await bench.connect(), bench.region(1)
+    await bench.settle()
+
+    async def succeed():
+        await old.qp.destroy()
+        return await bench.connect()
+
+    async with bench.holding(bench.harness.tx):
+        bench.send(*(old.write(region, 0, 0)[0] for _ in range(6)))
+        await bench.cycles(200)
+        succession = cocotb.start_soon(succeed())
+        await bench.cycles(800)
+    new = await succession
+    assert await new.exchange() == []
+    assert len(old.collect()) == 6
 
 
 test_completion = run_each(__name__)

@@ -10,10 +10,11 @@ from tests.rtl.benches.codec import (
     UDP_AT,
     Op,
     Reason,
+    Syndrome,
     Write,
     icrc,
 )
-from tests.rtl.benches.peer import DSCP
+from tests.rtl.benches.peer import DSCP, acks
 
 # What becomes of a frame with one wrong bit, by the number of bits in each run of fields.
 FLIPS = [
@@ -86,7 +87,8 @@ async def a_frame_with_any_one_bit_flipped(bench):
     harmless = [bit for bit, fate in enumerate(fates) if fate is None]
     packets = [target.peer.write(target.region, n, 1)[0] for n in range(len(harmless))]
     bench.expect_placed(packets)
-    await target.peer.exchange(*map(flipped, map(bytes, packets), harmless))
+    replies = await target.peer.exchange(*map(flipped, map(bytes, packets), harmless))
+    assert acks(replies)[-1] == (packets[-1].psn, Syndrome.ACK)
 
 
 @case()

@@ -39,7 +39,7 @@ async def agrees_with_the_model(bench, peer, packets):
 
 
 @case()
-async def sacks_follow_the_specification_over_two_laps_of_the_bitmap(bench):
+async def sacks_follow_the_specification_into_the_second_lap_of_the_bitmap(bench):
     window = bench.config.window
     peer = await bench.connect(mpr=window // 128, rq_psn=PSNS - window, sack_threshold_bytes=5000)
     region, packets = bench.region(600), []

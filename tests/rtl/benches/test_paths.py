@@ -2,6 +2,7 @@
 
 from mrc_host.verbs import Status
 from tests.rtl.benches.cases import case, run_each
+from tests.rtl.benches.codec import Reason
 
 TIMEOUT = 7
 OVERDUE_NS = 1024 * 2**TIMEOUT + 20_000
@@ -78,6 +79,32 @@ async def with_every_link_down_a_qp_fails_and_does_not_hang(bench):
     peer.post(1)
     await peer.wait(4 * OVERDUE_NS)
     assert await bench.completions() == peer.ending(Status.RETRIES_EXCEEDED)
+
+
+@case()
+async def a_resend_does_not_wait_for_a_full_port(bench):
+    peer = await bench.connect(ports=2)
+    peer.post(4 * 256)
+    sent = await peer.exchange()
+    proof = next(packet for packet in sent if packet.port == 0)
+    trimmed = next(packet for packet in sent if packet.port == 1)
+    await peer.exchange(*peer.take([proof]))
+    bench.set_ports(full={0})
+    bench.send(peer.nack(trimmed, Reason.TRIMMED_LASTHOP))
+    await bench.cycles(500)
+    assert [(packet.psn, packet.port) for packet in peer.collect()] == [(trimmed.psn, 1)]
+
+
+@case()
+async def a_qp_whose_only_port_is_full_does_not_block_another(bench):
+    confined, free = await bench.connect(ports=1), await bench.connect()
+    bench.set_ports(full={0})
+    confined.post(1)
+    free.post(1)
+    await bench.cycles(500)
+    assert (len(confined.collect()), len(free.collect())) == (0, 1)
+    bench.set_ports()
+    assert len(await confined.finish()) == 1
 
 
 test_paths = run_each(__name__)

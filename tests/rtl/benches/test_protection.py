@@ -61,6 +61,13 @@ async def an_empty_write_needs_no_key(bench):
 
 
 @case()
+async def a_message_may_have_2_gib(bench):
+    peer = await bench.connect()
+    packets = peer.write(bench.region(768), 0, 768)
+    await peer.place([packet.but(body={"message_length": 1 << 31}) for packet in packets])
+
+
+@case()
 async def a_nak_waits_for_the_holes_before_it(bench):
     peer, region = await bench.connect(), bench.region(5 * 256)
     first, second, third, fourth, fifth = peer.write(region, 0, 5 * 256)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from mrc_host.verbs import Status
 from mrc_rtl.config import MTUS
-from tests.rtl.benches.cases import FPGA, case, run_each
+from tests.rtl.benches.cases import case, run_each
 from tests.rtl.benches.codec import PSNS, Op
 
 
@@ -102,12 +102,13 @@ async def the_byte_window_survives_the_wrap_of_rcvd_bytes(bench):
     assert await bench.completions() == peer.successes()
 
 
-@case(profiles=FPGA)
+@case()
 async def the_psn_window_stops_sending_and_asks_for_a_sack(bench):
-    peer = await bench.connect(sq_psn=PSNS - 70, window_bytes=1 << 20, reorder_ns=2_000_000)
-    peer.post(131 * 256)
+    window = min(bench.config.window, 256)
+    peer = await bench.connect(sq_psn=PSNS - 70, mpr_dest=2, window_bytes=1 << 20, reorder_ns=2_000_000)
+    peer.post((window + 3) * 256)
     sent = await peer.exchange()
-    assert [packet.bth.ar for packet in sent] == [0] * 127 + [1]
+    assert [packet.bth.ar for packet in sent] == [0] * (window - 1) + [1]
     assert await peer.exchange(peer.take(sent[2:])[-1]) == []
     more = await peer.exchange(*peer.take(sent[:1]))
     assert [packet.bth.ar for packet in more] == [1]
@@ -129,16 +130,17 @@ async def psns_wrap_within_and_between_messages(bench):
 async def qps_share_the_wire_fairly(bench):
     peers = [await bench.connect() for _ in range(3)]
     bench.set_ports(full=range(bench.config.ports))
-    # The first is a little ahead: it fills the transmit buffer before the others ring.
+    # More than the transmit buffer holds, because whoever rings first may fill it.
+    packets = 24 + bench.config.tx_buffer // 1024
     for peer in peers:
-        peer.post(24 * 256)
+        peer.post(packets * 256)
     await bench.cycles(200)
     bench.set_ports()
     await bench.settle()
     order = [packet.bth.qp for packet in bench.sent]
     until_one_ends = min(len(order) - order[::-1].index(peer.number) for peer in peers)
     shares = Counter(order[:until_one_ends])
-    assert all(shares[peer.number] >= 8 for peer in peers), order
+    assert all(shares[peer.number] >= packets // 2 for peer in peers), shares
     for peer in peers:
         await peer.finish()
     assert [status for _, status in await bench.completions()] == [Status.SUCCESS] * 3
