@@ -66,7 +66,10 @@ class NicHarness:
         self.slave = MemorySlave(AxiBus.from_prefix(dut, "m_axi"), self.clock, memory, memory_latency_ps)
         self.rx = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), dut.clk)
         """Frames for the NIC, with the port in `tid`."""
-        self.tx = AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), dut.clk)
+        outgoing = AxiStreamBus.from_prefix(dut, "m_axis")
+        for name in "tdata", "tkeep", "tdest", "tuser":
+            setattr(outgoing, name, _ReadOnce(getattr(outgoing, name), self.clock))
+        self.tx = AxiStreamSink(outgoing, dut.clk)
         """Frames from the NIC, with the port in `tdest`, and `tuser` set on control frames."""
 
         write, read, slave = self.registers.write_if, self.registers.read_if, self.slave
@@ -184,6 +187,25 @@ class NicHarness:
         for channel in (*self._sources, *self._sinks):
             if not self.stalls or self._random.random() < 1 / _MEAN_STALL_CYCLES:
                 channel.pause = self._random.random() < self.stalls
+
+
+class _ReadOnce:
+    """A signal that is fetched once in a cycle. `AxiStreamSink` asks for each anew for every byte lane."""
+
+    def __init__(self, signal: Any, clock: SimClock) -> None:
+        self._signal = signal
+        self._clock = clock
+        self._edge_ps: int | None = None
+        self._value = 0
+
+    def __len__(self) -> int:
+        return len(self._signal)
+
+    @property
+    def value(self) -> int:
+        if self._edge_ps != self._clock.edge_ps:
+            self._edge_ps, self._value = self._clock.edge_ps, int(self._signal.value)
+        return self._value
 
 
 def check_lifeline() -> None:
