@@ -45,7 +45,7 @@ def example() -> Iterator[Figure]:
 
 
 def fresh() -> Iterator[Figure]:
-    """A clone of the last commit and an empty cache: Python packages, Verilator unless on PATH, and builds."""
+    """A clone of the last commit, with no cached Python packages, Verilator (unless on PATH) or builds."""
     with TemporaryDirectory() as directory:
         clone, cache = Path(directory, "clone"), Path(directory, "cache")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
