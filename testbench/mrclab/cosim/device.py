@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import cocotb
 from cocotb.task import Task
 from cocotb.triggers import select
-from cocotbext.axi import AxiResp  # type: ignore[import-untyped]
+from cocotbext.axi import AxiResp
 
 from mrc_rtl.layouts.registers import ADDRESS_BITS
 from mrclab.cosim.harness import NicHarness

@@ -10,7 +10,7 @@ from typing import Any
 
 import cocotb
 from cocotb.triggers import Event
-from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamSink, AxiStreamSource  # type: ignore[import-untyped]
+from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from mrc_rtl.config import NicConfig
 from mrc_rtl.serial import NOW_BITS

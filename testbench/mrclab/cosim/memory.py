@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import cocotb
 from cocotb.queue import Queue
-from cocotbext.axi import AxiBurstType, AxiBus, AxiResp  # type: ignore[import-untyped]
+from cocotbext.axi import AxiBurstType, AxiBus, AxiResp
 from cocotbext.axi import axi_channels as channels
 
 from mrclab.cosim.clock import SimClock

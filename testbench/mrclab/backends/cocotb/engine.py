@@ -8,7 +8,7 @@ from typing import Any
 import cocotb
 from cocotb.task import Task, resume
 from cocotb.triggers import NullTrigger
-from cocotbext.axi import AxiStreamFrame  # type: ignore[import-untyped]
+from cocotbext.axi import AxiStreamFrame
 
 from mrclab.backends.native import NativeEngine, port_limits
 from mrclab.cosim.device import CocotbDevice
