@@ -98,6 +98,17 @@ def test_both_rings_wrap_and_unsignaled_requests_are_silent(pair):
     assert pair.placed(60_000) == pair.data[:60_000]
 
 
+def test_the_16_bit_index_of_a_send_queue_wraps(pair):
+    pair.a.cq = pair.a.context.create_cq(4096)
+    qp, _ = pair.connect(max_send_wr=4096)
+    silent = [pair.write(0, length=0, signaled=False)] * 3999
+    for batch in range(17):
+        qp.post_send(*silent, pair.write(batch, 100 * batch))
+        assert pair.completions(1) == [(batch, Status.SUCCESS)]
+    assert pair.placed(1700) == pair.data[:1700]
+    assert pair.do(pair.a, qp.query()).completed == 17 * 4000 - 2**16
+
+
 def test_a_post_that_does_not_fit_posts_nothing(pair):
     (small, _), (large, _) = pair.connect(max_send_wr=2), pair.connect(max_send_wr=16)
     with pytest.raises(ResourceError, match="send queue has room for 2"):

@@ -154,15 +154,22 @@ async def needless_resends_do_not_widen_or_shrink_the_window(bench):
 @case()
 async def the_timer_recovers_a_lost_tail_and_a_lost_resend(bench):
     peer = await bench.connect(timeout=TIMEOUT, trim_nack_dest=False)
-    peer.post(5 * 256)
+    peer.post(6 * 256)
     sent = await peer.exchange()
     await peer.exchange(*peer.take(sent[:2]))
-    for _ in range(2):
+
+    async def timeout_resends(packet):
         assert await peer.wait(TIMEOUT_NS - 2 * SLACK_NS) == []
         resends = await peer.wait(2 * SLACK_NS + SLACK_NS // 2)
-        assert resent(resends) == [sent[2].psn]
-    # The SACK for that resend shows the rest of the tail missing, so it needs no timeout of its own.
-    assert resent(await peer.finish(resends)) == [packet.psn for packet in sent[2:]]
+        assert resent(resends) == [packet.psn]
+        return resends
+
+    await timeout_resends(sent[2])
+    # This SACK might be for either resend, so it dates nothing (8.4).
+    assert await peer.exchange(*peer.take(await timeout_resends(sent[2]))) == []
+    # The SACK for a first resend shows the rest of the tail missing, so that needs no timeout of its own.
+    resends = await timeout_resends(sent[3])
+    assert resent(await peer.finish(resends)) == [packet.psn for packet in sent[3:]]
     assert await bench.completions() == peer.successes()
 
 
