@@ -1,5 +1,6 @@
 """The results of a run, as a page for the terminal."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -11,7 +12,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from mrclab.results import FlowResult, Results
+from mrclab.results import FlowResult, Results, Totals
 from mrclab.scenario import FaultKind, LinkFault, Scenario
 from mrclab.scenario.units import format_probability, format_rate, format_time
 
@@ -42,13 +43,11 @@ def print_summary(
         console.print(_fault_table(scenario, results))
 
     say("")
-    names = {"ecn_marked": "ECN-marked", "retransmits": "resent"}
-    totals = [f"{n:,} {names.get(key, key)}" for key, n in asdict(results.totals).items() if n is not None]
-    if totals:
-        say(f"Data packets: {', '.join(totals)}")
+    for line in _totals(results.totals, console.width):
+        say(line)
     say(_verdict(results), "bold green" if results.ok else "bold red")
     for reason in _reasons(results):
-        say(f"  {reason}")
+        say(textwrap.fill(reason, console.width, initial_indent="  ", subsequent_indent="    "))
     run = results.run
     building = f", after {run.build_s:.1f} s of building" if run.build_s >= 0.05 else ""
     say(f"Wall time {run.wall_s:.1f} s on the {run.backend} backend{building}.")
@@ -106,6 +105,23 @@ def _described(fault: LinkFault) -> str:
     if fault.until_ps is not None:
         words.append(f"until {format_time(fault.until_ps)}")
     return " ".join(words)
+
+
+def _totals(totals: Totals, width: int) -> list[str]:
+    """Losses and resends even if there were none, and the rest if it happened. No count is split."""
+    names = {"ecn_marked": "ECN-marked", "retransmits": "resent", "duplicates": "received twice"}
+    counts = [
+        f"{count:,} {names.get(key, key)}"
+        for key, count in asdict(totals).items()
+        if count or (count == 0 and key in ("lost", "retransmits"))
+    ]
+    # textwrap does not break at a no-break space.
+    text = ", ".join(count.replace(" ", "\xa0") for count in counts)
+    label = "Data packets: "
+    lines = textwrap.wrap(
+        text, width, initial_indent=label, subsequent_indent=" " * len(label), break_on_hyphens=False
+    )
+    return [line.replace("\xa0", " ") for line in lines]
 
 
 def _verdict(results: Results) -> str:

@@ -114,6 +114,21 @@ def test_many_flows_show_failures_and_the_slowest(runner):
     assert "w.20" not in done.stdout
 
 
+def test_the_summary_fits_the_terminal_and_splits_no_count(runner):
+    assert "\nData packets: 37 lost\n" in run().stdout
+    quiet = Totals(lost=0, corrupted=0, dropped=0, trimmed=5, ecn_marked=0, retransmits=0, duplicates=0)
+    runner.after = lambda results: replace(results, totals=quiet)
+    assert "\nData packets: 0 lost, 5 trimmed, 0 resent\n" in run().stdout
+
+    busy = Totals(**dict.fromkeys(vars(quiet), 123_456))
+    runner.after = lambda results: replace(results, totals=busy, problems=("word " * 20,))
+    lines = run().stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "Data packets: 123,456 lost, 123,456 corrupted, 123,456 dropped, 123,456 trimmed," in lines
+    assert "              123,456 ECN-marked, 123,456 resent, 123,456 received twice" in lines
+    assert "    word word word word word" in lines
+
+
 def test_a_problem_fails_the_run(runner):
     runner.after = lambda results: replace(results, problems=("h3 wrote outside its regions",))
     done = run()
@@ -126,6 +141,7 @@ def test_a_problem_fails_the_run(runner):
     [
         (["--set", "fabric.leafs=2"], "did you mean 'leaves'"),
         (["--seed", "-1"], "--seed -1"),
+        (["--set", "nic.profile=fpga", "--set", "traffic.0.count=3000"], "cut.yaml:2: traffic.0.size"),
         (["--waves"], "needs --backend cocotb"),
         (["--backend", "cocotb", "--dut", "h4"], "--dut: there is no host"),
         (["--threads", "0"], "threads"),

@@ -16,6 +16,7 @@ from mrclab.kernel.native import MAX_TIME_PS
 from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo, Totals
 from mrclab.scenario import Scenario, Transport
+from mrclab.scenario.units import format_time
 from mrclab.translator import SwitchProgram
 
 _US = 10**6
@@ -147,8 +148,8 @@ class Experiment:
             engine.advance(stop, watch)
         engine.cancel()
         if limit >= stop:
-            return f"the run stopped at {(stop - origin) / _US:g} us"
-        return f"nothing moved for {patience / _US:g} us"
+            return f"the run stopped at {format_time(stop - origin)}"
+        return f"nothing moved for {patience / _US:,.0f} us"
 
     def _after(self, duration_ps: int) -> int:
         return min(self._engine.kernel.now_ps + duration_ps, MAX_TIME_PS)

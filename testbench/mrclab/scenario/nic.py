@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from mrc_rtl.config import PROFILES, NicConfig
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema import Fabric, Nic, ScenarioFile
 from mrclab.scenario.traffic import Pair
-from mrclab.scenario.units import format_rate
+from mrclab.scenario.units import format_rate, format_size
 
 _SIZES = ("evs", "ports", "qps", "window", "requests", "regions")
+_FLOW_OVERHEAD = 8 * 4096
+"""Address space that a flow may take besides its buffer: alignment, guard pages and its share of queues."""
 
 
 def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
@@ -20,6 +23,7 @@ def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
     profile, given = PROFILES[name], file.nic.given()
     sizes = {key: given.get(key, getattr(profile.config, key)) for key in _SIZES}
     config = _resized(profile.config, sizes)
+    _check_address_space(file, pairs, name)
 
     for key, (need, reason) in _needs(file, pairs).items():
         if sizes[key] >= need:
@@ -62,6 +66,23 @@ def _resized(config: NicConfig, sizes: dict[str, int]) -> NicConfig:
     except ValueError as error:
         key, message = str(error).split(" ", 1)  # NicConfig starts with the name of the parameter
         raise Invalid(message, "nic", key) from None
+
+
+def _check_address_space(file: ScenarioFile, pairs: Sequence[Sequence[Pair]], profile: str) -> None:
+    """Every flow has a buffer of its own at each end, for the whole run."""
+    bits = PROFILES[profile].config.address_bits
+    taken: Counter[int] = Counter()
+    for index, (entry, entry_pairs) in enumerate(zip(file.traffic, pairs, strict=True)):
+        for host in chain.from_iterable(entry_pairs):
+            taken[host] += entry.count * (entry.size_bytes + _FLOW_OVERHEAD)
+            if taken[host] > 1 << bits:
+                raise Invalid(
+                    f"the buffers of h{host}'s flows do not fit the {format_size(1 << bits)} that the "
+                    f"{profile} profile can address. Send less, or name a larger nic.profile",
+                    "traffic",
+                    index,
+                    "size",
+                )
 
 
 def _needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str, tuple[int, str]]:

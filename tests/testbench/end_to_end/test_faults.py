@@ -122,5 +122,5 @@ def test_with_no_path_left_the_qp_fails_and_the_rest_is_flushed(link):
 def test_stop_ends_a_run_and_says_what_was_left():
     results = run(describe(traffic=[flow("64MB"), flow(1, at="1ms")], stop="50us"))
     assert [each.status for each in results.flows] == ["unfinished"] * 2
-    assert "stopped at 50 us; " in results.flows[0].message
+    assert "stopped at 50us; " in results.flows[0].message
     assert "before it was posted" in results.flows[1].message
