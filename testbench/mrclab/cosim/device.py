@@ -8,10 +8,10 @@ from cocotb.task import Task
 from cocotb.triggers import select
 from cocotbext.axi import AxiResp
 
-from mrc_rtl.layouts.registers import ADDRESS_BITS
 from mrclab.cosim.harness import NicHarness
 from mrclab.errors import LabError
 from mrclab.kernel import SimBuffer
+from mrclab.kernel.device import check_access
 
 
 class _Store(NamedTuple):
@@ -46,15 +46,13 @@ class CocotbDevice:
         return bool(self._posted)
 
     def write(self, register: int, value: int) -> None:
-        _check_register(register)
-        if not 0 <= value < 1 << 32:
-            raise LabError(f"{value:#x} does not fit register {register:#x}")
+        check_access(register, value)
         if not self._posted:
             self._poster = cocotb.start_soon(self._post())
         self._posted.append((register, value))
 
     async def read(self, register: int) -> int:
-        _check_register(register)
+        check_access(register)
         while self._poster and self._posted:
             await self._poster.complete
         answer = _checked(await self._harness.registers.read(register, 4))
@@ -110,11 +108,6 @@ class CocotbDevice:
                 case (register, value):
                     _checked(await self._harness.registers.write(register, value.to_bytes(4, "little")))
             self._posted.popleft()
-
-
-def _check_register(register: int) -> None:
-    if not 0 <= register < 1 << ADDRESS_BITS or register % 4:
-        raise LabError(f"{register:#x} is not the offset of a register")
 
 
 def _checked(answer: Any) -> Any:

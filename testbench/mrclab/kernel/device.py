@@ -4,11 +4,10 @@ import types
 from array import array
 from collections.abc import Generator
 
+from mrc_rtl.layouts.registers import ADDRESS_BITS
 from mrclab.errors import LabError
 from mrclab.kernel.native import MAX_TIME_PS, NEVER, Native
 from mrclab.kernel.nodes import Host, SimBuffer
-
-_REGISTER_BYTES = 1 << 12
 
 
 class NicHost(Host):
@@ -34,20 +33,13 @@ class SimDevice:
     def now_ns(self) -> int:
         return self._native.call("now") // 1000
 
-    @property
-    def interrupt_ns(self) -> int | None:
-        """When the NIC raised the interrupt that ended the last `wait`. None after a deadline."""
-        return self.interrupts_ns[0] if self.interrupts_ns else None
-
     def write(self, register: int, value: int) -> None:
-        _check_register(register)
-        if not 0 <= value < 1 << 32:
-            raise LabError(f"{value:#x} does not fit register {register:#x}")
+        check_access(register, value)
         self._writes.extend((register, value))
         self._unflushed.add(self)
 
     async def read(self, register: int) -> int:
-        _check_register(register)
+        check_access(register)
         self.flush()
         self._native.call("await_register", self._host.index, register)
         return await _suspend(self)
@@ -78,9 +70,11 @@ class SimDevice:
             self._native.call("write_registers", self._host.index, address, length // 2)
 
 
-def _check_register(register: int) -> None:
-    if not 0 <= register < _REGISTER_BYTES or register % 4:
+def check_access(register: int, value: int = 0) -> None:
+    if not 0 <= register < 1 << ADDRESS_BITS or register % 4:
         raise LabError(f"{register:#x} is not the offset of a register")
+    if not 0 <= value < 1 << 32:
+        raise LabError(f"{value:#x} does not fit register {register:#x}")
 
 
 @types.coroutine

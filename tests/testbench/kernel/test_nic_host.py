@@ -112,7 +112,7 @@ def test_an_idle_nic_sleeps_until_its_alarm(kernel, offset):
     async def program(device):
         device.write(s.TIMER, 10**9)
         await device.wait()
-        return device.interrupt_ns, device.now_ns, await device.read(s.TIMER)
+        return device.interrupts_ns[0], device.now_ns, await device.read(s.TIMER)
 
     raised, woke, now = kernel.run({host: program(host.device)}).results[host]
     assert (raised, woke, now) == (10**9 + 4, raised + 1000, (offset + woke) % (1 << 32))
@@ -123,10 +123,10 @@ def test_deadlines_are_exact_and_lose_no_interrupt(kernel, host):
     async def program(device):
         device.write(s.TIMER, 100)
         seen = [(await device.wait(500), device.now_ns), (await device.wait(), device.now_ns)]
-        return [*seen, (await device.wait(0), device.now_ns), device.interrupt_ns]
+        return [*seen, (await device.wait(0), device.now_ns), device.interrupts_ns]
 
     results = kernel.run({host: program(host.device)}).results
-    assert results[host] == [(False, 500), (True, 1104), (False, 1104), None]
+    assert results[host] == [(False, 500), (True, 1104), (False, 1104), []]
 
 
 def test_hosts_resume_in_order_of_time_and_host(kernel):
