@@ -77,6 +77,8 @@ class RunInfo:
     """All but building."""
     setup_s: float
     """The part of `wall_s` before time 0."""
+    time_zero_us: float | None = None
+    """The scenario's time 0 on the clock of captures, which starts before set-up."""
     nic_cycles: int | None = None
     """Evaluated, not skipped."""
 

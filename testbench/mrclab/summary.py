@@ -49,7 +49,8 @@ def print_summary(
     for reason in _reasons(results):
         say(textwrap.fill(reason, console.width, initial_indent="  ", subsequent_indent="    "))
     run = results.run
-    building = f", after {run.build_s:.1f} s of building" if run.build_s >= 0.05 else ""
+    # Finding everything in the cache takes a moment too.
+    building = f", after {run.build_s:.0f} s of building" if run.build_s >= 2 else ""
     say(f"Wall time {run.wall_s:.1f} s on the {run.backend} backend{building}.")
     others = f" and {_count(len(files) - 1, 'more file')}" if len(files) > 1 else ""
     console.print(Text(f"Wrote {out / 'results.json'}{others}"), soft_wrap=True)

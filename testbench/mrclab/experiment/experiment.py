@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mrc_rtl import export
-from mrc_rtl.layouts.registers import MAX_TIMEOUT
+from mrc_rtl.layouts.registers import MAX_TIMEOUT, RETRY_FOREVER
 from mrclab.build.toolchain import toolchain
 from mrclab.errors import LabError
 from mrclab.experiment import verdicts
@@ -105,6 +105,7 @@ class Experiment:
                 build_s=round(build_s, 3),
                 wall_s=round(time.monotonic() - self._began, 3),
                 setup_s=round(setup_s, 3),
+                time_zero_us=origin / _US,
                 nic_cycles=kernel.nic_cycles,
             ),
         )
@@ -157,6 +158,8 @@ class Experiment:
 
 def _retry_span_ps(transport: Transport) -> int:
     """From the last progress of a QP to its giving up (MRC 1.0, Table 7-1)."""
+    if transport.exponential_retries == RETRY_FOREVER:
+        return MAX_TIME_PS  # such a scenario has a `stop`
     longest = transport.timeout_ps << MAX_TIMEOUT - transport.timeout_exponent
     doubling = (
         min(transport.timeout_ps << 1 + retry, longest) for retry in range(transport.exponential_retries)

@@ -5,13 +5,14 @@ from typing import Any
 
 from mrc_host.fabric.topology import LeafSpine
 from mrc_rtl.config import NicConfig
+from mrc_rtl.layouts.registers import RETRY_FOREVER
 from mrclab.errors import InputError
 from mrclab.scenario import defaults
 from mrclab.scenario.faults import LinkFault, completed_fault, link_fault
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import entry_ids, find_host
 from mrclab.scenario.nic import completed_nic, nic_config
-from mrclab.scenario.schema import RETRY_FOR_EVER, Fabric, Host, ScenarioFile, TrafficEntry, Transport
+from mrclab.scenario.schema import Fabric, Host, ScenarioFile, TrafficEntry, Transport
 from mrclab.scenario.traffic import Flow, QueuePair, host_pairs, queue_pairs
 
 
@@ -110,9 +111,9 @@ def resolve(file: ScenarioFile) -> Scenario:
 def _transport(file: ScenarioFile, own: Transport, nic: NicConfig, loaded_rtt: int) -> Transport:
     """`own` over the file's top level. Defaults come last, so that they follow an entry's own MTU."""
     merged = file.transport.model_copy(update=own.given())
-    if merged.exponential_retries == RETRY_FOR_EVER and file.stop_ps is None:
+    if merged.exponential_retries == RETRY_FOREVER and file.stop_ps is None:
         raise Invalid(
-            f"{RETRY_FOR_EVER} never gives up, so the scenario needs a 'stop'", "exponential_retries"
+            f"{RETRY_FOREVER} never gives up, so the scenario needs a 'stop'", "exponential_retries"
         )
     return defaults.completed_transport(merged, file.fabric, nic, loaded_rtt)
 

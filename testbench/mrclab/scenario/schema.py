@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from mrc_host.fabric.topology import MAX_PLANES, MAX_SWITCH_PORTS
 from mrc_rtl.config import MAX_EVS, MAX_MESSAGE_BYTES, MTUS, PROFILES
+from mrc_rtl.layouts.registers import MAX_TIMEOUT, RETRY_FOREVER
 from mrclab.scenario import units
 from mrclab.scenario.fields import (
     DERIVED,
@@ -30,10 +31,8 @@ MAX_QUEUE_BYTES = 1 << 30
 MAX_WINDOW_BYTES = (1 << 30) - 1
 MAX_REORDER_PS = 2 * MS
 MAX_PATH_HOLD_PS = 8 * MS
-TIMEOUTS_PS = tuple(1024 * NS << exponent for exponent in range(25))
+TIMEOUTS_PS = tuple(1024 * NS << exponent for exponent in range(MAX_TIMEOUT + 1))
 """The timeouts that a QP can have: 1.024 us times a power of two."""
-RETRY_FOR_EVER = 25
-"""As `exponential_retries`."""
 
 
 class Pattern(StrEnum):
@@ -122,7 +121,7 @@ class Transport(Section):
     window_bytes: Annotated[int, size(1, MAX_WINDOW_BYTES)] = Field(DERIVED, alias="window")
     timeout_ps: Annotated[int, time(1, TIMEOUTS_PS[-1])] = Field(DERIVED, alias="timeout")
     linear_retries: Annotated[int, integer(0, 7)] = 7
-    exponential_retries: Annotated[int, integer(0, RETRY_FOR_EVER)] = 7
+    exponential_retries: Annotated[int, integer(0, RETRY_FOREVER)] = 7
     reorder_ps: Annotated[int, time(0, MAX_REORDER_PS)] = Field(DERIVED, alias="reorder")
     """The extra time that a packet may lag before it counts as lost."""
     path_hold_ps: Annotated[int, time(0, MAX_PATH_HOLD_PS)] = Field(DERIVED, alias="path_hold")

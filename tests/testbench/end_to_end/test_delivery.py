@@ -1,6 +1,7 @@
 """Writes on a healthy fabric."""
 
 import pytest
+from scapy.utils import rdpcap
 
 from benchmarks import icrc
 from mrc_rtl.config import MTUS
@@ -78,3 +79,12 @@ def test_flows_start_when_they_are_due():
 def test_scapy_agrees_with_every_icrc(tmp_path):
     deliver(icrc.SCENARIO, captures=tmp_path)
     assert set(icrc.compare(tmp_path / "h0.pcapng")) == {(opcode, True) for opcode in Opcode}
+
+
+def test_time_zero_relates_a_capture_to_the_results(tmp_path):
+    results = deliver(describe(traffic=[flow(100, at="30us")]), captures=tmp_path)
+    sent, *_, acknowledged = (float(frame.time) * 1e6 for frame in rdpcap(str(tmp_path / "h0.pcapng")))
+    zero, [only] = results.run.time_zero_us, results.flows
+    assert zero > 0
+    assert only.start_us < sent - zero < only.delivered_us
+    assert only.finish_us - 1 < acknowledged - zero < only.finish_us

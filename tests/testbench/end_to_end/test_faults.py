@@ -105,6 +105,13 @@ def test_a_flow_outlives_a_blackout():
     assert results.faults[0].recovery_us > 1980
 
 
+def test_a_qp_that_never_gives_up_is_waited_for_until_stop():
+    blackout = [{"plane": plane, "kind": "down", "until": "1000s"} for plane in range(2)]
+    keys = {"transport": {"exponential_retries": 25}, "stop": "2000s"}
+    results = deliver(describe("fpga", traffic=[flow("2kB")], faults=blackout, **keys))
+    assert results.flows[0].delivered_us > 1000e6
+
+
 @pytest.mark.parametrize("link", [DOWNLINK, ["h0", "p0.leaf0"]], ids=["far", "near"])
 def test_with_no_path_left_the_qp_fails_and_the_rest_is_flushed(link):
     data = describe(
