@@ -62,13 +62,17 @@ def run_cocotb(
         raise LabError("\n".join([f"{module}: {problem}. The end of {directory / LOG}:", *tail]))
 
 
-def _environment(extra: Mapping[str, str]) -> dict[str, str]:
-    libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython()
-    if not libpython:
+def libpython() -> str:
+    path: str | None = os.environ.get("LIBPYTHON_LOC") or find_libpython()
+    if not path:
         raise MissingToolError(
             f"cocotb needs Python as a shared library, and none was found for {sys.executable}. Install it "
             f"(libpython3.{sys.version_info.minor} on Debian and Ubuntu), or name it in LIBPYTHON_LOC."
         )
+    return path
+
+
+def _environment(extra: Mapping[str, str]) -> dict[str, str]:
     # Those of another testbench could leave tests out without a word.
     selectors = ("COCOTB_TEST_FILTER", "COCOTB_TESTCASE")
     inherited = {name: value for name, value in os.environ.items() if name not in selectors}
@@ -77,7 +81,7 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
         **inherited,
         **extra,
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-        "GPI_USERS": f"{libpython};{pygpi_entry_point()}",
+        "GPI_USERS": f"{libpython()};{pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
         "COCOTB_TOPLEVEL": TOP,
         "TOPLEVEL_LANG": "verilog",

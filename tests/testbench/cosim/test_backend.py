@@ -10,6 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from mrclab.cli import app
 
 FABRIC = "fabric: {planes: 2, leaves: 2, spines: 2, hosts_per_leaf: 1, link_rate: 1Gbps}\n"
 LOSSY = """\
@@ -67,6 +70,15 @@ def test_the_waveform_spans_the_run_and_has_internal_signals(tmp_path):
 def test_a_run_that_is_cut_short_ends_with_status_1(tmp_path):
     results = run(tmp_path, one_flow("1MB") + "stop: 20us\n", status=1)
     assert results["flows"][0]["status"] == "unfinished"
+
+
+def test_a_missing_libpython_is_named_before_anything_is_built(tmp_path, monkeypatch):
+    monkeypatch.delenv("LIBPYTHON_LOC", raising=False)
+    monkeypatch.setattr("mrclab.cosim.launch.find_libpython", lambda: None)
+    monkeypatch.setenv("MRCLAB_CACHE", str(tmp_path / "cache"))
+    done = CliRunner().invoke(app, [str(word) for word in command(tmp_path, one_flow("1kB"))[3:]])
+    assert (done.exit_code, (tmp_path / "cache").exists()) == (3, False)
+    assert "Python as a shared library" in done.stderr
 
 
 def simulators_in(directory):
