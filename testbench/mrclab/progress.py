@@ -34,7 +34,7 @@ def shown_on(console: Console) -> Iterator[Progress]:
         return
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(bar_width=24),
+        bars.BarColumn(bar_width=16),
         bars.TextColumn("{task.fields[detail]}", markup=False),
         bars.TimeElapsedColumn(),
         console=console,
