@@ -1,6 +1,6 @@
 """The address plan of a fabric: uSIDs, IPv6 and MAC addresses, static routes, and the paths between NICs.
 
-uSIDs have the format F3216 (MRC 1.0, 9.3.5): a 32-bit block, then up to six of
+uSIDs have the format F3216 (MRC 1.0, 11.4): a 32-bit block, then up to six of
 
      15     12 11   9 8               0
     |  plane  | kind |      index      |
@@ -65,8 +65,9 @@ class Plan:
             spines = self.topology.spines
             # The NIC numbers an EV with whole bits for the port.
             paths = min(spines, max(1, evs >> (ports - 1).bit_length()))
-            # When not all spines fit, neighbouring hosts take neighbouring runs of them.
-            run = (source + far) % -(-spines // paths)
+            # When not all spines fit, neighbouring hosts take neighbouring runs of them. Both ends
+            # take the same run, so that a NIC can answer a packet through the spine by which it came.
+            run = (min(source, destination) + max(near, far)) % -(-spines // paths)
             first_spine = min(run * paths, spines - paths)
             switches = [_usid(_Kind.LEAF, near), _usid(_Kind.SPINE, first_spine), _usid(_Kind.LEAF, far)]
         return EvSet(

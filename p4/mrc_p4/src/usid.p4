@@ -3,7 +3,7 @@
 
 #include "types.p4"
 
-// SRv6 uSIDs in format F3216 (MRC 1.0, 9.3.5). The destination address is the route:
+// SRv6 uSIDs in format F3216 (MRC 1.0, 9.3.5 and 11.4). The destination address is the route:
 //
 //     | block: 32 | active: 16 | up to five more uSIDs, then zeros: 80 |
 //

@@ -159,7 +159,7 @@ class Parser(Block):
             (inner.destination != endpoint.address, Counter.DROP_NOT_OURS),
             (outer.payload_length + wire.INNER_AT != length, Counter.DROP_MALFORMED),
             (length > shortest_write + self._config.mtu, Counter.DROP_MALFORMED),
-            # Trimming leaves the inner lengths as they were and cuts off the iCRC (7.5.3).
+            # Trimming leaves the inner lengths as they were (7.5.5.2) and cuts off the iCRC.
             (~trimmed & ~whole, Counter.DROP_MALFORMED),
             (~trimmed & ~intact, Counter.DROP_BAD_ICRC),
             (bth.version != 0, Counter.DROP_UNSUPPORTED),

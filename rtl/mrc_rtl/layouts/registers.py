@@ -65,7 +65,7 @@ class Counter(enum.IntEnum):
     DROP_OUT_OF_WINDOW = enum.auto()
     DROP_NO_BUFFER = enum.auto()
     DROP_REFUSED = enum.auto()  # a key, bounds or length error, or a packet after one
-    DROP_BAD_FEEDBACK = enum.auto()  # it acknowledges what was never sent
+    DROP_BAD_FEEDBACK = enum.auto()  # it acknowledges what was never sent, or is an unknown NAK
 
 
 CAPABILITIES = data.StructLayout(

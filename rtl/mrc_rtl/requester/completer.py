@@ -29,7 +29,7 @@ class Completer(Block):
     """Writes a completion for each signaled request and each failure, and raises `irq` when it has landed.
 
     A completion hands the request's buffer back to the application, so none is written while a packet of
-    the QP might still read it. After a failure the oldest request takes the blame and the rest are flushed.
+    the QP might still read it. After a failure one request takes the blame and the rest are flushed.
     The driver keeps a completion queue from overflowing. Throughput: a request every 4 cycles.
     """
 
@@ -68,26 +68,13 @@ class Completer(Block):
 
     def build(self, m: Module) -> None:
         own, rings = self._tables.completer, self.add(m, "rings", self._rings)
-        state, sender, board = self._own.row, self._sender.row, self._board.row
+        state, board = self._own.row, self._board.row
         request, ring, cq = self._request.row, self._ring.row, self._settings.row.cq
         freed = Outbox(m, self.freed)
         qp = Signal.like(self.turn.payload)
 
-        valid = request.status == Status.SUCCESS
-        succeeded = valid & ~before(board.acked, request.last_psn) & ~state.flushing
-        drained = sender.stopped & (sender.next_psn == board.next_psn)
-        failed = drained & (state.flushing | has_failed(board) | ~valid)
-        status = Signal(Status)
-        # A payload that cannot be read ends the QP while earlier requests may still be under way.
-        bystander = (board.failure == Status.LOCAL_PROTECTION_ERROR) & (
-            board.unreadable != state.completed[: len(board.unreadable)]
-        )
-        with m.If(succeeded):
-            pass
-        with m.Elif(state.flushing | (valid & bystander)):
-            m.d.comb += status.eq(Status.FLUSHED)
-        with m.Else():
-            m.d.comb += status.eq(Mux(valid, board.failure, request.status))
+        ends, status = self._verdict(m)
+        succeeded = status == Status.SUCCESS
 
         entries = self.add(m, "entries", Fifo(CQE, 2))
         entry = ring.produced & ones_below(ring.log_entries, _PRODUCED_BITS)
@@ -135,21 +122,16 @@ class Completer(Block):
                     m.next = "END"
 
             with m.State("END"):
-                m.d.comb += ending.eq(succeeded | failed)
+                m.d.comb += ending.eq(ends)
                 with m.If(ended):
-                    m.d.comb += [
-                        own.store(qp),
-                        assign(
-                            own.row,
-                            completed=state.completed + 1,
-                            flushing=state.flushing | (~succeeded & ~bystander),
-                        ),
-                    ]
-                    m.d.comb += [
-                        rings.store(cq),
-                        rings.row.eq(ring),
-                        rings.row.produced.eq(ring.produced + writes),
-                    ]
+                    m.d.comb += [own.store(qp), rings.store(cq), rings.row.eq(ring)]
+                    m.d.comb += rings.row.produced.eq(ring.produced + writes)
+                    m.d.comb += assign(
+                        own.row,
+                        completed=state.completed + 1,
+                        flushing=~succeeded,
+                        blamed=state.blamed | (~succeeded & (status != Status.FLUSHED)),
+                    )
                     freed.post(qp)
                     m.next = "NEXT"
                 with m.Elif(~ending):
@@ -159,6 +141,32 @@ class Completer(Block):
                 look_at(qp)
 
         self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _verdict(self, m: Module) -> tuple[Signal, Any]:
+        """Whether the oldest request can end now, and how."""
+        state, sender, board, request = self._own.row, self._sender.row, self._board.row, self._request.row
+        ends, status = Signal(), Signal(Status)
+
+        def end_as(value: Any) -> None:
+            m.d.comb += [ends.eq(1), status.eq(value)]
+
+        refused = request.status != Status.SUCCESS
+        drained = sender.stopped & (sender.next_psn == board.next_psn)
+        # A payload that cannot be read ends the QP while earlier requests may still be under way.
+        is_unreadable = board.unreadable == state.completed[: len(board.unreadable)]
+        bystander = (board.failure == Status.LOCAL_PROTECTION_ERROR) & ~is_unreadable
+
+        with m.If(~state.flushing & ~refused & ~before(board.acked, request.last_psn)):
+            end_as(Status.SUCCESS)
+        with m.Elif(~drained):
+            pass
+        with m.Elif(state.blamed):
+            end_as(Status.FLUSHED)
+        with m.Elif(refused):
+            end_as(request.status)
+        with m.Elif(has_failed(board)):
+            end_as(Mux(bystander, Status.FLUSHED, board.failure))
+        return ends, status
 
     def _send_entries(self, m: Module, entries: Any) -> None:
         beats, width = self.memory.beats, self._config.width

@@ -9,6 +9,7 @@ from amaranth import Cat, Const, Mux, Value
 
 from ..serial import AGE_BITS, STAMP_BITS
 from .state import RTT_FRACTION_BITS
+from .timers import TIMEOUT_UNIT_SHIFT
 
 
 def age(now: Value, sent: Value) -> Value:
@@ -22,10 +23,14 @@ def after_round_trip(slowest: Value, round_trip: Value) -> Value:
     return Mux(round_trip > whole, Cat(Const(0, RTT_FRACTION_BITS), round_trip), slowest - whole + round_trip)
 
 
-def after_false_alarm(slowest: Value, reorder: Value) -> Value:
-    """A packet that was given up has arrived. Its send time is gone, so just allow a little more."""
-    within_bounds = slowest[RTT_FRACTION_BITS:] < 3 * reorder
-    return Mux(within_bounds, slowest + (reorder << RTT_FRACTION_BITS - 2), slowest)
+def after_false_alarm(slowest: Value, reorder: Value, timeout: Value) -> Value:
+    """A packet that was given up has arrived. Its send time is gone, so just allow a little more.
+
+    Beyond half the timeout that would leave all losses to the timer, and it stops.
+    """
+    whole = slowest[RTT_FRACTION_BITS:]
+    may_grow = (whole[TIMEOUT_UNIT_SHIFT - 1 :] >> timeout == 0) & ~whole[-1]
+    return Mux(may_grow, slowest + (reorder << RTT_FRACTION_BITS - 2), slowest)
 
 
 def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:

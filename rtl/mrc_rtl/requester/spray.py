@@ -31,9 +31,9 @@ class Spray(Block):
     """Answers each `pick` with a `choice`, and learns from each `report`. No other block chooses data paths.
 
     A QP goes round the ports that have room, and on each port round its paths, passing over those that have
-    lost a packet lately. A port is *proven* from a delivery on it until the next loss on it. A resend takes
-    the path that proved a port; so does a packet whose port has every path left out, which is what keeps
-    all ports in use when loss is everywhere. If nothing is proven and nothing healthy, any path will do.
+    lost a packet lately. A port is *proven* from a delivery on it until the next loss or NACK. A resend
+    takes the path that proved a port; so does a packet that finds `GLANCE` paths in a row left out, which
+    keeps all ports in use when loss is everywhere. If nothing is proven or healthy, any path will do.
 
     Latency: 4 cycles, and 2 for each path passed over. Reports are served while a pick waits for room.
     """
@@ -207,17 +207,21 @@ class Spray(Block):
             m.d.comb += self._next_paths.row.eq(following)
             with m.If(self._elapsed[-1]):  # forget it, before its time wraps
                 m.d.comb += self._health.store(self._health_row(pick.qp, ev))
-            with m.If(pick.rtx & is_proven):
+            # One more than a full round, so that even then the paths take turns.
+            went_round = tries == route.paths
+            may_look_on = desperate | ((tries + 1 < route.paths) & (tries + 1 < GLANCE))
+            follows_proof = pick.rtx & is_proven
+            with m.If(~follows_proof):
+                m.d.comb += self._next_paths.store(lane)
+
+            with m.If(follows_proof):
+                finish(self._proven_path.row)
+            with m.Elif(~left_out | went_round):
+                finish(ev.path)
+            with m.Elif(may_look_on):
+                m.next = "PATH"
+            with m.Elif(is_proven):
                 finish(self._proven_path.row)
             with m.Else():
-                m.d.comb += self._next_paths.store(lane)
-                # One more than a full round, so that even then the paths take turns.
-                with m.If(~left_out | (desperate & (tries == route.paths))):
-                    finish(ev.path)
-                with m.Elif(desperate | ((tries + 1 < route.paths) & (tries + 1 < GLANCE))):
-                    m.next = "PATH"
-                with m.Elif(is_proven):
-                    finish(self._proven_path.row)
-                with m.Else():
-                    m.d.sync += unhealthy.bit_select(ev.port, 1).eq(1)
-                    m.next = "PORT"
+                m.d.sync += unhealthy.bit_select(ev.port, 1).eq(1)
+                m.next = "PORT"

@@ -11,7 +11,7 @@ from ..layouts.wire import PSN_BITS
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.table import Table
-from ..serial import AGE_BITS, TICK_BITS
+from ..serial import AGE_BITS, TICK_BITS, before
 
 BYTE_COUNT_BITS = 32
 RTT_FRACTION_BITS = 6
@@ -25,7 +25,13 @@ SENDER = data.StructLayout(
         "stopped": 1,  # it will send no new packet again
     }
 )
-COMPLETER = data.StructLayout({"completed": INDEX_BITS, "flushing": 1})
+COMPLETER = data.StructLayout(
+    {
+        "completed": INDEX_BITS,
+        "flushing": 1,  # a request has not succeeded, so no later one may
+        "blamed": 1,  # a completion has told why
+    }
+)
 
 
 def request_layout(config: NicConfig) -> data.StructLayout:
@@ -74,6 +80,13 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
 
 def has_failed(scoreboard: Any) -> Value:
     return scoreboard.failure != Status.SUCCESS
+
+
+def oldest_must_be_resent(scoreboard: Any) -> Value:
+    """It may also be so just after that resend, until the next packet that waits has been taken."""
+    return scoreboard.remind | (
+        (scoreboard.losses != 0) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
+    )
 
 
 def slot_bits(config: NicConfig) -> int:

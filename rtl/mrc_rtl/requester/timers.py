@@ -14,6 +14,8 @@ from ..lib.streams import sink, source
 from ..lib.table import Table
 from ..serial import TICK_BITS, earlier
 
+TIMEOUT_UNIT_SHIFT = 10 - TICK_SHIFT
+"""Timeouts are multiples of 1.024 us."""
 TIMER = data.StructLayout({"running": 1, "deadline": TICK_BITS})
 
 
@@ -25,7 +27,7 @@ def timeout_ticks(settings: Any, retries: Value) -> Value:
     """1.024 us << timeout for the linear retries, then doubling with each retry up to a limit (Table 7-1)."""
     doublings = Mux(retries > settings.linear_retries, (retries - settings.linear_retries).as_unsigned(), 0)
     exponent = settings.timeout + doublings
-    return (1024 >> TICK_SHIFT) << Mux(exponent > MAX_TIMEOUT, MAX_TIMEOUT, exponent)[:5]
+    return 1 << TIMEOUT_UNIT_SHIFT << Mux(exponent > MAX_TIMEOUT, MAX_TIMEOUT, exponent)[:5]
 
 
 def out_of_retries(settings: Any, retries: Value) -> Value:

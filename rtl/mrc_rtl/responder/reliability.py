@@ -1,4 +1,4 @@
-"""The headers of SACKs and NACKs, encoded. The replier adds their QP numbers."""
+"""When a SACK is due and what it covers; and the headers of SACKs and NACKs, but for their QP numbers."""
 
 from typing import Any
 
@@ -8,7 +8,28 @@ from ..ethernet.packets import Kind
 from ..layouts import wire
 from ..layouts.wire import NackReason
 from ..lib.bits import assign, copy
-from ..serial import WORD_SHIFT
+from ..serial import WORD_SHIFT, before, psn
+
+
+def sack_is_due(packet: Any, state: Any, settings: Any, owed: Value) -> Value:
+    """7.5.2, with `state` as the packet has left it."""
+    enough = state.trigger_count > settings.sack_threshold
+    # A SACK names its trigger by a 16-bit offset. Cut to that, a very old PSN would name another.
+    excess = psn(packet.psn - state.cack)[wire.SETH["ack_psn_offset"].width - 1 :]
+    nameable = ~excess.any() | excess.all()
+    return nameable & (owed | enough | packet.ack_request | packet.marked | packet.rtx)
+
+
+def lowest_unsacked(state: Any) -> Value:
+    """Never below the cumulative ACK, which the pseudocode of 7.5.2.2 can overlook."""
+    return Mux(before(state.lowest_unsacked, state.cack), state.cack, state.lowest_unsacked)
+
+
+def bitmap_base(state: Any) -> Value:
+    """The lowest arrival that no SACK has told of, unless the newest 64 PSNs cover that too (7.5.2.2)."""
+    lowest = lowest_unsacked(state)
+    newest = Mux(psn(state.max_rcv - state.cack) > wire.SACK_BITS, state.max_rcv - wire.SACK_BITS, state.cack)
+    return psn(Mux(before(lowest, newest), lowest, newest))
 
 
 def sack(m: Module, packet: Any, state: Any, base: Value, words: Value) -> Value:

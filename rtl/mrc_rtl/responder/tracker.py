@@ -145,7 +145,7 @@ class Tracker(Block):
                 count(Counter.DROP_OUT_OF_WINDOW)  # silently (6.3.1)
             with m.Elif(packet.kind == Kind.TRIMMED):
                 count(Counter.TRIMMED_RECEIVED)
-                m.d.sync += outcome.nack.eq(1)
+                m.d.sync += assign(outcome, nack=1, ack=behind)  # it may have been sent to draw an ACK
             with m.Elif(behind | (self._word.row.arrived & bit).any()):
                 count(Counter.DUPLICATES)
                 m.d.sync += outcome.duplicate.eq(1)
@@ -224,22 +224,16 @@ class Tracker(Block):
         gathered = Signal(range(len(self._sack_words) // WORD + 1))
 
         with m.State("PLAN"):
+            # A packet that asked for an answer gets another once the holes before it have filled (7.5.2).
             in_order = state.cack == state.max_rcv
             asked = packet.ack_request | state.prev_ar
-            enough = state.trigger_count > self._settings.row.sack_threshold
-            flagged = packet.ack_request | packet.marked | packet.rtx
-            # A SACK names its trigger by a 16-bit offset. Cut to that, a very old PSN would name another.
-            distance = psn(packet.psn - state.cack)[wire.SETH["ack_psn_offset"].width - 1 :]
-            nameable = ~distance.any() | distance.all()
-            sack = nameable & (enough | flagged | (asked & in_order) | outcome.duplicate)
+            owed = (asked & in_order) | outcome.duplicate
+            sack = reliability.sack_is_due(packet, state, self._settings.row, owed)
             refresh = state.cack[ACK_REFRESH_SHIFT:] != old.cack[ACK_REFRESH_SHIFT:]
-            ack = (state.msn != old.msn) | (asked & in_order) | outcome.duplicate | refresh | self._nak_is_due
+            ack = owed | (state.msn != old.msn) | refresh | self._nak_is_due
             m.d.sync += [assign(outcome, sack=sack, ack=ack), state.prev_ar.eq(asked & ~in_order)]
 
-            # 7.5.2.2. The bitmap may not start below the cumulative ACK, which its pseudocode can overlook.
-            lowest = Mux(before(state.lowest_unsacked, state.cack), state.cack, state.lowest_unsacked)
-            newest = Mux(psn(state.max_rcv - state.cack) > SACK_BITS, state.max_rcv - SACK_BITS, state.cack)
-            anchor = psn(Mux(before(lowest, newest), lowest, newest))
+            lowest, anchor = reliability.lowest_unsacked(state), reliability.bitmap_base(state)
             with m.If(sack):
                 m.d.sync += [base.eq(anchor), gathered.eq(0)]
                 m.d.sync += assign(state, lowest_unsacked=anchor + SACK_BITS, trigger_count=0)

@@ -93,3 +93,14 @@ def test_switch_usids_are_unique_across_planes():
 def test_bad_requests_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Plan(LeafSpine(1, 2, 1, 2)).ev_set(*arguments)
+
+
+def test_both_directions_number_the_spines_alike_when_not_all_fit():
+    plan = Plan(LeafSpine(planes=1, leaves=4, spines=8, hosts_per_leaf=4))
+
+    def first_spine(source, destination):
+        return plan.ev_set(source, destination, 4).address(port=0, path=0).exploded.split(":")[3]
+
+    pairs = [(a, b) for a in range(16) for b in range(a) if a // 4 != b // 4]
+    assert [first_spine(a, b) for a, b in pairs] == [first_spine(b, a) for a, b in pairs]
+    assert len({first_spine(a, b) for a, b in pairs}) == 2

@@ -2,11 +2,11 @@ from amaranth import Const
 
 from mrc_rtl.requester import lateness
 from mrc_rtl.requester.state import RTT_FRACTION_BITS
-from mrc_rtl.serial import STAMP_BITS
+from mrc_rtl.serial import AGE_BITS, STAMP_BITS
 from tests.rtl.harness import simulate
 
 ONE = 1 << RTT_FRACTION_BITS
-SLOWEST_BITS = STAMP_BITS + RTT_FRACTION_BITS
+SLOWEST_BITS = AGE_BITS + RTT_FRACTION_BITS
 OLDEST = (1 << STAMP_BITS) - 1
 MAX_REORDER = (1 << 14) - 1
 
@@ -48,15 +48,17 @@ def test_the_maximum_fades_to_the_round_trip_and_never_below():
         assert abs(slowest / ONE - (100 + 20 * (63 / 64) ** sample)) < 1
 
 
-def test_false_alarms_allow_more_but_only_up_to_a_bound():
-    for reorder in (4, 100, MAX_REORDER):
-        history = [0]
+def test_false_alarms_allow_more_but_only_up_to_half_the_timeout():
+    for reorder, timeout in ((20, 5), (100, 6), (MAX_REORDER, 24)):
+        history = [60 * ONE]
         for _ in range(20):
             slowest = Const(history[-1], SLOWEST_BITS)
-            history.append(evaluate(lateness.after_false_alarm(slowest, Const(reorder, 14))))
+            history.append(
+                evaluate(lateness.after_false_alarm(slowest, Const(reorder, 14), Const(timeout, 5)))
+            )
         assert history == sorted(history)
-        assert history[1] > 0
-        assert history[-2] == history[-1] <= 4 * reorder * ONE
+        assert history[1] > history[0]
+        assert history[-2] == history[-1] < min((4 << timeout) + reorder, 1 << 16) * ONE
 
 
 def test_a_packet_is_overdue_only_beyond_the_allowance():

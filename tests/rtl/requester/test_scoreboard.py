@@ -169,3 +169,16 @@ def test_the_sack_for_a_first_resend_is_not_timed_against_the_second():
         assert await peer.resend() == []
 
     with_scoreboard(scenario)
+
+
+def test_the_timer_waits_for_a_resend_that_has_not_left():
+    async def script(probe):
+        await probe.depart(0)
+        for _ in range(20):
+            await probe.time_out()
+            if probe.ctx.get(probe.row.losses):
+                await probe.give(probe.dut.ask, 1)
+        counts = [probe.ctx.get(probe.row[name]) for name in ("timeouts", "retries", "staged")]
+        assert counts == [1, 1, 1]
+
+    with_scoreboard(script, exponential_retries=7)

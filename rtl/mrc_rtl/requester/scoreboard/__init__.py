@@ -2,6 +2,14 @@
 
 The scoreboard is one state machine. `scoreboard` takes an event and stores its result; the states between
 are grouped by subject in `transmissions`, `acknowledgements` and `losses`, and share a `Desk`.
+Every event goes IDLE, LOAD, then as below, and ends in STORE:
+
+    departure    DEPARTURE
+    ask          RESEND, then TAKE, TAKEN or REMIND
+    ACK          CUMULATIVE
+    SACK         CUMULATIVE, TRIGGER, BITMAP, then for each hole SEEK, HOLE, JUDGE, LOSE, LOST
+    NACK         NACK, NACKED, LOSE, LOST
+    expiry       TIMEOUT, LOSE, LOST
 """
 
 from .scoreboard import Scoreboard

@@ -90,4 +90,6 @@ def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
                 desk.tell_spray(m, Fate.DELIVERED)
                 m.next = "SEEK"
             with m.Elif(desk.logged.rtx & ~feedback.rtx):
-                m.d.sync += state.slowest.eq(lateness.after_false_alarm(state.slowest, desk.settings.reorder))
+                m.d.sync += state.slowest.eq(
+                    lateness.after_false_alarm(state.slowest, desk.settings.reorder, desk.settings.timeout)
+                )

@@ -12,6 +12,7 @@ from ...serial import before, earlier, psn
 from .. import lateness
 from ..marks import Op
 from ..messages import Fate
+from ..state import oldest_must_be_resent
 from .acknowledgements import sack_base
 from .desk import Desk
 
@@ -65,8 +66,8 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
         # If the flags differ, the packet has been resent already.
         with m.Elif(desk.is_outstanding(desk.subject) & (desk.logged.rtx == feedback.rtx)):
             m.next = "LOSE"
-            # The retry counter follows the oldest packet, as the timer does. A trim is not held against
-            # it: it proves the path alive, and in an incast it can meet one packet any number of times.
+            # The retry counter follows the oldest packet, as the timer does. A trim even clears it:
+            # it proves the path alive, and in an incast it can meet one packet any number of times.
             with m.If(desk.subject == desk.oldest):
                 m.d.sync += desk.state.backing_off.eq(0)  # 7.4.4
                 with m.If(nack.reason.matches(NackReason.TRIMMED, NackReason.TRIMMED_LAST_HOP)):
@@ -83,7 +84,12 @@ def take_timeout(m: Module, desk: Desk) -> None:
     state = desk.state
     with m.State("TIMEOUT"):
         m.next = "STORE"
-        with m.If(~desk.all_acked & ~earlier(desk.now, state.deadline)):
+        with m.If(desk.all_acked | earlier(desk.now, state.deadline)):
+            pass
+        # A resend that is still in the NIC has not had its chance.
+        with m.Elif(oldest_must_be_resent(state) | (state.staged != 0)):
+            m.d.sync += desk.restart_timer.eq(1)
+        with m.Else():
             desk.count_retry(m)
             m.d.sync += [assign(state, timeouts=state.timeouts + 1, backing_off=1), desk.restart_timer.eq(1)]
             # If there turns out to be no hole, it is the acknowledgement that is missing.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module
 
 from ...layouts.queues import Status
 from ...lib.bits import assign, copy
@@ -26,7 +26,7 @@ def record_departure(m: Module, desk: Desk, packet: Any) -> None:
         with m.Else():
             desk.mark(m, Op.CLEAR, packet.psn, packet.psn)
             m.d.sync += assign(state, next_psn=state.next_psn + 1, packets=state.packets + 1)
-        with m.If(packet.spoiled & ~has_failed(state)):
+        with m.If(packet.spoiled & before(state.acked, packet.psn) & ~has_failed(state)):
             desk.fail(m, Status.LOCAL_PROTECTION_ERROR)
             m.d.sync += state.unreadable.eq(packet.slot)
         m.next = "STORE"
@@ -35,36 +35,43 @@ def record_departure(m: Module, desk: Desk, packet: Any) -> None:
 def find_resend(m: Module, desk: Desk, answer: Any) -> None:
     """Hand the sender the lowest packet that waits to be resent."""
     state, logged, marks = desk.state, desk.logged, desk.marks
-    wanted = Signal()
 
-    with m.State("RESEND"):
-        m.d.sync += state.remind.eq(0)
-        with m.If(state.losses != 0):
-            desk.mark(m, Op.TAKE_LOST, state.resend_from, desk.newest)
-            m.next = "RESEND_FOUND"
-        with m.Else():
-            # A duplicate makes the responder repeat its ACK (6.3.1).
-            desk.look_up(m, desk.newest)
-            m.d.sync += wanted.eq(~desk.all_acked)
-            m.next = "RESEND_ANSWER"
-
-    with m.State("RESEND_FOUND"), m.If(marks.request.ready):
-        desk.look_up(m, marks.outcome.psn)
-        # A packet that has arrived in the meantime is not resent (7.4.4).
-        m.d.sync += [wanted.eq(~marks.outcome.arrived), state.resend_from.eq(marks.outcome.psn + 1)]
-        m.next = "RESEND_ANSWER"
-
-    with m.State("RESEND_ANSWER"):
-        with m.If(state.losses != 0):
-            # Its bytes are in flight again; or, if it has arrived, a SACK has settled them a second time.
-            m.d.sync += assign(state, losses=state.losses - 1, settled=state.settled - logged.size)
-        m.d.sync += assign(answer, found=wanted, psn=desk.subject, slot=logged.slot)
+    def hand_over() -> None:
+        m.d.sync += [
+            assign(answer, found=1, psn=desk.subject, slot=logged.slot),
+            state.staged.eq(state.staged + 1),
+        ]
         # Until it departs it must not look like the transmission that was lost.
         m.d.comb += [
             copy(desk.log.row, logged, "ev", "size", "slot"),
             assign(desk.log.row, rtx=1, again=logged.rtx),
         ]
-        with m.If(wanted):
-            m.d.sync += state.staged.eq(state.staged + 1)
-            desk.write_log(m, desk.subject)
+        desk.write_log(m, desk.subject)
+
+    with m.State("RESEND"):
+        m.d.sync += state.remind.eq(0)
+        with m.If(state.losses != 0):
+            desk.mark(m, Op.TAKE_LOST, state.resend_from, desk.newest)
+            m.next = "TAKE"
+        with m.Else():
+            desk.look_up(m, desk.newest)
+            m.next = "REMIND"
+
+    with m.State("TAKE"), m.If(marks.request.ready):
+        desk.look_up(m, marks.outcome.psn)
+        m.next = "TAKEN"
+
+    with m.State("TAKEN"):
+        # Its bytes are in flight again; or, if it has arrived, a SACK has settled them a second time.
+        m.d.sync += assign(
+            state, losses=state.losses - 1, resend_from=desk.subject + 1, settled=state.settled - logged.size
+        )
+        with m.If(~marks.outcome.arrived):  # 7.4.4
+            hand_over()
+        m.next = "STORE"
+
+    # A duplicate makes the responder repeat its ACK (6.3.1).
+    with m.State("REMIND"):
+        with m.If(~desk.all_acked):
+            hand_over()
         m.next = "STORE"
