@@ -7,7 +7,7 @@ from tests.rtl.harness import simulate
 
 ONE = 1 << RTT_FRACTION_BITS
 SLOWEST_BITS = AGE_BITS + RTT_FRACTION_BITS
-OLDEST = (1 << STAMP_BITS) - 1
+OLDEST = (1 << AGE_BITS) - 1
 MAX_REORDER = (1 << 14) - 1
 
 
@@ -22,17 +22,24 @@ def evaluate(expression):
 
 
 def after_round_trip(slowest, round_trip):
-    return evaluate(lateness.after_round_trip(Const(slowest, SLOWEST_BITS), Const(round_trip, STAMP_BITS)))
+    return evaluate(lateness.after_round_trip(Const(slowest, SLOWEST_BITS), Const(round_trip, AGE_BITS)))
 
 
 def is_overdue(age, slowest, reorder):
     return evaluate(
-        lateness.is_overdue(Const(age, STAMP_BITS), Const(slowest, SLOWEST_BITS), Const(reorder, 14))
+        lateness.is_overdue(Const(age, AGE_BITS), Const(slowest, SLOWEST_BITS), Const(reorder, 14))
     )
 
 
 def test_an_age_is_right_across_the_wrap_of_the_stamp():
-    assert evaluate(lateness.age(Const((5 << STAMP_BITS) + 3, 33), Const(OLDEST - 1, STAMP_BITS))) == 5
+    assert (
+        evaluate(lateness.age(Const((5 << STAMP_BITS) + 3, 33), Const((1 << STAMP_BITS) - 2, STAMP_BITS)))
+        == 5
+    )
+
+
+def test_an_age_stops_counting_and_does_not_wrap():
+    assert evaluate(lateness.age(Const((1 << AGE_BITS) + 3, 33), Const(0, STAMP_BITS))) == OLDEST
 
 
 def test_a_slower_round_trip_counts_at_once():
