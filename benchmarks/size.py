@@ -53,11 +53,7 @@ def measure() -> Iterator[Figure]:
     )
     others = {"TRELLIS_FF": "flip-flops", "DP16KD": "block RAMs", "MULT18X18D": "multipliers"}
     yield Figure("  and", ", ".join(f"{cells[cell]['used']:,} {name}" for cell, name in others.items()))
-    in_flip_flops = [
-        name
-        for name in re.findall(r"using FF mapping for memory (\S+)", log)
-        if not name.endswith(".storage")
-    ]
+    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory$", log, re.MULTILINE)
     yield Figure(
         "  tables that did not become RAM", ", ".join(in_flip_flops) or "none", "none", not in_flip_flops
     )

@@ -171,7 +171,7 @@ class Completer(Block):
     def _send_entries(self, m: Module, entries: Any) -> None:
         beats, width = self.memory.beats, self._config.width
         parts = -(-CQE.size // width)
-        part = Signal(range(parts))
+        part = Signal(index_bits(parts))
         last = part == parts - 1
         m.d.comb += [
             beats.payload.eq(entries.payload.as_value().word_select(part, min(width, CQE.size))),

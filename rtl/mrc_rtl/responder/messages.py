@@ -3,28 +3,17 @@
 from amaranth.lib import data, enum
 
 from ..config import NicConfig
-from ..ethernet.packets import Kind, ev_layout, stored_beats
+from ..ethernet.packets import arrival_layout, ev_layout, stored_beats
 from ..layouts import wire
 from ..lib.bits import index_bits
 
 
 def checked_layout(config: NicConfig) -> data.StructLayout:
     """A request packet, with what its QP's settings and its memory region have to say about it."""
+    arrival = arrival_layout(config).members
     return data.StructLayout(
         {
-            "kind": Kind,
-            "qp": index_bits(config.qps),
-            "port": index_bits(config.ports),
-            "entropy": 32,
-            "marked": 1,
-            "last_hop": 1,
-            "psn": wire.PSN_BITS,
-            "ack_request": 1,
-            "rtx": 1,
-            "udp_length": 16,
-            "length": range(config.mtu + 1),
-            "beats": stored_beats(config),
-            "overflowed": 1,
+            **{name: shape for name, shape in arrival.items() if name not in ("opcode", "extension")},
             "ends_message": 1,
             "syndrome": 8,  # ACK, or why it must be refused
             "bus_address": config.address_bits,

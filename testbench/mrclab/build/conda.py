@@ -1,6 +1,7 @@
-"""Installs conda-forge's Verilator into the user's cache, without conda and without root."""
+"""Installs conda-forge's tools into the user's cache, without conda and without root."""
 
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 
 from mrclab.build.cache import OnBuild, cache_root, cached, location
@@ -12,22 +13,30 @@ PACKAGES = ("verilator 5.052.*", "lz4-c", "zlib")
 
 def installed_verilator(on_build: OnBuild | None = None) -> Path:
     """The prefix that holds `bin/verilator` and all that it needs."""
-    name, key = "Verilator", (*PACKAGES, platform.machine(), *platform.libc_ver())
+    otherwise = (
+        "put Verilator 5.036 or newer on PATH, with make and a C++ compiler: "
+        "https://verilator.org/guide/latest/install.html"
+    )
+    return installed("Verilator", PACKAGES, otherwise, on_build)
+
+
+def installed(name: str, packages: Sequence[str], otherwise: str, on_build: OnBuild | None = None) -> Path:
+    """A prefix with those packages. `otherwise` tells the user how to do without them."""
+    key = (*packages, platform.machine(), *platform.libc_ver())
 
     def build(directory: Path) -> None:
         try:
-            _install(directory, final=location(name, key))
+            _install(packages, directory, final=location(name, key))
         except Exception as error:  # rattler's errors have no common base
             raise MissingToolError(
-                f"Could not install Verilator from conda-forge: {error}\n"
-                "Check the network and the free space in the cache, and try again. Or put Verilator 5.036 "
-                "or newer on PATH, with make and a C++ compiler: https://verilator.org/guide/latest/install.html"
+                f"Could not install {name} from conda-forge: {error}\n"
+                f"Check the network and the free space in the cache, and try again. Or {otherwise}"
             ) from error
 
     return cached(name, key, build, on_build)
 
 
-def _install(directory: Path, final: Path) -> None:
+def _install(packages: Sequence[str], directory: Path, final: Path) -> None:
     # Imported here because only the first run needs them.
     import asyncio
 
@@ -38,7 +47,7 @@ def _install(directory: Path, final: Path) -> None:
     async def install() -> None:
         records = await rattler.solve(
             ["conda-forge"],
-            PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

@@ -3,16 +3,15 @@
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
 from cocotb_tools.config import pygpi_entry_point
-from find_libpython import find_libpython
 
 from mrc_rtl.export import TOP
-from mrclab.errors import LabError, MissingToolError
+from mrclab.cosim.interpreter import interpreter
+from mrclab.errors import LabError
 
 LOG = "cocotb.log"
 _TAIL_LINES = 60
@@ -62,27 +61,18 @@ def run_cocotb(
         raise LabError("\n".join([f"{module}: {problem}. The end of {directory / LOG}:", *tail]))
 
 
-def libpython() -> str:
-    path: str | None = os.environ.get("LIBPYTHON_LOC") or find_libpython()
-    if not path:
-        raise MissingToolError(
-            f"cocotb needs Python as a shared library, and none was found for {sys.executable}. Install it "
-            f"(libpython3.{sys.version_info.minor} on Debian and Ubuntu), or name it in LIBPYTHON_LOC."
-        )
-    return path
-
-
 def _environment(extra: Mapping[str, str]) -> dict[str, str]:
     # Those of another testbench could leave tests out without a word.
     selectors = ("COCOTB_TEST_FILTER", "COCOTB_TESTCASE")
     inherited = {name: value for name, value in os.environ.items() if name not in selectors}
-    paths = [*(str(Path(path).absolute()) for path in sys.path), extra.get("PYTHONPATH", "")]
+    python = interpreter()
+    paths = [*python.path, extra.get("PYTHONPATH", "")]
     return {
         **inherited,
         **extra,
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-        "GPI_USERS": f"{libpython()};{pygpi_entry_point()}",
-        "PYGPI_PYTHON_BIN": sys.executable,
+        "GPI_USERS": f"{python.library};{pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": python.executable,
         "COCOTB_TOPLEVEL": TOP,
         "TOPLEVEL_LANG": "verilog",
         "COCOTB_TRUST_INERTIAL_WRITES": "1",

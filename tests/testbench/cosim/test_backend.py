@@ -72,12 +72,16 @@ def test_a_run_that_is_cut_short_ends_with_status_1(tmp_path):
     assert results["flows"][0]["status"] == "unfinished"
 
 
-def test_a_missing_libpython_is_named_before_anything_is_built(tmp_path, monkeypatch):
+def test_a_libpython_that_cannot_be_had_is_named_before_anything_is_built(tmp_path, monkeypatch):
+    def offline(*arguments, **keywords):
+        raise OSError("no network")
+
     monkeypatch.delenv("LIBPYTHON_LOC", raising=False)
-    monkeypatch.setattr("mrclab.cosim.launch.find_libpython", lambda: None)
+    monkeypatch.setattr("mrclab.cosim.interpreter.find_libpython", lambda: None)
+    monkeypatch.setattr("mrclab.build.conda._install", offline)
     monkeypatch.setenv("MRCLAB_CACHE", str(tmp_path / "cache"))
     done = CliRunner().invoke(app, [str(word) for word in command(tmp_path, one_flow("1kB"))[3:]])
-    assert (done.exit_code, (tmp_path / "cache").exists()) == (3, False)
+    assert (done.exit_code, list(tmp_path.glob("cache/NIC*"))) == (3, [])
     assert "Python as a shared library" in done.stderr
 
 

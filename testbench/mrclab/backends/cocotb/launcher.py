@@ -9,7 +9,7 @@ from pathlib import Path
 from mrclab.backends.cocotb.mailbox import Job, Mailbox
 from mrclab.backends.native import NativeEngine
 from mrclab.cosim.build import run_cocotb, simulator
-from mrclab.cosim.launch import libpython
+from mrclab.cosim.interpreter import interpreter
 from mrclab.errors import LabError
 from mrclab.options import RunOptions
 from mrclab.progress import Progress
@@ -21,8 +21,8 @@ _SESSION = "mrclab.backends.cocotb.session"
 
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
-    libpython()  # if it is missing, say so before minutes of building
     began = time.monotonic()
+    interpreter(progress.building)  # if there is none, say so before minutes of building
     # Built here, where the user can see it. The simulator then finds it all in the cache.
     SwitchProgram.load(progress.building)
     NativeEngine(scenario, 1, progress.building).kernel.close()
