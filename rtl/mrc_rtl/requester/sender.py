@@ -13,7 +13,7 @@ from ..lib.streams import Outbox, sink, source
 from ..serial import psn
 from ..tables import HostTables, mtu_bytes, mtu_shift, opening_layout
 from .messages import nominal_size, resend_layout, segment_layout
-from .state import BYTE_COUNT_BITS, RequesterTables, has_failed, oldest_must_be_resent
+from .state import BYTE_COUNT_BITS, RequesterTables, has_failed, has_resends, oldest_must_be_resent
 
 BURST = 8
 """Packets that a QP sends before it makes way for another. It asks for a SACK and an ACK when it does."""
@@ -76,7 +76,7 @@ class Sender(Block):
         has_bytes = in_flight < settings.window
         psn_window = settings.peer_mpr * MPR_UNIT
         # Nothing frees the window while the oldest hole stays open, so it may always be filled.
-        may_resend = oldest_must_be_resent(board) | ((board.losses != 0) & has_bytes)
+        may_resend = oldest_must_be_resent(board) | (has_resends(board) & has_bytes)
         may_send = (state.index != self._intake.row.fetched) & has_bytes & (ahead <= psn_window)
 
         others_wait = self.turn.valid & (self.turn.payload != qp)

@@ -15,6 +15,11 @@ from ..serial import AGE_BITS, TICK_BITS, before
 
 BYTE_COUNT_BITS = 32
 RTT_FRACTION_BITS = 6
+MAX_TRIMS = 7
+"""Trims of its oldest packet, without progress, after which a QP resends only when its timer says so.
+
+Trimmed headers overtake data. Senders that answered every trim at once could fill a link with them for ever.
+"""
 
 INTAKE = data.StructLayout({"fetched": INDEX_BITS, "next_psn": PSN_BITS})
 SENDER = data.StructLayout(
@@ -61,13 +66,14 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "judged": PSN_BITS,  # loss detection has dealt with all before this
             "losses": range(config.window + 1),  # packets that wait to be resent
             "resend_from": PSN_BITS,  # none of them is before this
-            "remind": 1,  # a timeout found no hole, so the newest packet is to be sent again
+            "remind": 1,  # a timeout wants one packet sent: the oldest that is lost, or else the newest
             "staged": range(config.window + 1),  # resends that are being read from host memory
             "settled": BYTE_COUNT_BITS,  # bytes ever delivered, and those that wait to be resent
             "rcvd_bytes": 24,  # the newest count in a SACK
             "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
             "deadline": TICK_BITS,
             "retries": 6,
+            "trims": range(MAX_TRIMS + 1),
             "backing_off": 1,  # the oldest packet's last loss was a timeout
             "failure": Status,
             "unreadable": slot_bits(config),  # with a LOCAL_PROTECTION_ERROR, the request that had it
@@ -82,10 +88,14 @@ def has_failed(scoreboard: Any) -> Value:
     return scoreboard.failure != Status.SUCCESS
 
 
+def has_resends(scoreboard: Any) -> Value:
+    return (scoreboard.losses != 0) & (scoreboard.trims != MAX_TRIMS)
+
+
 def oldest_must_be_resent(scoreboard: Any) -> Value:
     """It may also be so just after that resend, until the next packet that waits has been taken."""
     return scoreboard.remind | (
-        (scoreboard.losses != 0) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
+        has_resends(scoreboard) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
     )
 
 

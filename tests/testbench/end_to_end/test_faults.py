@@ -98,6 +98,14 @@ def test_incast(trimming):
     assert totals.retransmits <= 1.1 * (totals.trimmed + totals.dropped)
 
 
+def test_trimmed_headers_do_not_starve_the_data_for_ever():
+    """At this MTU a trimmed frame is a third of a whole one, so seven senders' headers overfill a link."""
+    incast = {"pattern": "incast", "to": "h0", "size": "20kB"}
+    fabric = {"planes": 1, "hosts_per_leaf": 4}
+    data = describe("fpga", fabric=fabric, traffic=[incast], transport={"mtu": 256}, stop="30ms")
+    assert deliver(data).totals.trimmed > 0
+
+
 def test_a_flow_outlives_a_blackout():
     blackout = {"switch": "p0.leaf1", "kind": "down", "at": "20us", "until": "2ms"}
     results = deliver(describe("100g", traffic=[flow("1MB")], faults=[blackout]))

@@ -36,7 +36,7 @@ def take_cumulative(m: Module, desk: Desk, feedback: Any, rejected: Value) -> No
     through = psn(named - is_nak)  # a NAK acknowledges everything before its PSN
 
     def progress() -> None:
-        m.d.sync += [state.retries.eq(0), desk.restart_timer.eq(1)]
+        m.d.sync += [state.retries.eq(0), state.trims.eq(0), desk.restart_timer.eq(1)]
 
     with m.State("CUMULATIVE"):
         m.next = "STORE"

@@ -12,7 +12,7 @@ from ...serial import before, earlier, psn
 from .. import lateness
 from ..marks import Op
 from ..messages import Fate
-from ..state import oldest_must_be_resent
+from ..state import MAX_TRIMS, oldest_must_be_resent
 from .acknowledgements import sack_base
 from .desk import Desk
 
@@ -53,7 +53,7 @@ def judge_holes(m: Module, desk: Desk, feedback: Any) -> None:
 
 def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
     """Table 7-3."""
-    nack = wire.decode(wire.NETH, feedback.extension)
+    nack, trims = wire.decode(wire.NETH, feedback.extension), desk.state.trims
 
     with m.State("NACK"):
         desk.look_up(m, nack.psn)
@@ -71,7 +71,7 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
             with m.If(desk.subject == desk.oldest):
                 m.d.sync += desk.state.backing_off.eq(0)  # 7.4.4
                 with m.If(nack.reason.matches(NackReason.TRIMMED, NackReason.TRIMMED_LAST_HOP)):
-                    m.d.sync += desk.state.retries.eq(0)
+                    m.d.sync += assign(desk.state, retries=0, trims=trims + (trims != MAX_TRIMS))
                 with m.Else():
                     desk.count_retry(m)
 
@@ -92,7 +92,6 @@ def take_timeout(m: Module, desk: Desk) -> None:
         with m.Else():
             desk.count_retry(m)
             m.d.sync += [assign(state, timeouts=state.timeouts + 1, backing_off=1), desk.restart_timer.eq(1)]
-            # If there turns out to be no hole, it is the acknowledgement that is missing.
             m.d.sync += state.remind.eq(1)
             with m.If(~desk.all_arrived):
                 # Every other hole is judged afresh, those that were resent before too.
@@ -111,9 +110,7 @@ def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
 
     with m.State("LOST"), m.If(marks.request.ready & desk.can_report):
         with m.If(marks.outcome.found):
-            m.d.sync += assign(
-                state, losses=state.losses + 1, settled=state.settled + desk.logged.size, remind=0
-            )
+            m.d.sync += assign(state, losses=state.losses + 1, settled=state.settled + desk.logged.size)
             with m.If((state.losses == 0) | before(subject, state.resend_from)):
                 m.d.sync += state.resend_from.eq(subject)
             desk.tell_spray(m, Mux(by_nack, Fate.REJECTED, Fate.LOST))
