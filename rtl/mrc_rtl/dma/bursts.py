@@ -9,7 +9,7 @@ from ..config import NicConfig
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.realign import beats_spanned
-from ..lib.streams import moves, sink, source
+from ..lib.streams import Fifo, chain, fork, moves, sink, source
 from .axi import BURST_INCR
 
 
@@ -44,16 +44,6 @@ class BurstSplitter(Block):
         burst = data.StructLayout({"address": config.address_bits, "len": 8, "tag": self.tag})
         super().__init__({"i": sink(request), "o": source(burst)})
 
-    def drive(self, bus: Any, channel: str) -> list[Any]:
-        """Statements that put the burst on the AXI address channel `channel`, but for its handshake."""
-        values = {
-            "addr": self.o.payload.address,
-            "len": self.o.payload.len,
-            "size": index_bits(self._config.beat_bytes),
-            "burst": BURST_INCR,
-        }
-        return [getattr(bus, channel + name).eq(value) for name, value in values.items()]
-
     def build(self, m: Module) -> None:
         config, span, burst = self._config, self.i.payload.span, self.o.payload
         lane_bits, page = index_bits(config.beat_bytes), page_beats(config)
@@ -77,8 +67,47 @@ class BurstSplitter(Block):
             m.d.sync += [
                 self.o.valid.eq(1),
                 beat.eq(span.address[lane_bits:]),
-                left.eq(Mux(span.length == 0, 0, beats)),
+                left.eq(beats),
                 client.eq(self.i.payload.client),
             ]
         with m.If(moves(self.o)):
             m.d.sync += [self.o.valid.eq(~burst.tag.last), beat.eq(beat + room), left.eq(left - room)]
+
+
+class AddressChannel(Block):
+    """Puts the bursts of each span on the channel `ar` or `aw` of `bus`.
+
+    `pending` has the tag of every burst whose answer is due, and of every empty one, in order.
+    """
+
+    i: stream.Interface
+    pending: stream.Interface
+
+    def __init__(self, config: NicConfig, clients: int, bus: Any, channel: str) -> None:
+        self._config = config
+        self._splitter = splitter = BurstSplitter(config, clients)
+        self._bus = bus
+        self._channel = channel
+        super().__init__({"i": sink(splitter.i.payload.shape()), "pending": source(splitter.tag)})
+
+    def build(self, m: Module) -> None:
+        splitter = self.add(m, "splitter", self._splitter)
+        tags = self.add(m, "tags", Fifo(splitter.tag, 2 * outstanding_bursts(self._config)))
+        chain(m, (self.i, splitter.i), (tags.o, self.pending))
+
+        burst = splitter.o.payload
+        address = stream.Signature(0).create()
+        issued = fork(m, splitter.o.valid, [address, tags.i], [~burst.tag.empty, 1])
+        outputs = {
+            "addr": burst.address,
+            "len": burst.len,
+            "size": index_bits(self._config.beat_bytes),
+            "burst": BURST_INCR,
+            "valid": address.valid,
+        }
+        m.d.comb += [
+            [getattr(self._bus, self._channel + name).eq(value) for name, value in outputs.items()],
+            address.ready.eq(getattr(self._bus, self._channel + "ready")),
+            tags.i.payload.eq(burst.tag),
+            splitter.o.ready.eq(issued),
+        ]

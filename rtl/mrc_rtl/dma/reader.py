@@ -9,9 +9,9 @@ from amaranth.lib.wiring import In, Out
 from ..config import NicConfig
 from ..lib.bits import assign
 from ..lib.block import Block
-from ..lib.streams import Fifo, Outbox, fork, sink, source
+from ..lib.streams import Outbox, sink, source
 from .axi import axi4_read, is_error
-from .bursts import BurstSplitter, outstanding_bursts, span_layout
+from .bursts import AddressChannel, span_layout
 
 
 def beat_layout(config: NicConfig) -> data.StructLayout:
@@ -40,25 +40,15 @@ class MemoryReader(Block):
 
     def build(self, m: Module) -> None:
         bus = self.bus
-        splitter = self.add(m, "splitter", BurstSplitter(self._config, len(self.clients)))
-        pending = self.add(m, "pending", Fifo(splitter.tag, 2 * outstanding_bursts(self._config)))
+        addresses = self.add(m, "addresses", AddressChannel(self._config, len(self.clients), bus, "ar"))
+        pending = addresses.pending
 
-        with m.If(~splitter.i.ready):
+        with m.If(~addresses.i.ready):
             pass
         for index, client in enumerate(self.clients):
             with m.Elif(client.span.valid):
-                m.d.comb += [client.span.ready.eq(1), splitter.i.valid.eq(1)]
-                m.d.comb += assign(splitter.i.payload, span=client.span.payload, client=index)
-
-        address = stream.Signature(0).create()
-        issued = fork(m, splitter.o.valid, [address, pending.i])
-        m.d.comb += [
-            splitter.drive(bus, "ar"),
-            bus.arvalid.eq(address.valid),
-            address.ready.eq(bus.arready),
-            pending.i.payload.eq(splitter.o.payload.tag),
-            splitter.o.ready.eq(issued),
-        ]
+                m.d.comb += [client.span.ready.eq(1), addresses.i.valid.eq(1)]
+                m.d.comb += assign(addresses.i.payload, span=client.span.payload, client=index)
 
         beat = stream.Signature(beat_layout(self._config)).create()
         owner = Signal(range(len(self.clients)))
@@ -70,10 +60,10 @@ class MemoryReader(Block):
 
         out = Outbox(m, beat)
         failed = Signal()
-        tag = pending.o.payload
-        m.d.comb += bus.rready.eq(pending.o.valid & out.free)
+        tag = pending.payload
+        m.d.comb += bus.rready.eq(pending.valid & out.free)
         with m.If(bus.rvalid & bus.rready):
             last = bus.rlast & tag.last
             out.post(data=bus.rdata, last=last, failed=failed | is_error(bus.rresp))
             m.d.sync += [owner.eq(tag.client), failed.eq(~last & (failed | is_error(bus.rresp)))]
-            m.d.comb += pending.o.ready.eq(bus.rlast)
+            m.d.comb += pending.ready.eq(bus.rlast)

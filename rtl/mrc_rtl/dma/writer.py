@@ -3,16 +3,16 @@
 from typing import Any
 
 from amaranth import Module, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import NicConfig
 from ..lib.bits import assign, index_bits, ones_below
 from ..lib.block import Block
 from ..lib.realign import Realigner, move_layout
-from ..lib.streams import Fifo, Outbox, fork, moves, sink, source
+from ..lib.streams import Fifo, Outbox, moves, sink, source
 from .axi import axi4_write, is_error
-from .bursts import BurstSplitter, outstanding_bursts, page_beats, span_layout
+from .bursts import AddressChannel, page_beats, span_layout
 
 
 def write_port(config: NicConfig) -> wiring.Signature:
@@ -39,7 +39,7 @@ class MemoryWriter(Block):
     def build(self, m: Module) -> None:
         config = self._config
         lane_bits, page_bits = index_bits(config.beat_bytes), index_bits(page_beats(config))
-        splitter = self.add(m, "splitter", BurstSplitter(config, len(self.clients)))
+        addresses = self.add(m, "addresses", AddressChannel(config, len(self.clients), self.bus, "aw"))
         run = data.StructLayout(
             {
                 "move": move_layout(config.beat_bytes, config.mtu),
@@ -49,15 +49,15 @@ class MemoryWriter(Block):
         )
         runs = self.add(m, "runs", Fifo(run, 1))
 
-        with m.If(~(splitter.i.ready & runs.i.ready)):
+        with m.If(~(addresses.i.ready & runs.i.ready)):
             pass
         for index, client in enumerate(self.clients):
             job = client.job.payload
             with m.Elif(client.job.valid):
                 m.d.comb += [
                     client.job.ready.eq(1),
-                    splitter.i.valid.eq(1),
-                    assign(splitter.i.payload, span=job.span, client=index),
+                    addresses.i.valid.eq(1),
+                    assign(addresses.i.payload, span=job.span, client=index),
                     runs.i.valid.eq(job.span.length != 0),
                     assign(runs.i.payload, client=index, beat=job.span.address[lane_bits:]),
                     assign(
@@ -69,7 +69,7 @@ class MemoryWriter(Block):
                 ]
 
         self._send_data(m, runs.o)
-        self._send_addresses(m, splitter)
+        self._answer(m, addresses.pending)
 
     def _send_data(self, m: Module, runs: Any) -> None:
         bus, lanes = self.bus, self._config.beat_bytes
@@ -102,29 +102,18 @@ class MemoryWriter(Block):
             realigner.o.ready.eq(bus.wready),
         ]
 
-    def _send_addresses(self, m: Module, splitter: BurstSplitter) -> None:
+    def _answer(self, m: Module, pending: Any) -> None:
         bus = self.bus
-        pending = self.add(m, "pending", Fifo(splitter.tag, 2 * outstanding_bursts(self._config)))
-        address = stream.Signature(0).create()
-        issued = fork(m, splitter.o.valid, [address, pending.i], [~splitter.o.payload.tag.empty, 1])
-        m.d.comb += [
-            splitter.drive(bus, "aw"),
-            bus.awvalid.eq(address.valid),
-            address.ready.eq(bus.awready),
-            pending.i.payload.eq(splitter.o.payload.tag),
-            splitter.o.ready.eq(issued),
-        ]
-
-        tag = pending.o.payload
+        tag = pending.payload
         failed = Signal()
         failed_now = failed | (~tag.empty & is_error(bus.bresp))
         for index, client in enumerate(self.clients):
             done = Outbox(m, client.done)
             self.busy_while(client.done.valid)
-            with m.If(pending.o.valid & (tag.client == index) & done.free):
+            with m.If(pending.valid & (tag.client == index) & done.free):
                 m.d.comb += bus.bready.eq(~tag.empty)
                 with m.If(tag.empty | bus.bvalid):
-                    m.d.comb += pending.o.ready.eq(1)
+                    m.d.comb += pending.ready.eq(1)
                     m.d.sync += failed.eq(failed_now & ~tag.last)
                     with m.If(tag.last):
                         done.post(failed_now)

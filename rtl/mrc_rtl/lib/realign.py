@@ -9,8 +9,8 @@ from .streams import Outbox, sink, source
 
 
 def beats_spanned(offset: Value | int, length: Value, lanes: int) -> Value:
-    """How many beats hold `length` > 0 bytes that start in lane `offset`."""
-    return (length + offset + (lanes - 1))[index_bits(lanes) :]
+    """How many beats hold `length` bytes that start in lane `offset`."""
+    return Mux(length == 0, 0, (length + offset + (lanes - 1))[index_bits(lanes) :])
 
 
 def move_layout(lanes: int, longest: int) -> data.StructLayout:

@@ -95,7 +95,7 @@ class Spray(Block):
             self._choose(m, choice)
         self.busy_while(~fsm.ongoing("IDLE"))
 
-        # In every state but these the tables' write ports are free, so a QP opens even while a pick waits.
+        # In these states the tables' write ports are free, so a QP opens even while a pick waits.
         self._open(m, fsm.ongoing("IDLE") | fsm.ongoing("PORT"))
 
     def _health_row(self, qp: Value, ev: Any) -> Value:

@@ -61,9 +61,7 @@ class Stager(Block):
         # Into the buffer.
         new = self.i.payload
         room = Signal(range(capacity + 1), init=capacity)
-        beats = Mux(
-            new.length == 0, 0, beats_spanned(new.bus_address[: index_bits(lanes)], new.length, lanes)
-        )
+        beats = beats_spanned(new.bus_address[: index_bits(lanes)], new.length, lanes)
         fits = self.i.valid & (beats <= room) & segments.i.ready
         started = fits & (self.memory.span.ready | (new.length == 0))
         m.d.sync += room.eq(room - Mux(started, beats, 0) + moves(buffer.o))

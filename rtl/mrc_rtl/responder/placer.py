@@ -66,9 +66,7 @@ class Placer(Block):
         m.d.comb += [
             queue.o.ready.eq(started),
             releases.i.payload.stored.eq(placement.beats),
-            releases.i.payload.wanted.eq(
-                Mux(placement.length == 0, 0, beats_spanned(lane, placement.length, lanes))
-            ),
+            releases.i.payload.wanted.eq(beats_spanned(lane, placement.length, lanes)),
             copy(job.payload.span, placement, "address", "length"),
             job.payload.lane.eq(lane),
             waiting.i.payload.eq(placement.then),
