@@ -138,17 +138,17 @@ class Experiment:
             progress.running(placed, total_bytes, max(0, time_ps - origin))
 
         engine.start([each.transfer(origin // 1000) for each in self._applications])
-        limit, before = last_start, None
-        while before != (now := achieved()) and limit < stop:
-            limit, before = min(limit + patience, stop), now
+        limit = last_start
+        while True:
+            limit, before = min(limit + patience, stop), achieved()
             if engine.advance(limit, watch):
                 # Stragglers are still on their way, and must not be placed either.
                 engine.drain(max(0, min(2 * scenario.base_rtt_ps, stop - kernel.now_ps)))
                 return ""
-        if limit >= stop:
-            engine.advance(stop, watch)
+            if limit == stop or achieved() == before:
+                break
         engine.cancel()
-        if limit >= stop:
+        if limit == stop:
             return f"the run stopped at {format_time(stop - origin)}"
         return f"nothing moved for {patience / _US:,.0f} us"
 

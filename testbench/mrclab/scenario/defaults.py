@@ -2,6 +2,7 @@
 
 from mrc_host.fabric.topology import MAX_SWITCH_PORTS, LeafSpine
 from mrc_rtl.config import NicConfig
+from mrc_rtl.layouts import wire
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema import (
     MAX_PATH_HOLD_PS,
@@ -17,12 +18,12 @@ from mrclab.scenario.units import S, format_size
 
 MAX_HOSTS = 16_384
 
-DATA_OVERHEAD = 138
+DATA_OVERHEAD = wire.PAYLOAD_AT + wire.ICRC_BYTES
 """Bytes of a write's frame besides its payload: Ethernet, two IPv6 headers, UDP, transport headers, iCRC."""
-SACK_FRAME = 154
+SACK_FRAME = wire.EXTENSION_AT + wire.size(wire.SETH) + wire.ICRC_BYTES
 WIRE_OVERHEAD = 24
 """FCS, preamble and gap."""
-WINDOW_OVERHEAD = 84
+WINDOW_OVERHEAD = DATA_OVERHEAD - wire.UDP_AT + wire.NOMINAL_OVERHEAD
 """What a packet counts against the window besides its payload: its UDP length and one IPv6 header."""
 NIC_CYCLES = 150
 """An allowance for the pipelines of both NICs in one round trip."""
