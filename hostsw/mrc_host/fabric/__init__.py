@@ -2,7 +2,7 @@
 
 from mrc_host.fabric.counters import PortCounters, SwitchCounters, read_counters
 from mrc_host.fabric.entries import QueuePolicy, switch_entries
-from mrc_host.fabric.p4info import Entry, Lpm, P4Info, Range, Ternary
+from mrc_host.fabric.p4info import Entry, Lpm, Member, P4Info, Range, Ternary
 from mrc_host.fabric.plan import Plan
 from mrc_host.fabric.topology import Attachment, LeafSpine, Link, Switch
 
@@ -12,6 +12,7 @@ __all__ = [
     "LeafSpine",
     "Link",
     "Lpm",
+    "Member",
     "P4Info",
     "Plan",
     "PortCounters",

@@ -37,15 +37,29 @@ _MAX_PRIORITY = 2**31 - 1
 
 
 @dataclass(frozen=True)
+class Member:
+    """One of the actions among which an action selector chooses."""
+
+    action: str
+    params: Mapping[str, int] = field(default_factory=dict)
+    weight: int = 1
+
+
+@dataclass(frozen=True)
 class Entry:
     """One table entry, with P4Info's full names. A key that is left out matches anything, unless exact."""
 
     table: str
     match: Mapping[str, Match]
-    action: str
+    action: str = ""
     params: Mapping[str, int] = field(default_factory=dict)
     priority: int = 0
     """The highest wins. At least 1 in a table with a ternary or range key, and 0 in any other."""
+    members: tuple[Member, ...] = ()
+    """In place of `action` and `params`, for a table with an action selector or profile.
+
+    They are P4Runtime's one-shot action set. Their order decides which hash gets which.
+    """
 
 
 class P4Info:
@@ -54,6 +68,7 @@ class P4Info:
     def __init__(self, document: Mapping[str, Any]) -> None:
         self._tables = {table["preamble"]["name"]: table for table in document.get("tables", [])}
         self._actions = {action["preamble"]["id"]: action for action in document.get("actions", [])}
+        self._profiles = {each["preamble"]["id"]: each for each in document.get("actionProfiles", [])}
 
     def check(self, entries: Iterable[Entry]) -> None:
         """Raise ValueError for the first entry that a P4Runtime server would refuse."""
@@ -65,8 +80,15 @@ class P4Info:
             identity = entry.table, frozenset(entry.match.items()), entry.priority
             used[entry.table] += 1
             try:
+                if table.get("isConstTable"):
+                    raise ValueError("the table's entries are constant")
                 _check_match(table, entry)
-                self._check_action(table, entry)
+                if profile := self._profiles.get(table.get("implementationId")):
+                    self._check_members(table, profile, entry)
+                elif entry.members:
+                    raise ValueError("the table has no action selector, so it takes an action and no members")
+                else:
+                    self._check_action(table, entry)
                 if identity in seen:
                     raise ValueError("an earlier entry has the same match")
                 if used[entry.table] > int(table["size"]):
@@ -75,7 +97,20 @@ class P4Info:
                 raise ValueError(f"{entry.table}, entry {dict(entry.match)}: {error}") from None
             seen.add(identity)
 
-    def _check_action(self, table: Mapping[str, Any], entry: Entry) -> None:
+    def _check_members(self, table: Mapping[str, Any], profile: Mapping[str, Any], entry: Entry) -> None:
+        name = profile["preamble"]["name"]
+        if entry.action or entry.params or not entry.members:
+            raise ValueError(f"the table's actions come from {name}, so it takes members and no action")
+        for member in entry.members:
+            self._check_action(table, member)
+            if not isinstance(member.weight, int) or member.weight < 1:
+                raise ValueError(f"a weight must be a whole number of at least 1, not {member.weight!r}")
+        total = sum(member.weight for member in entry.members)
+        most = int(profile.get("maxGroupSize") or profile["size"]) if profile.get("withSelector") else 1
+        if total > most:
+            raise ValueError(f"the weights add up to {total}, and {name} allows {most}")
+
+    def _check_action(self, table: Mapping[str, Any], entry: Entry | Member) -> None:
         allowed = [
             self._actions[ref["id"]] for ref in table["actionRefs"] if ref.get("scope") != "DEFAULT_ONLY"
         ]

@@ -13,6 +13,7 @@ import mrc_p4
 from mrc_host.fabric import Entry, P4Info
 from mrclab.build.cache import OnBuild, cached
 from mrclab.build.toolchain import toolchain
+from mrclab.errors import InputError
 from mrclab.translator.abi import SwitchOps, SwitchPacket, open_library
 from mrclab.translator.program import Node, Program
 from mrclab.translator.tables import keyed_tables
@@ -37,9 +38,13 @@ class SwitchProgram:
         self._p4info = P4Info(p4info)
 
     @classmethod
-    def load(cls, on_build: OnBuild | None = None) -> Self:
-        """The program of `mrc_p4`."""
-        return cls(json.loads(mrc_p4.BMV2_JSON.read_text()), json.loads(mrc_p4.P4INFO.read_text()), on_build)
+    def load(cls, on_build: OnBuild | None = None, directory: Path = mrc_p4.COMPILED) -> Self:
+        """The program of `mrc_p4`, or one that `mrc_p4.compile.build` wrote. Raises InputError."""
+        try:
+            compiled = mrc_p4.load(directory)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return cls(compiled.bmv2_json, compiled.p4info, on_build)
 
     def create(self, seed: int) -> "EmbeddedSwitch":
         """A switch with empty tables. `seed` starts the stream behind its `random()`."""
