@@ -1,7 +1,8 @@
 """What the fabric manager tells a NIC: who it is, and the paths to a peer."""
 
 from dataclasses import dataclass
-from ipaddress import IPv6Address
+from enum import StrEnum
+from ipaddress import IPv4Address, IPv6Address
 
 from mrc_rtl.layouts.registers import USID_SLOTS
 
@@ -24,31 +25,48 @@ class CodePoints:
 class Endpoint:
     """A NIC's identity. It is the same on every port, because planes never meet."""
 
-    address: IPv6Address
+    address: IPv6Address | IPv4Address
     mac: int
     gateway_mac: int
     code_points: CodePoints = CodePoints()
     udp_port: int = ROCE_UDP_PORT
 
 
-@dataclass(frozen=True)
-class EvSet:
-    """The paths from one NIC to another, as the template from which the NIC generates them.
+class EvFormat(StrEnum):
+    """Where a packet carries its path (7.4.3)."""
 
-    An EV is a pair (port, path). Its SRv6 address is `template`, with `port << port_shift` put into each
-    uSID in `port_slots`, which has zeros there, and `path` added to each uSID in `path_slots`.
-    Slot 0 follows the block.
+    SRV6 = "srv6"
+    """In the destination of an outer IPv6 header."""
+    STRUCTURED = "structured"
+    """In 32 bits that the switches read: the UDP source port above the flow label's low half (Table 9-1)."""
+    ECMP = "ecmp"
+    """In the UDP source port, which the flow label repeats and the switches hash."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvSet:
+    """The paths from one NIC to another, as the templates from which the NIC generates them.
+
+    An EV is a pair (port, path). Its entropy is `entropy + (path << entropy_shift)`. With SRv6, its address
+    is `template`, with `port << port_shift` put into each uSID in `port_slots`, which has zeros there, and
+    `path` added to each uSID in `path_slots`. Slot 0 follows the block.
     """
 
-    peer: IPv6Address
-    template: IPv6Address
+    peer: IPv6Address | IPv4Address
     ports: int
     """Ports 0 to `ports` - 1 are used."""
     paths: int
     """Paths on each port. `paths` times (`ports` rounded up to a power of two) must fit the NIC's EVs."""
-    port_shift: int
-    port_slots: tuple[int, ...]
-    path_slots: tuple[int, ...]
+    format: EvFormat = EvFormat.SRV6
+    entropy: int = 0xC000_0000
+    """As in Table 9-1. Only the structured format over IPv6 sends the lower half."""
+    entropy_shift: int = 16
+    template: IPv6Address = IPv6Address(0)
+    port_shift: int = 0
+    port_slots: tuple[int, ...] = ()
+    path_slots: tuple[int, ...] = ()
+    srh: bool = False
+    """Copy the address into an SRH, where a capture can still read it after the switches' shifts (9.2)."""
 
     def address(self, port: int, path: int) -> IPv6Address:
         """The outer destination of a packet on that EV."""
@@ -59,3 +77,6 @@ class EvSet:
         return (
             self.template + spread(port << self.port_shift, self.port_slots) + spread(path, self.path_slots)
         )
+
+    def entropy_of(self, path: int) -> int:
+        return self.entropy + (path << self.entropy_shift)
