@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-MTUS = (256, 512, 1024, 2048, 4096)
+MTUS = (256, 512, 1024, 2048, 4096, 8192)
+"""8192 is for jumbo fabrics, and is not standard: InfiniBand's path MTUs end at 4096."""
 MAX_MESSAGE_BYTES = 1 << 31
 MAX_PORTS = 16
 MAX_EVS = 256
@@ -25,6 +26,10 @@ class NicConfig:
     """The largest payload that a QP may use."""
     requests: int = 32
     """Work requests of one QP that can be under way at once."""
+    immediates: int = 32
+    """Writes with Immediate of one QP that can be under way towards this NIC."""
+    explicit_evs: int = 1024
+    """EVs that the host spells out, for all QPs together; 0 leaves the table out."""
     regions: int = 128
     cqs: int = 16
     tx_buffer: int = 32768
@@ -36,12 +41,14 @@ class NicConfig:
 
     def __post_init__(self) -> None:
         powers_of_two = {
-            "width": (64, 1024),
+            "width": (64, 2048),
             "qps": (2, 4096),
             "window": (128, 4096),
             "evs": (2, MAX_EVS),
             "mtu": (MTUS[0], MTUS[-1]),
             "requests": (2, 256),
+            "immediates": (2, 256),
+            **({"explicit_evs": (2, 65536)} if self.explicit_evs else {}),
             "regions": (2, 65536),
             "cqs": (2, 256),
             "tx_buffer": (4 * self.mtu, 1 << 20),
@@ -80,6 +87,8 @@ PROFILES = {
             evs=16,
             mtu=1024,
             requests=8,
+            immediates=8,
+            explicit_evs=0,
             regions=16,
             cqs=4,
             tx_buffer=4096,
@@ -92,5 +101,10 @@ PROFILES = {
     "100g": Profile(NicConfig(width=512), clock_hz=250_000_000, rate_bps=100 * 10**9),
     "400g": Profile(
         NicConfig(width=1024, window=1024, tx_buffer=65536), clock_hz=500_000_000, rate_bps=400 * 10**9
+    ),
+    "800g": Profile(
+        NicConfig(width=2048, window=4096, tx_buffer=131072, rx_buffer=65536),
+        clock_hz=500_000_000,
+        rate_bps=800 * 10**9,
     ),
 }

@@ -10,6 +10,7 @@ class Operation(enum.IntEnum, shape=8):
     """Zero is left out so that blank memory is never a request."""
 
     WRITE = 1
+    WRITE_WITH_IMMEDIATE = 2
 
 
 class Status(enum.IntEnum, shape=4):
@@ -36,6 +37,7 @@ WQE = data.StructLayout(
         "remote_address": 64,
         "lkey": 32,
         "rkey": 32,
+        "immediate": 32,
     }
 )
 
@@ -46,10 +48,13 @@ CQE = data.StructLayout(
         "index": INDEX_BITS,  # of the request in its send queue
         "reserved0": 16,
         "length": 32,
-        "reserved1": 31,
+        "immediate": 32,  # of a receive
+        "receive": 1,  # `index` then counts receives, which have no entries: a WriteIMM needs no buffer
+        "reserved1": 126,
         "phase": 1,  # 1 on the first lap of the ring, then alternating; last, so it lands last
     }
 )
 
-WQE_BYTES = WQE.size // 8
+WQE_BYTES = 64
+"""From one entry to the next. The NIC reads only as far as `WQE` goes."""
 CQE_BYTES = CQE.size // 8

@@ -7,10 +7,10 @@ only when the command has been carried out, so whatever the host does next comes
 from amaranth.lib import data, enum
 
 from .queues import INDEX_BITS
-from .wire import PSN_BITS
+from .wire import PSN_BITS, Framing
 
 ADDRESS_BITS = 12
-IDENTITY = 0x4D524301
+IDENTITY = 0x4D524302
 """'MRC' and the version of this map."""
 
 TICK_SHIFT = 7
@@ -19,30 +19,80 @@ USID_SLOTS = 6
 """16-bit uSIDs after the 32-bit block (format F3216, 11.4)."""
 RETRY_FOREVER = 25
 MAX_TIMEOUT = 24
+WINDOW_BITS = 26
+"""Of a congestion window in bytes: more than the largest PSN window can hold."""
+FRACTION_BITS = 12
+"""Of NSCC's factors."""
+ALPHA_FRACTION_BITS = 8
+ANNOUNCEMENT = 0x8000
+"""The identifiers of the NIC's own endpoint requests have this bit. The host's must not."""
 
 
 class Register(enum.IntEnum):
     """Byte offsets."""
 
     IDENTITY = 0x000  # read
-    CAPABILITIES = 0x004  # read, two words
-    PORT_UP = 0x00C  # read
-    DOORBELL = 0x010  # write
+    PORT_UP = 0x004  # read: the links that are up
+    SWITCHES = 0x008  # read and write: SWITCHES
+    EV_STATE = 0x00C  # read: the EvState that the last QUERY_EV found
+    DOORBELL = 0x010  # write: DOORBELL, for a send queue
     COMMAND = 0x014  # write
-    QP_STATUS = 0x020  # read, four words: what the last QUERY_QP found
+    RECEIVE_DOORBELL = 0x018  # write: DOORBELL, for a receive queue
+    EVENT = 0x020  # read, three words: the oldest EVENT. Unless its kind is NONE, the last removes it
+    CAPABILITIES = 0x030  # read, three words
+    QP_STATUS = 0x040  # read, seven words: what the last QUERY_QP found
     ARGUMENTS = 0x100  # write
     COUNTERS = 0x200  # read, a word for each Counter
 
 
 class Command(enum.IntEnum, shape=8):
-    SET_ENDPOINT = 1  # arguments: ENDPOINT
-    SET_REGION = 2  # arguments: REGION
-    OPEN_CQ = 3  # arguments: CQ_CONTEXT
-    OPEN_QP = 4  # arguments: QP_CONTEXT; the QP must be closed
-    ABORT_QP = 5  # stop sending, and flush every request
-    CLOSE_QP = 6  # arguments: QP_NUMBER, for its last replies; every request must have ended
-    QUERY_QP = 7
-    FENCE = 8  # wait until the packets accepted so far, and the completions made, are in host memory
+    """A QP needs its route, settings and congestion control before it is opened. The last two may be set
+    again at any time, but for the domain, the queues, the MTU and the choice of timestamps.
+    """
+
+    SET_ENDPOINT = 1
+    SET_REGION = 2
+    OPEN_CQ = 3
+    SET_ROUTE = 4  # the QP must be closed
+    SET_SETTINGS = 5
+    SET_CONGESTION = 6
+    OPEN_QP = 7  # to RTR, with all its EVs GOOD; the QP must be closed
+    START_QP = 8  # to RTS, with the settings as they are now; nothing may have been posted to send
+    ABORT_QP = 9  # to ERROR: stop sending and receiving, and flush both queues
+    CLOSE_QP = 10  # every request and receive must have ended. The number is for its last replies
+    QUERY_QP = 11
+    FENCE = 12  # wait until the packets accepted so far, and the completions made, are in host memory
+    SET_EV_ENTRY = 13  # the index is a row of the table of explicit EVs
+    DENY_EV = 14  # of an open QP
+    ALLOW_EV = 15  # make it GOOD, whatever it was; it must be one of the route's
+    QUERY_EV = 16
+    SEND_ENDPOINT_REQUEST = 17  # by the route of a QP, which need not be open
+
+
+class Selection(enum.IntEnum, shape=2):
+    """How a QP chooses among its active EVs."""
+
+    OBLIVIOUS = 0  # in shuffled turns, whatever congestion they meet
+    SKIP = 1  # the same, but an EV that met congestion misses a turn (11.2.2)
+    REPS = 2  # the same few over and over; one that met congestion is replaced
+
+
+class EvState(enum.IntEnum, shape=2):
+    """Table 9-3, without SKIP, which lasts one turn and which the host does not see."""
+
+    GOOD = 0
+    ASSUMED_BAD = 1
+    DENIED = 2
+
+
+class EventKind(enum.IntEnum, shape=8):
+    NONE = 0
+    EV_GOOD = 1  # index: the QP; port; value: the path
+    EV_ASSUMED_BAD = 2  # the same
+    QP_REFUSED = 3  # the responder ended the QP. index: the QP; value: the NAK's syndrome, 0 for a bus error
+    NO_MPR = 4  # dynamic MPR is on, and a SACK had none (7.5.4); told once. index: the QP
+    ENDPOINT_RESPONSE = 5  # index: the request's identifier; port: of its arrival; value: ticks there and back
+    PORTS_CHANGED = 6  # value: the ports that are now up and enabled
 
 
 class Counter(enum.IntEnum):
@@ -54,7 +104,11 @@ class Counter(enum.IntEnum):
     PACKETS_PLACED = enum.auto()
     DUPLICATES = enum.auto()
     TRIMMED_RECEIVED = enum.auto()
-    PATHS_LEFT_OUT = enum.auto()
+    PROBES_SENT = enum.auto()
+    EVS_SKIPPED = enum.auto()
+    EVS_ASSUMED_BAD = enum.auto()
+    EVS_RESTORED = enum.auto()
+    PORT_UPDATES_RECEIVED = enum.auto()
     DROP_NOT_MRC = enum.auto()  # another protocol, or another UDP port
     DROP_NOT_OURS = enum.auto()  # another MAC or IP address
     DROP_MALFORMED = enum.auto()  # too short, too long, or at odds with its own lengths
@@ -64,8 +118,9 @@ class Counter(enum.IntEnum):
     DROP_WRONG_PEER = enum.auto()
     DROP_OUT_OF_WINDOW = enum.auto()
     DROP_NO_BUFFER = enum.auto()
-    DROP_REFUSED = enum.auto()  # a key, bounds or length error, or a packet after one
+    DROP_REFUSED = enum.auto()  # a request that earns a NAK, a packet after one, or one for a QP in ERROR
     DROP_BAD_FEEDBACK = enum.auto()  # it acknowledges what was never sent, or is an unknown NAK
+    DROP_NO_PATH = enum.auto()  # not sent: every EV is denied or on a port that is down
 
 
 CAPABILITIES = data.StructLayout(
@@ -78,17 +133,39 @@ CAPABILITIES = data.StructLayout(
         "log_regions": 8,
         "log_cqs": 8,
         "address_bits": 8,
+        "log_immediates": 8,
+        "explicit_evs": 24,
+    }
+)
+SWITCHES = data.StructLayout(
+    {
+        "disabled_ports": 16,  # they send nothing, and peers are told so; what still arrives is taken
+        "event_interrupts": 1,
     }
 )
 DOORBELL = data.StructLayout({"posted": INDEX_BITS, "qp": 16})
 COMMAND = data.StructLayout({"command": 8, "reserved": 8, "index": 16})
+EVENT = data.StructLayout(
+    {
+        "kind": 8,
+        "port": 8,
+        "index": 16,
+        "value": 32,
+        "dropped": 32,  # events that found the queue full, from reset until this one was queued; it wraps
+    }
+)
 QP_STATUS = data.StructLayout(
     {
         "packets": 32,  # first transmissions
         "retransmits": 32,
         "timeouts": 32,
+        "window": 32,  # what congestion control allows in flight, in bytes
         "completed": INDEX_BITS,
-        "failed": 1,
+        "received": INDEX_BITS,
+        "active_evs": 16,  # neither ASSUMED_BAD nor DENIED
+        "peer_ports": 16,  # those that the peer is taken to have up
+        "peer_mpr": 8,  # as dynamic MPR has left it
+        "failed": 1,  # it is in ERROR
     }
 )
 
@@ -97,12 +174,14 @@ CODE_POINTS = data.StructLayout(
 )
 ENDPOINT = data.StructLayout(
     {
-        "address": 128,
+        "address": 128,  # an IPv4 address is in the low bits
+        "ipv4": 1,
         "mac": 48,
         "gateway_mac": 48,
         "udp_port": 16,
         "seed": 16,  # makes NICs differ in their choice of paths
         "dscp": CODE_POINTS,
+        "announce_period": 16,  # ticks until a port status update is repeated; 0 sends none at all
     }
 )
 REGION = data.StructLayout(
@@ -117,18 +196,34 @@ REGION = data.StructLayout(
 )
 CQ_CONTEXT = data.StructLayout({"address": 64, "log_entries": 5})
 
+EV_ENTRY = data.StructLayout(
+    {
+        "address": 128,  # with SRv6; otherwise the entropy, in the low 32 bits
+        "segment": 128,  # what the SRH holds
+    }
+)
+"""An explicit EV (9.4.2)."""
 QP_PEER = data.StructLayout({"address": 128, "qp_number": 24})
 QP_ROUTE = data.StructLayout(
     {
-        # An EV is (port, path). Its address is the template, with port << port_shift ORed into the uSIDs
-        # in port_slots, and path added to those in path_slots.
+        "framing": Framing,
+        "structured": 1,  # the flow label is the entropy's lower half, and not a copy of its upper half
+        # An EV is (port, path). Its entropy is this plus path << entropy_shift.
+        "entropy": 32,
+        "entropy_shift": 5,
+        # Its address is the template, with port << port_shift ORed into the uSIDs in port_slots, and path
+        # added to those in path_slots. An SRH repeats it.
         "template": 128,
         "port_slots": USID_SLOTS,
         "path_slots": USID_SLOTS,
         "port_shift": 4,
+        # Or else it is the EV_ENTRY in row first_entry + (path << log_ports | port).
+        "explicit": 1,
+        "first_entry": 16,
+        "segments_left": 1,  # the entry's segment continues the path; it is no copy
         "ports": 5,
         "log_ports": 3,  # rounded up
-        "paths": 9,  # on each port
+        "paths": 9,  # on each port; paths << log_ports must fit the NIC's EVs
         "trimmable": 1,
     }
 )
@@ -136,32 +231,80 @@ QP_SETTINGS = data.StructLayout(
     {
         "pd": 16,
         "cq": 8,
+        "receive_cq": 8,
         "sq_address": 64,
         "log_sq_entries": 4,
         "mtu": 3,  # 256 << mtu bytes
         "mpr": 6,  # how far ahead of its oldest hole this end accepts PSNs, in MPR_UNITs
-        "peer_mpr": 6,  # and how far it sends them
-        "window": 30,  # bytes in flight
+        "peer_mpr": 6,  # and how far it sends them at first; neither beyond the NIC's window
+        "dynamic_mpr": 1,  # 7.5.4
+        "immediates": 9,  # WriteIMMs that the peer may have under way; at most the NIC's
+        "peer_immediates": 9,  # and this end
+        "timestamps": 1,  # writes carry a TSETH
+        "service_time": 1,  # both ends allow for it (7.5.5.8)
         "timeout": 5,  # 1.024 us << timeout
         "linear_retries": 3,
         "exponential_retries": 5,
         "reorder": 14,  # ticks by which a packet may trail the slowest before it counts as lost
-        "path_hold": 16,  # ticks for which a path that lost a packet is first left out
         "sack_threshold": 20,  # bytes
+        "selection": Selection,
+        "recycled": 9,  # EVs in each port's ring, with REPS: from 1 to the NIC's EVs >> log_ports
+        "min_active": 9,  # no EV is ASSUMED_BAD if that would leave fewer
+        "report_good": 1,  # as events
+        "report_bad": 1,
+        "probe_period": 14,  # ticks between rounds of probes; it must not be below a round trip
+        "tail_probes": 2,  # how many follow when a QP's last packets meet with silence
+        "scout_every": 8,  # SACKs sent for each probe of their way back; 0 for none
     }
 )
-QP_NUMBER = data.StructLayout({"qp_number": 24})
-"""Its low bits are the QP's index."""
-QP_CONTEXT = data.StructLayout(
+QP_CONGESTION = data.StructLayout(
     {
-        **QP_NUMBER.members,
-        "sq_psn": PSN_BITS,
-        "rq_psn": PSN_BITS,
-        "peer": QP_PEER,
-        "route": QP_ROUTE,
-        "settings": QP_SETTINGS,
+        # Times are in ticks. Those with a name in OCP's mrc_ctl.h have that name.
+        "enabled": 1,  # if not, the window is max_cwnd
+        "max_cwnd": WINDOW_BITS,
+        "min_cwnd": 14,
+        "base_rtt": 16,
+        "cwnd_per_tick": 16,  # what max_cwnd loses for each tick by which a round trip beats base_rtt
+        "target_delay": 16,
+        "no_delay": 8,  # below this, fast increase may start
+        "alpha": 24,  # bytes for each tick below the target, with ALPHA_FRACTION_BITS
+        "fi": 24,  # bytes
+        "eta": 20,  # bytes
+        "fi_scale": 6 + FRACTION_BITS,
+        "gamma": 1 + FRACTION_BITS,  # at most 1
+        "max_md_jump": 1 + FRACTION_BITS,  # at most 1
+        "disable_qa": 1,
+        "qa_gate": 3,
+        "qa_threshold": 16,  # all ones: never
+        "adjust_bytes_threshold": 16,  # in units of 256 bytes
+        "adjust_period_threshold": 16,
+        "backoff": 14,  # the step by which a QP that is trimmed at min_cwnd waits longer each time; 0 for never
     }
 )
+QP_OPENING = data.StructLayout(
+    {
+        "qp_number": 24,  # its low bits are the QP's index
+        "psn": PSN_BITS,  # the first to receive; for START_QP, to send
+        "receives": INDEX_BITS,  # posted so far
+    }
+)
+EV = data.StructLayout({"port": 8, "path": 8})
+ENDPOINT_REQUEST = data.StructLayout(
+    {**EV.members, "identifier": 16, "operation": 2, "control_class": 1, "port_status": 32}
+)
+
+ARGUMENTS = {
+    Command.SET_ENDPOINT: ENDPOINT,
+    Command.SET_REGION: REGION,
+    Command.OPEN_CQ: CQ_CONTEXT,
+    Command.SET_ROUTE: data.StructLayout({"peer": QP_PEER, **QP_ROUTE.members}),
+    Command.SET_SETTINGS: QP_SETTINGS,
+    Command.SET_CONGESTION: QP_CONGESTION,
+    **dict.fromkeys((Command.OPEN_QP, Command.START_QP, Command.CLOSE_QP), QP_OPENING),
+    Command.SET_EV_ENTRY: EV_ENTRY,
+    **dict.fromkeys((Command.DENY_EV, Command.ALLOW_EV, Command.QUERY_EV), EV),
+    Command.SEND_ENDPOINT_REQUEST: ENDPOINT_REQUEST,
+}
 
 
 def words(layout: data.Layout) -> int:
@@ -169,4 +312,4 @@ def words(layout: data.Layout) -> int:
     return -(-layout.size // 32)
 
 
-ARGUMENT_WORDS = max(words(layout) for layout in (ENDPOINT, REGION, CQ_CONTEXT, QP_CONTEXT))
+ARGUMENT_WORDS = max(words(layout) for layout in ARGUMENTS.values())

@@ -36,13 +36,40 @@ class Opcode(enum.IntEnum, shape=8):
     WRITE_FIRST = 0xC6
     WRITE_MIDDLE = 0xC7
     WRITE_LAST = 0xC8
+    WRITE_LAST_IMMEDIATE = 0xC9
     WRITE_ONLY = 0xCA
+    WRITE_ONLY_IMMEDIATE = 0xCB
     ACK = 0xD1
+    ENDPOINT_REQUEST = 0xD8
+    ENDPOINT_RESPONSE = 0xD9
     SACK = 0xDC
     NACK = 0xDD
+    PROBE = 0xDE
 
 
-WRITES = (Opcode.WRITE_FIRST, Opcode.WRITE_MIDDLE, Opcode.WRITE_LAST, Opcode.WRITE_ONLY)
+IMMEDIATES = (Opcode.WRITE_LAST_IMMEDIATE, Opcode.WRITE_ONLY_IMMEDIATE)
+MESSAGE_ENDS = (Opcode.WRITE_LAST, Opcode.WRITE_ONLY, *IMMEDIATES)
+WRITES = (Opcode.WRITE_FIRST, Opcode.WRITE_MIDDLE, *MESSAGE_ENDS)
+FEEDBACK = (Opcode.ACK, Opcode.SACK, Opcode.NACK)
+ENDPOINT_OPERATIONS = (Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE)
+MRC_OPCODES = range(0xC0, 0xE0)
+READ_AND_ATOMIC_RESPONSES = (*range(0xCD, 0xD1), 0xD2)
+"""They have these places in RC. MRC has neither operation."""
+
+
+class EndpointOperation(enum.IntEnum, shape=2):
+    """Table 7-21."""
+
+    PORT_STATUS = 0
+    EV_PROBE = 1
+
+
+class Mark(enum.IntEnum, shape=2):
+    """The m field of a SACK (Table 7-15)."""
+
+    NONE = 0
+    SKIP_ONCE = 1
+    ALWAYS_SKIP = 2
 
 
 class NackReason(enum.IntEnum, shape=8):
@@ -75,13 +102,22 @@ RCVD_BYTES_SHIFT = 8
 NOMINAL_OVERHEAD = 40
 """Both ends count a packet as its UDP length and this much more (8.3.1)."""
 
+ENDPOINT_QP = 2
+"""Endpoint operations belong to no QP, and carry this number (7.3)."""
+FIRST_PORT = 1
+"""The number of the lowest port, and so its bit in a port status mask (Table 7-21, and OCP's mrc_ctl.h)."""
+
+ETHERTYPE_IPV4 = 0x0800
 ETHERTYPE_IPV6 = 0x86DD
+PROTOCOL_ROUTING = 43
+ROUTING_TYPE_SRH = 4
 PROTOCOL_IPV6 = 41
 PROTOCOL_UDP = 17
 ECN_CAPABLE = 0b10
 ECN_MARKED = 0b11
 DEFAULT_PARTITION = 0xFFFF
 CC_TYPE_TIMESTAMP = 2
+FTYPE_TIMESTAMP = 1
 
 ETHERNET = header(destination=48, source=48, ethertype=16)
 IPV6 = header(
@@ -95,6 +131,32 @@ IPV6 = header(
     source=128,
     destination=128,
 )
+IPV4 = header(
+    version=4,
+    header_words=4,
+    dscp=6,
+    ecn=2,
+    total_length=16,
+    identification=16,
+    reserved=1,
+    dont_fragment=1,
+    fragment=14,  # "more fragments" and the offset
+    hop_limit=8,
+    next_header=8,
+    checksum=16,
+    source=32,
+    destination=32,
+)
+SRH = header(  # RFC 8754; the segments follow
+    next_header=8,
+    length=8,  # of the segments, in units of 8 bytes
+    routing_type=8,
+    segments_left=8,
+    last_entry=8,
+    flags=8,
+    tag=16,
+)
+SEGMENT_BYTES = 16
 UDP = header(source_port=16, destination_port=16, length=16, checksum=16)
 BTH = header(  # Table 6-3
     opcode=8,
@@ -113,17 +175,15 @@ BTH = header(  # Table 6-3
     psn=PSN_BITS,
 )
 
-COMMON = header(ethernet=ETHERNET, outer=IPV6, inner=IPV6, udp=UDP, bth=BTH)
-"""What every frame starts with: IPv6 in IPv6, the outer destination being the SRv6 path (9.3.5)."""
+TRANSPORT = header(udp=UDP, bth=BTH)
 
 # What follows the BTH.
-WRITE = header(  # the METH (Table 6-8) and the RETH (Table 6-5)
-    rqmsn=16,
-    msn=16,
-    address=64,
-    rkey=32,
-    message_length=32,
-)
+METH = header(rqmsn=16, msn=16)  # Table 6-8
+TSETH = header(timestamp=16, private_unit=1, reserved=11, ftype=4)  # Table 6-6
+RETH = header(address=64, rkey=32, message_length=32)  # Table 6-5
+IMMEDIATE_BYTES = 4
+WRITE = header(meth=METH, reth=RETH, immediate=8 * IMMEDIATE_BYTES)
+TIMESTAMPED_WRITE = header(meth=METH, tseth=TSETH, reth=RETH, immediate=8 * IMMEDIATE_BYTES)
 AETH = header(syndrome=8, msn=24)
 SETH = header(  # with its CC_STATE (7.5.5.5)
     reserved0=9,
@@ -163,13 +223,63 @@ NETH = header(  # 7.5.5.6
     reserved2=8,
     timestamp=16,
 )
-CONTROL_HEADERS = {Opcode.ACK: AETH, Opcode.SACK: SETH, Opcode.NACK: NETH}
-EXTENSION_BITS = 8 * max(size(layout) for layout in (WRITE, *CONTROL_HEADERS.values()))
+PETH = header(  # 7.5.5.7
+    reserved0=24,
+    vendor=8,
+    probe_id=16,
+    reserved1=16,
+    requester_qp=16,
+    responder_qp=16,
+    tseth=TSETH,
+)
+ERTH = header(  # 7.5.6.1
+    reserved0=14,
+    operation=2,
+    reserved1=8,
+    vendor=8,
+    port_status=32,
+    reserved2=32,
+    tseth=TSETH,
+)
+EETH = header(reserved0=12, operation=2, reserved1=210, timestamp=16, reserved2=48)  # 7.5.6.2
+CONTROL_HEADERS = {
+    Opcode.ACK: AETH,
+    Opcode.ENDPOINT_REQUEST: ERTH,
+    Opcode.ENDPOINT_RESPONSE: EETH,
+    Opcode.SACK: SETH,
+    Opcode.NACK: NETH,
+    Opcode.PROBE: PETH,
+}
+EXTENSION_BITS = 8 * max(size(layout) for layout in (TIMESTAMPED_WRITE, *CONTROL_HEADERS.values()))
+ICRC_BYTES = 4
+
+
+def write_header_bytes(timestamped: Any, immediate: Any) -> Any:
+    """Between a write's BTH and its payload. For flags that are numbers or signals."""
+    return size(METH) + size(RETH) + timestamped * size(TSETH) + immediate * IMMEDIATE_BYTES
+
+
+class Framing(enum.IntEnum, shape=3):
+    """What lies between the Ethernet header and the UDP header (7.4.3, 9.3.5.1)."""
+
+    IPV6 = 0
+    IPV4 = 1
+    SRV6 = 2  # IPv6 in IPv6, the outer destination being the path
+    SRH = 3  # and between the two, an SRH with one segment
+    LONG_SRH = 4  # with two, as from a sender that also lists the first; only received
+
 
 # Byte offsets in a frame.
 OUTER_AT = size(ETHERNET)
-INNER_AT = OUTER_AT + size(IPV6)
-UDP_AT = INNER_AT + size(IPV6)
-EXTENSION_AT = size(COMMON)
-PAYLOAD_AT = EXTENSION_AT + size(WRITE)
-ICRC_BYTES = 4
+SRH_AT = OUTER_AT + size(IPV6)
+IP_AT = {
+    Framing.IPV6: OUTER_AT,
+    Framing.IPV4: OUTER_AT,
+    Framing.SRV6: SRH_AT,
+    Framing.SRH: SRH_AT + size(SRH) + SEGMENT_BYTES,
+    Framing.LONG_SRH: SRH_AT + size(SRH) + 2 * SEGMENT_BYTES,
+}
+"""Of the header that has the hosts' own addresses."""
+UDP_AT = {each: at + size(IPV4 if each is Framing.IPV4 else IPV6) for each, at in IP_AT.items()}
+EXTENSION_AT = {each: at + size(TRANSPORT) for each, at in UDP_AT.items()}
+LONGEST_HEADERS = max(EXTENSION_AT.values()) + EXTENSION_BITS // 8
