@@ -1,0 +1,112 @@
+"""Settings of congestion control, and their form in the NIC."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from mrc_rtl.layouts.registers import ALPHA_FRACTION_BITS, FRACTION_BITS, QP_CONGESTION, TICK_SHIFT
+from mrc_rtl.layouts.wire import RCVD_BYTES_SHIFT
+
+_TICK_NS = 1 << TICK_SHIFT
+_ONE = 1 << FRACTION_BITS
+# NSCC's gains are given for 100 Gb/s and 12 us, and scale with the bandwidth-delay product.
+_REFERENCE_RTT_NS = 12_000
+_REFERENCE_BDP = 150_000
+
+
+@dataclass(frozen=True)
+class FixedWindow:
+    """No congestion control. A packet counts as its UDP length and 40 bytes."""
+
+    window_bytes: int = 256 * 1024
+
+    def fields(self) -> dict[str, int]:
+        """Those of the NIC's QP_CONGESTION."""
+        return {"max_cwnd": _scaled("max_cwnd", self.window_bytes, 1, least=1, name="window_bytes")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nscc:
+    """The tunables of `mrc_ctl_cc_nscc_cfg`, by their names there, and five more. Times are in ns and sizes
+    in bytes. Start from `for_path`, and use `dataclasses.replace`.
+    """
+
+    base_rtt: int
+    max_cwnd: int
+    target_delay: int
+    fi: float
+    fi_scale: float
+    eta: float
+    gamma: float = 0.8
+    max_md_jump: float = 0.5
+    disable_qa: bool = False
+    qa_gate: int = 3
+    qa_threshold: int | None
+    """None: delay alone never sets off quick adapt."""
+    adjust_bytes_threshold: int
+    adjust_period_threshold: int
+
+    alpha: float
+    """Bytes of increase for each ns by which the delay is below the target."""
+    min_cwnd: int
+    no_delay: int = 1000
+    """Below this, fast increase may start."""
+    cwnd_per_ns: float
+    """What `max_cwnd` loses for each ns by which a measured round trip beats `base_rtt`."""
+    backoff: int
+    """A QP that is trimmed at `min_cwnd` waits a random time, up to this much longer each time."""
+
+    @classmethod
+    def for_path(cls, *, rate_bps: int, base_rtt: int, mtu: int, trimming: bool = True) -> Self:
+        """UET's defaults, as far as the NIC's fields reach. `rate_bps` is that of all planes together."""
+        bytes_per_ns = rate_bps / 8e9
+        bdp = bytes_per_ns * base_rtt
+        scale = bdp / _REFERENCE_BDP
+        base_rtt = min(base_rtt, _most("base_rtt") * _TICK_NS)
+        target = base_rtt * 3 // 4 if trimming else base_rtt
+        return cls(
+            base_rtt=base_rtt,
+            max_cwnd=min(max(int(1.5 * bdp), 2 * mtu), _most("max_cwnd")),
+            target_delay=target,
+            fi=min(5 * mtu * scale, _most("fi")),
+            fi_scale=min(0.25 * scale, _most("fi_scale") / _ONE),
+            eta=min(0.15 * mtu * scale, _most("eta")),
+            qa_threshold=None if trimming else min(4 * target, _most("qa_threshold") * _TICK_NS),
+            adjust_bytes_threshold=8 * mtu,
+            adjust_period_threshold=base_rtt,
+            alpha=min(4 * scale * mtu / _REFERENCE_RTT_NS, (_most("alpha") >> ALPHA_FRACTION_BITS) / _TICK_NS),
+            min_cwnd=mtu,
+            cwnd_per_ns=min(1.5 * bytes_per_ns, _most("cwnd_per_tick") / _TICK_NS),
+            backoff=min(4 * base_rtt, _most("backoff") * _TICK_NS),
+        )
+
+    def fields(self) -> dict[str, int]:
+        """Those of the NIC's QP_CONGESTION. A tunable that does not fit is a ValueError."""
+        for name in ("gamma", "max_md_jump"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name} must be from 0 to 1, not {getattr(self, name)}")
+        if not 1 <= self.min_cwnd <= self.max_cwnd:
+            raise ValueError(f"min_cwnd must be from 1 to max_cwnd ({self.max_cwnd}), not {self.min_cwnd}")
+        times = ("base_rtt", "target_delay", "no_delay", "adjust_period_threshold", "backoff")
+        units: dict[str, float] = {
+            **dict.fromkeys(("max_cwnd", "min_cwnd", "fi", "eta", "disable_qa", "qa_gate"), 1),
+            **dict.fromkeys(times if self.qa_threshold is None else (*times, "qa_threshold"), _TICK_NS),
+            **dict.fromkeys(("fi_scale", "gamma", "max_md_jump"), 1 / _ONE),
+            "alpha": 1 / (_TICK_NS << ALPHA_FRACTION_BITS),
+            "adjust_bytes_threshold": 1 << RCVD_BYTES_SHIFT,
+        }
+        return {
+            "enabled": 1,
+            "qa_threshold": _most("qa_threshold"),
+            "cwnd_per_tick": _scaled("cwnd_per_tick", self.cwnd_per_ns, 1 / _TICK_NS, name="cwnd_per_ns"),
+            **{field: _scaled(field, getattr(self, field), unit) for field, unit in units.items()},
+        }
+
+
+def _most(field: str) -> int:
+    return (1 << QP_CONGESTION[field].width) - 1
+
+
+def _scaled(field: str, value: float, unit: float, *, least: int = 0, name: str | None = None) -> int:
+    if not least <= value <= _most(field) * unit:
+        raise ValueError(f"{name or field} must be from {least} to {_most(field) * unit:.10g}, not {value}")
+    return round(value / unit)
