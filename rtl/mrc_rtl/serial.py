@@ -17,6 +17,9 @@ STAMP_BITS = 28
 AGE_BITS = 16
 """Of the time since then, which stops counting at 8.39 ms."""
 
+TIMESTAMP_BITS = 16
+"""Of a time on the wire (6.2.2.3)."""
+
 WORD_SHIFT = 5
 WORD = 1 << WORD_SHIFT
 """PSNs in one word of a bitmap. Logic handles a word at a time, so a larger window costs only memory."""

@@ -8,6 +8,7 @@ from amaranth.lib import data
 from .config import NicConfig
 from .layouts import registers
 from .layouts.queues import INDEX_BITS
+from .layouts.wire import PSN_BITS
 from .lib.bits import index_bits
 from .lib.block import Block
 from .lib.table import Table
@@ -15,8 +16,11 @@ from .regions import region_layout
 
 
 def opening_layout(config: NicConfig) -> data.StructLayout:
-    """Tells a block to give a QP its initial state. The QP opens when all blocks have."""
-    return data.StructLayout({"qp": index_bits(config.qps), "context": registers.QP_CONTEXT})
+    """Tells a block to give a QP its initial state, with that first PSN. The QP opens when all blocks have.
+
+    The requester's blocks are told a second time, no longer `fresh`, when their first PSN is known.
+    """
+    return data.StructLayout({"qp": index_bits(config.qps), "psn": PSN_BITS, "fresh": 1})
 
 
 def mtu_shift(settings: Any) -> Value:
@@ -34,13 +38,20 @@ class HostTables(Block):
         super().__init__({})
         self.config = config
         self.endpoint: Any = Signal(registers.ENDPOINT)
+        self.last_qp = Signal(index_bits(config.qps))
+        """The highest that has ever been open. Searches end there."""
         self.numbers = Table(data.StructLayout({"open": 1, "qp_number": 24}), config.qps, wipe=True)
         self.peers = Table(registers.QP_PEER, config.qps)
         self.routes = Table(registers.QP_ROUTE, config.qps)
         self.settings = Table(registers.QP_SETTINGS, config.qps)
+        self.congestion = Table(registers.QP_CONGESTION, config.qps)
         self.posted = Table(INDEX_BITS, config.qps)
+        self.receives = Table(INDEX_BITS, config.qps)
+        self.entries = Table(registers.EV_ENTRY, config.explicit_evs) if config.explicit_evs else None
         self.regions = Table(region_layout(config.address_bits), config.regions, wipe=True)
 
     def build(self, m: Module) -> None:
-        for name in ("numbers", "peers", "routes", "settings", "posted", "regions"):
+        for name in ("numbers", "peers", "routes", "settings", "congestion", "posted", "receives", "regions"):
             self.add(m, name, getattr(self, name))
+        if self.entries is not None:
+            self.add(m, "entries", self.entries)

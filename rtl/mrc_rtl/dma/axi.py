@@ -13,16 +13,21 @@ def _channel(prefix: str, flow: Any, **fields: int) -> dict[str, Any]:
     return {**members, f"{prefix}ready": flow(1).flip()}
 
 
+def _size_bits(width: int) -> int:
+    """AXI4 ends at 1024 bits. A wider bus needs a fourth bit to state its size."""
+    return 3 if width <= 1024 else 4
+
+
 def axi4_read(width: int, address_bits: int) -> dict[str, Any]:
     return {
-        **_channel("ar", Out, id=1, addr=address_bits, len=8, size=3, burst=2),
+        **_channel("ar", Out, id=1, addr=address_bits, len=8, size=_size_bits(width), burst=2),
         **_channel("r", In, id=1, data=width, resp=2, last=1),
     }
 
 
 def axi4_write(width: int, address_bits: int) -> dict[str, Any]:
     return {
-        **_channel("aw", Out, id=1, addr=address_bits, len=8, size=3, burst=2),
+        **_channel("aw", Out, id=1, addr=address_bits, len=8, size=_size_bits(width), burst=2),
         **_channel("w", Out, data=width, strb=width // 8, last=1),
         **_channel("b", In, id=1, resp=2),
     }

@@ -2,44 +2,38 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import stream
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from ..counters import EVENTS
 from ..layouts import wire
-from ..layouts.registers import USID_SLOTS, Counter
-from ..lib.bits import assign, bytes_below
+from ..layouts.registers import Counter
+from ..layouts.wire import Framing, Opcode
+from ..lib.bits import assign, bytes_below, copy, index_bits, look_up
 from ..lib.block import Block
 from ..lib.realign import aligned_layout
+from ..lib.splice import assemble
 from ..lib.streams import Outbox, sink, source
+from ..serial import TIMESTAMP_BITS
 from ..tables import HostTables
+from . import entropy, headers
 from .icrc import unsealed_layout
-from .packets import outbound_layout
-
-HOP_LIMIT = 64
-EPHEMERAL_PORTS = 0xC000
-
-
-def srv6_address(route: Any, ev: Any) -> Value:
-    """The uSID list of one EV, generated from the QP's template (9.4.3)."""
-    plane = (ev.port << route.port_shift)[:16]
-    usids = [
-        (route.template.word_select(USID_SLOTS - 1 - slot, 16) | Mux(route.port_slots[slot], plane, 0))
-        + Mux(route.path_slots[slot], ev.path, 0)
-        for slot in reversed(range(USID_SLOTS))
-    ]
-    return Cat(*(usid[:16] for usid in usids), route.template[16 * USID_SLOTS :])
+from .packets import endpoint_layout, outbound_layout, timestamp_of
 
 
 class Framer(Block):
-    """Emits each packet's headers, payload and padding. Control packets go first.
+    """Emits each packet's headers, payload and padding. Control packets go first, and data last.
 
     The payloads come on `payload`, in the order of the data packets, already in the lanes that they have
-    in the frame. Latency: 2 cycles. Throughput: a beat per cycle, with no gap between frames.
+    in the frame. A `response` belongs to no QP. It goes back by plain IP, with its request's port and entropy.
+
+    Latency: 2 cycles. Throughput: a beat per cycle, and a cycle more for a frame with an explicit EV.
     """
 
+    now: Signal
     control: stream.Interface
+    response: stream.Interface
     data: stream.Interface
     payload: stream.Interface
     o: stream.Interface
@@ -50,9 +44,12 @@ class Framer(Block):
         self._endpoint = tables.endpoint
         self._peer = tables.peers.reader()
         self._route = tables.routes.reader()
+        self._entry = None if tables.entries is None else tables.entries.reader()
         super().__init__(
             {
+                "now": In(TIMESTAMP_BITS),
                 "control": sink(outbound_layout(config)),
+                "response": sink(endpoint_layout(config)),
                 "data": sink(outbound_layout(config)),
                 "payload": sink(aligned_layout(config.beat_bytes)),
                 "o": source(unsealed_layout(config)),
@@ -65,134 +62,138 @@ class Framer(Block):
         out = Outbox(m, self.o)
 
         packet: Any = Signal(outbound_layout(config))
-        is_control = Signal()
         framing = Signal()
-        length = Signal(range(wire.PAYLOAD_AT + config.mtu + 1))  # of the frame, without its iCRC
-        left = Signal.like(length)
         payload_left = Signal()
+        index = Signal(range((wire.LONGEST_HEADERS + config.mtu) // lanes + 1))
         self.busy_while(framing)
 
-        headers = Cat(wire.encode(self._common_headers(m, packet, is_control, length)), packet.extension)
-        header_beats = -(-len(headers) // config.width)
-        index = Signal(range(header_beats + 1))
-        header_part = Signal(config.width)
-        with m.Switch(index):
-            for number in range(header_beats):
-                with m.Case(number):
-                    m.d.comb += header_part.eq(headers[number * config.width :])
+        is_data = packet.opcode.matches(*wire.WRITES)
+        is_response = packet.opcode == Opcode.ENDPOINT_RESPONSE
+        to, addressed = self._address(m, packet, is_response, framing)
+
+        padded = (packet.length + 3)[2:] << 2
+        payload_at = Signal(range(wire.LONGEST_HEADERS + 1))
+        udp_length, left = Signal(range(wire.LONGEST_HEADERS + config.mtu + 1)), Signal(16)
+        m.d.comb += [
+            payload_at.eq(look_up(to.framing, wire.EXTENSION_AT) + packet.extension_bytes),
+            udp_length.eq(wire.size(wire.TRANSPORT) + wire.ICRC_BYTES + packet.extension_bytes + padded),
+            left.eq(payload_at + padded - index * lanes),  # without the iCRC
+        ]
+        forms = headers.build(m, self._endpoint, to, packet, udp_length)
+        header_part = assemble(m, config.width, index, to.framing, forms)
 
         aligned = self.payload.payload
-        has_payload = payload_left & (index >= wire.PAYLOAD_AT // lanes)
-        after_headers = Const(-1 << 8 * (wire.PAYLOAD_AT % lanes), config.width)
+        has_payload = payload_left & (index >= payload_at[index_bits(lanes) :])
         payload_part = Signal(config.width)
-        m.d.comb += payload_part.eq(
-            Mux(aligned.start != 0, aligned.data & after_headers, aligned.data)
-            & bytes_below(Mux(has_payload, aligned.end, 0), lanes)
-        )
+        with m.If(has_payload):
+            own_bytes = bytes_below(aligned.end, lanes) & ~bytes_below(aligned.start, lanes)
+            m.d.comb += payload_part.eq(aligned.data & own_bytes)
 
         last = left <= lanes
-        sending = framing & out.free & (self.payload.valid | ~has_payload)
+        sending = framing & addressed & out.free & (self.payload.valid | ~has_payload)
         with m.If(sending):
-            out.post(
-                data=header_part | payload_part,
-                count=Mux(last, left, lanes),
-                last=last,
-                port=packet.ev.port,
-                control=is_control,
-                spoiled=packet.spoiled,
-            )
-            m.d.sync += [left.eq(left - lanes), index.eq(index + (index != header_beats)), framing.eq(~last)]
+            with m.If(~packet.pathless):
+                out.post(
+                    data=header_part | payload_part,
+                    count=Mux(last, left, lanes),
+                    last=last,
+                    port=packet.ev.port,
+                    framing=to.framing,
+                    control=~is_data,
+                    spoiled=packet.spoiled,
+                )
+            m.d.sync += [index.eq(index + 1), framing.eq(~last)]
             with m.If(has_payload):
                 m.d.comb += self.payload.ready.eq(1)
                 m.d.sync += payload_left.eq(~aligned.last)
 
-        def begin(port: Any, frame_length: Value, counter: Counter) -> None:
-            new = port.payload
-            m.d.comb += [port.ready.eq(1), self.events[counter].eq(1)]
-            m.d.comb += [self._peer.fetch(new.qp), self._route.fetch(new.qp)]
-            m.d.sync += [
-                packet.eq(new),
-                is_control.eq(port is self.control),
-                framing.eq(1),
-                index.eq(0),
-                length.eq(frame_length),
-                left.eq(frame_length),
-                payload_left.eq(new.length != 0),
-            ]
-
-        control_length = Signal.like(length)
-        with m.Switch(self.control.payload.opcode):
-            for opcode, layout in wire.CONTROL_HEADERS.items():
-                with m.Case(opcode):
-                    m.d.comb += control_length.eq(wire.EXTENSION_AT + wire.size(layout))
-
-        with m.If(~framing | (sending & last)):
-            with m.If(self.control.valid):
-                begin(self.control, control_length, Counter.CONTROL_SENT)
-            with m.Elif(self.data.valid):
-                padded = (self.data.payload.length + 3)[2:] << 2
-                begin(self.data, wire.PAYLOAD_AT + padded, Counter.DATA_SENT)
-
-    def _common_headers(self, m: Module, packet: Any, is_control: Value, length: Value) -> Any:
-        endpoint, peer, route = self._endpoint, self._peer.row, self._route.row
-        common: Any = Signal(wire.COMMON)
-
-        dscp = Signal(6)  # Table 7-8
-        with m.If(is_control):
-            m.d.comb += dscp.eq(endpoint.dscp.control)
-        with m.Elif(~route.trimmable):
-            m.d.comb += dscp.eq(endpoint.dscp.no_trim)
-        with m.Else():
-            m.d.comb += dscp.eq(Mux(packet.rtx, endpoint.dscp.retransmit, endpoint.dscp.trimmable))
-
-        # The switches shift the address away, so the EV also rides where the responder can echo it (7.5.2.1).
-        entropy = Cat(packet.ev.path, packet.ev.port)
-        udp_length = length + (wire.ICRC_BYTES - wire.UDP_AT)
-        ecn = Mux(is_control, 0, wire.ECN_CAPABLE)
-        for ip in (common.outer, common.inner):
-            m.d.comb += assign(
-                ip,
-                version=6,
-                dscp=dscp,
-                ecn=ecn,
-                flow_label=entropy,
-                hop_limit=HOP_LIMIT,
-                source=endpoint.address,
-            )
+        ending = sending & last
+        counter = Mux(is_data, Counter.DATA_SENT, Counter.CONTROL_SENT)
         m.d.comb += [
-            assign(
-                common.ethernet,
-                destination=endpoint.gateway_mac,
-                source=endpoint.mac,
-                ethertype=wire.ETHERTYPE_IPV6,
-            ),
-            assign(
-                common.outer,
-                payload_length=length + (wire.ICRC_BYTES - wire.INNER_AT),
-                next_header=wire.PROTOCOL_IPV6,
-                destination=srv6_address(route, packet.ev),
-            ),
-            assign(
-                common.inner,
-                payload_length=udp_length,
-                next_header=wire.PROTOCOL_UDP,
-                destination=peer.address,
-            ),
-            assign(
-                common.udp,
-                source_port=EPHEMERAL_PORTS | entropy,
-                destination_port=endpoint.udp_port,
-                length=Mux(packet.udp_length != 0, packet.udp_length, udp_length),
-            ),
-            assign(
-                common.bth,
-                opcode=packet.opcode,
-                pad=-packet.length,
-                partition=wire.DEFAULT_PARTITION,
-                destination_qp=peer.qp_number,
-                ack_request=packet.ack_request,
-                rtx=packet.rtx,
-                psn=packet.psn,
-            ),
+            self.events.bit_select(Mux(packet.pathless, Counter.DROP_NO_PATH, counter), 1).eq(ending),
+            self.events[Counter.PROBES_SENT].eq(ending & ~packet.pathless & (packet.opcode == Opcode.PROBE)),
+            self.response.ready.eq(ending & is_response),  # its address is used where it stands
         ]
-        return common
+
+        def begin(new: Any) -> None:
+            m.d.comb += [self._peer.fetch(new.qp), self._route.fetch(new.qp)]
+            m.d.sync += [packet.eq(new), framing.eq(1), index.eq(0), payload_left.eq(new.length != 0)]
+
+        response = self._response(m)
+        with m.If(~framing | ending):
+            with m.If(self.control.valid):
+                m.d.comb += self.control.ready.eq(1)
+                begin(self.control.payload)
+            with m.Elif(self.response.valid & ~self.response.ready):
+                begin(response)
+            with m.Elif(self.data.valid):
+                m.d.comb += self.data.ready.eq(1)
+                begin(self.data.payload)
+
+    def _response(self, m: Module) -> Any:
+        request = self.response.payload
+        packet: Any = Signal(outbound_layout(self._config))
+        eeth: Any = Signal(wire.EETH)
+        m.d.comb += assign(eeth, operation=request.operation, timestamp=timestamp_of(request.stamp, self.now))
+        m.d.comb += packet.ev.port.eq(request.port)
+        m.d.comb += assign(
+            packet,
+            opcode=Opcode.ENDPOINT_RESPONSE,
+            psn=request.identifier,
+            control_class=1,  # 7.4.7
+            extension=wire.encode(eeth),
+            extension_bytes=wire.size(wire.EETH),
+        )
+        return packet
+
+    def _address(self, m: Module, packet: Any, is_response: Value, framing: Value) -> tuple[Any, Value]:
+        """Where the packet goes, and whether that is known yet."""
+        endpoint, peer, route = self._endpoint, self._peer.row, self._route.row
+        to: Any = Signal(headers.ADDRESSING)
+        value, generated = Signal(32), Signal(128)
+        addressed = Signal(init=1)
+
+        # With SRv6 the switches shift the address away, so the entropy rides along to be echoed (7.5.2.1).
+        m.d.comb += [
+            value.eq(entropy.entropy_of(route, packet.ev.path)),
+            generated.eq(entropy.srv6_address(route, packet.ev)),
+            assign(to, path=generated, segment=generated),
+        ]
+        if self._entry is not None:
+            entry, fetched = self._entry.row, Signal()
+            with m.If(route.explicit & ~is_response):
+                m.d.comb += assign(to, path=entry.address, segment=entry.segment)
+                m.d.comb += [copy(to, route, "segments_left"), addressed.eq(fetched)]
+                with m.If(route.framing.matches(Framing.IPV6, Framing.IPV4)):
+                    m.d.comb += value.eq(entry.address)
+                with m.If(framing & ~fetched):
+                    m.d.comb += self._entry.fetch(entropy.entry_row(route, packet.ev))
+                    m.d.sync += fetched.eq(1)
+            with m.If(self.control.ready | self.data.ready):
+                m.d.sync += fetched.eq(0)
+
+        with m.If(is_response):
+            request = self.response.payload
+            m.d.comb += assign(
+                to,
+                framing=Mux(endpoint.ipv4, Framing.IPV4, Framing.IPV6),
+                destination=request.address,
+                source_port=request.entropy[16:],
+                flow_label=request.entropy[:16],
+            )
+        with m.Else():
+            label = Mux(route.structured, value[:16], value[16:])  # Table 7-2
+            m.d.comb += assign(
+                to, framing=route.framing, destination=peer.address, source_port=value[16:], flow_label=label
+            )
+        is_endpoint = packet.opcode.matches(*wire.ENDPOINT_OPERATIONS)
+        m.d.comb += to.qp_number.eq(Mux(is_endpoint, wire.ENDPOINT_QP, peer.qp_number))
+
+        dscp = endpoint.dscp  # Table 7-8
+        with m.If(packet.control_class):
+            m.d.comb += to.dscp.eq(dscp.control)
+        with m.Else():
+            resent = packet.rtx & (packet.opcode != Opcode.PROBE)
+            trimmable = Mux(resent, dscp.retransmit, dscp.trimmable)
+            m.d.comb += assign(to, dscp=Mux(route.trimmable, trimmable, dscp.no_trim), ecn=wire.ECN_CAPABLE)
+        return to, addressed

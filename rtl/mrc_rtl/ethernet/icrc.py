@@ -6,6 +6,7 @@ the first four bytes, and a register at zero stays there while zeros enter. So t
 all before the last four of those eight bytes is taken as zeros, and no beat needs shifting.
 """
 
+from collections import defaultdict
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from amaranth.lib import data, stream
 from ..config import NicConfig
 from ..layouts import wire
 from ..layouts.codec import Codec
+from ..layouts.wire import Framing
 from ..lib.bits import copy, index_bits, xor_map
 from ..lib.block import Block
 from ..lib.streams import Outbox, moves, sink, source
@@ -23,20 +25,25 @@ from .packets import beat_layout
 _POLYNOMIAL = 0xEDB88320
 _RESIDUE = 0xDEBB20E3
 """What the register holds after any message followed by its own CRC."""
-_END_LANE = wire.INNER_AT % 4
-"""Packets are whole 32-bit words from the IP header on, so frames end in this lane, modulo 4."""
+_END_LANE = wire.OUTER_AT % 4
+"""All that follows the Ethernet header is whole 32-bit words, so frames end in this lane, modulo 4."""
 
-_ZEROS = (1 << 8 * wire.INNER_AT) - 1
-_VARIANT_FIELDS = Codec(wire.COMMON).pack(
-    inner_dscp=0x3F,
-    inner_ecn=0x3,
-    inner_flow_label=0xFFFFF,
-    inner_hop_limit=0xFF,
-    udp_checksum=0xFFFF,
-    bth_variant=0xFF,
-)
-_ONES = int.from_bytes(_VARIANT_FIELDS.to_bytes(wire.EXTENSION_AT), "little")
-_ONES |= 0xFFFFFFFF << 8 * (wire.INNER_AT - 4)
+
+def _variant(layout: data.StructLayout, *names: str) -> bytes:
+    codec = Codec(layout)
+    everything = codec.unpack((1 << layout.size) - 1)
+    return codec.pack(**{name: everything[name] for name in names}).to_bytes(wire.size(layout))
+
+
+def _masks(framing: Framing) -> tuple[int, int]:
+    """The bits of a frame that are taken as zeros, and then those that are taken as ones."""
+    if framing is Framing.IPV4:
+        ip = _variant(wire.IPV4, "dscp", "ecn", "hop_limit", "checksum")
+    else:
+        ip = _variant(wire.IPV6, "dscp", "ecn", "flow_label", "hop_limit")
+    ones = bytes(wire.IP_AT[framing] - 4) + b"\xff" * 4 + ip
+    ones += _variant(wire.TRANSPORT, "udp_checksum", "bth_variant")
+    return (1 << 8 * wire.IP_AT[framing]) - 1, int.from_bytes(ones, "little")
 
 
 def _shift(register: int, bits: int) -> int:
@@ -64,20 +71,31 @@ def _wind_back(register: Value, bits: int) -> Value:
 def accumulate(m: Module, beat: Any, enable: Value) -> Signal:
     """The register after each enabled beat of a frame, the zeros that fill the last one included."""
     width = len(beat.data)
-    masked_beats = -(-8 * wire.EXTENSION_AT // width)
+    masked_beats = -(-8 * max(wire.EXTENSION_AT.values()) // width)
     register = Signal(32)
     index = Signal(range(masked_beats + 1))
-    invariant = Signal(width)
 
-    m.d.comb += invariant.eq(beat.data)
-    with m.Switch(index):
-        for number in range(masked_beats):
-            zeros, ones = (Const(mask >> number * width, width) for mask in (_ZEROS, _ONES))
-            with m.Case(number):
-                m.d.comb += invariant.eq(beat.data & ~zeros | ones)
+    # A header that turns out to be an outer one has been summed by then, so each framing starts afresh.
+    cases = defaultdict(list)
+    for framing in Framing:
+        first = 8 * (wire.IP_AT[framing] - 4) // width
+        for number in range(first, masked_beats):
+            zeros, ones = (mask >> number * width & (1 << width) - 1 for mask in _masks(framing))
+            if zeros or ones:
+                cases[zeros, ones, number == first].append(number << len(beat.framing) | framing)
+
+    invariant = Signal(width)
+    afresh = Signal()
+    with m.Switch(Cat(beat.framing, index)):
+        for (zeros, ones, is_first), patterns in cases.items():
+            with m.Case(*patterns):
+                m.d.comb += invariant.eq(beat.data & Const(~zeros, width) | Const(ones, width))
+                m.d.comb += afresh.eq(is_first)
+        with m.Default():
+            m.d.comb += invariant.eq(beat.data)
 
     message = Signal(width)
-    m.d.comb += message.eq(invariant ^ Mux(index == 0, 0, register))
+    m.d.comb += message.eq(invariant ^ Mux(afresh, 0, register))
 
     with m.If(enable):
         m.d.sync += register.eq(xor_map(_columns(width), message, 32))

@@ -1,12 +1,28 @@
 """What the transport and the Ethernet side hand each other."""
 
+from typing import Any
+
+from amaranth import Mux, Value
 from amaranth.lib import data, enum
 
 from ..config import NicConfig
 from ..layouts import wire
 from ..lib.bits import index_bits
+from ..serial import TIMESTAMP_BITS
 
 PATH_BITS = 8
+EXTENSION_SIZES = range(wire.EXTENSION_BITS // 8 + 1)
+
+STAMP = data.StructLayout({"value": TIMESTAMP_BITS, "running": 1})
+"""What an answer's timestamp field will hold: `value`, plus the time at which it leaves if `running`.
+
+A request's timestamp less the time of its arrival thus comes out adjusted for the service time. So does a
+missing one, taken as zero: the answer then reports the service time itself (7.5.5.8).
+"""
+
+
+def timestamp_of(stamp: Any, now: Value) -> Value:
+    return (stamp.value + Mux(stamp.running, now, 0))[:TIMESTAMP_BITS]
 
 
 def beat_layout(config: NicConfig) -> data.StructLayout:
@@ -17,6 +33,7 @@ def beat_layout(config: NicConfig) -> data.StructLayout:
             "count": range(config.beat_bytes + 1),
             "last": 1,
             "port": index_bits(config.ports),
+            "framing": wire.Framing,  # as far as the frame has shown it up to this beat's end
         }
     )
 
@@ -36,10 +53,30 @@ def outbound_layout(config: NicConfig) -> data.StructLayout:
             "psn": wire.PSN_BITS,
             "ack_request": 1,
             "rtx": 1,
+            "timestamped": 1,
+            "control_class": 1,
             "extension": wire.EXTENSION_BITS,  # the headers after the BTH, encoded, then zeros
+            "extension_bytes": EXTENSION_SIZES,
             "length": range(config.mtu + 1),  # of the payload
             "udp_length": 16,  # if not 0, sent in place of the true one
             "spoiled": 1,  # its payload could not be read
+            "pathless": 1,  # no EV may be used, so it is lost at once
+        }
+    )
+
+
+def endpoint_layout(config: NicConfig) -> data.StructLayout:
+    """An endpoint request or response that has been received, or a response to be sent (7.3)."""
+    return data.StructLayout(
+        {
+            "address": 128,  # of the other end
+            "port": index_bits(config.ports),
+            "entropy": 32,
+            "is_response": 1,
+            "identifier": 16,
+            "operation": 2,
+            "port_status": config.ports,
+            "stamp": STAMP,
         }
     )
 
@@ -50,6 +87,9 @@ class Kind(enum.Enum, shape=3):
     TRIMMED = 2
     FEEDBACK = 3  # an ACK, SACK or NACK
     FENCE = 4  # not a packet: it follows them to host memory, to tell when they are all there
+    PROBE = 5
+    ENDPOINT = 6
+    INVALID = 7  # a request that MRC does not have
 
 
 def arrival_layout(config: NicConfig) -> data.StructLayout:
@@ -67,8 +107,12 @@ def arrival_layout(config: NicConfig) -> data.StructLayout:
             "ack_request": 1,
             "rtx": 1,
             "udp_length": 16,
-            "extension": wire.EXTENSION_BITS,
+            "extension": wire.EXTENSION_BITS,  # a write's without its TSETH
+            "timestamp": TIMESTAMP_BITS,  # of a request; 0 if it has none
+            "private_unit": 1,
+            "arrived": TIMESTAMP_BITS,
             "length": range(config.mtu + 1),
+            "lane": range(config.beat_bytes),  # in which the payload starts
             "beats": stored_beats(config),  # that it takes in the receive buffer
             "overflowed": 1,  # not all of them fitted
         }

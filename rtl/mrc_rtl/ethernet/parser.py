@@ -1,18 +1,22 @@
-"""Turns frames into packets, and makes every check that needs no QP."""
+"""Turns frames into packets."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream
+from amaranth.lib.wiring import In
 
 from ..config import NicConfig
 from ..layouts import wire
 from ..layouts.registers import Counter
-from ..lib.bits import assign, copy
+from ..layouts.wire import Opcode
+from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..lib.streams import Outbox, moves, sink, source
+from ..serial import TIMESTAMP_BITS
 from ..tables import HostTables
 from . import icrc
+from .frame import Frame
 from .packets import Kind, arrival_layout, beat_layout, stored_beats
 
 
@@ -30,6 +34,7 @@ class Parser(Block):
     can say so (7.5.3). Latency: 2 cycles from the last beat. Throughput: a beat per cycle.
     """
 
+    now: Signal
     i: stream.Interface
     store: stream.Interface
     o: stream.Interface
@@ -39,6 +44,7 @@ class Parser(Block):
         self._endpoint = tables.endpoint
         super().__init__(
             {
+                "now": In(TIMESTAMP_BITS),
                 "i": sink(beat_layout(config)),
                 "store": source(config.width),
                 "o": source(parsed_layout(config)),
@@ -53,121 +59,85 @@ class Parser(Block):
         self.busy_while(captured.valid)
 
         # First stage. When a beat has passed it, the headers, the length and the CRC include that beat.
-        too_many = (wire.PAYLOAD_AT + config.mtu + wire.ICRC_BYTES) // lanes + 1
+        too_many = (wire.LONGEST_HEADERS + config.mtu + wire.ICRC_BYTES) // lanes + 1
         incoming = Signal(range(too_many + 1))
         index = Signal.like(incoming)
-        length = Signal(range((too_many + 1) * lanes + 1))
-        header_beats = -(-(8 * wire.EXTENSION_AT + wire.EXTENSION_BITS) // config.width)
-        header_words = [Signal(config.width, name=f"header{number}") for number in range(header_beats)]
+        frame = Frame(m, self._endpoint, ((too_many + 1) * lanes).bit_length())
 
         m.d.comb += self.i.ready.eq(stage.free)
         crc = icrc.accumulate(m, self.i.payload, moves(self.i))
         with m.If(moves(self.i)):
             new = self.i.payload
             stage.post(new)
+            frame.take(m, new, incoming)
             m.d.sync += [
                 index.eq(incoming),
-                length.eq(incoming * lanes + new.count),
+                frame.length.eq(incoming * lanes + new.count),
                 incoming.eq(Mux(new.last, 0, incoming + (incoming != too_many))),
             ]
-            for number, word in enumerate(header_words):
-                with m.If(incoming == number):
-                    m.d.sync += word.eq(new.data)
 
         # Second stage.
-        headers = Cat(header_words)
-        common: Any = Signal(wire.COMMON)
-        m.d.comb += common.eq(wire.decode(wire.COMMON, headers))
-        is_write = common.bth.opcode.matches(*wire.WRITES)
-        dscp = self._endpoint.dscp
-        last_hop = common.outer.dscp == dscp.trimmed_last_hop
-        trimmed = last_hop | (common.outer.dscp == dscp.trimmed)
-
         stored = Signal(stored_beats(config))
         overflowed = Signal()
-        wanted = is_write & ~trimmed & (index >= wire.PAYLOAD_AT // lanes) & (index != too_many)
+        in_payload = (index >= frame.payload_at[index_bits(lanes) :]) & (stored != stored_beats(config)[-1])
         m.d.comb += [
             captured.ready.eq(~beat.last | out.free),
             self.store.payload.eq(beat.data),
-            self.store.valid.eq(moves(captured) & wanted & ~overflowed),
+            self.store.valid.eq(moves(captured) & frame.is_write & ~frame.trimmed & in_payload & ~overflowed),
         ]
         stored_now = stored + moves(self.store)
         overflowed_now = overflowed | (self.store.valid & ~self.store.ready)
         m.d.sync += [stored.eq(stored_now), overflowed.eq(overflowed_now)]
 
-        intact = icrc.is_intact(crc, beat.count, lanes)
-        dropped, reason = self._judge(m, common, length, is_write, trimmed, intact)
+        faults = frame.faults(m, config.mtu, icrc.is_intact(crc, beat.count, lanes))
         with m.If(moves(captured) & beat.last):
             packet = self.o.payload.packet
-            out.post(qp_number=common.bth.destination_qp, source=common.inner.source, reason=reason)
+            out.post(qp_number=frame.bth.destination_qp, source=frame.source)
             m.d.sync += [stored.eq(0), overflowed.eq(0)]
-            m.d.sync += copy(packet, common.bth, "opcode", "psn", "ack_request", "rtx")
-            m.d.sync += assign(
-                packet,
-                port=beat.port,
-                entropy=Cat(common.inner.flow_label[:16], common.udp.source_port),  # Table 9-1
-                marked=(common.outer.ecn == wire.ECN_MARKED) | (common.inner.ecn == wire.ECN_MARKED),
-                last_hop=last_hop,
-                udp_length=common.udp.length,
-                extension=headers[8 * wire.EXTENSION_AT :],
-                length=length - common.bth.pad - (wire.PAYLOAD_AT + wire.ICRC_BYTES),
-                beats=stored_now,
-                overflowed=overflowed_now,
-            )
-            with m.If(dropped):
-                m.d.sync += packet.kind.eq(Kind.DISCARD)
-            with m.Elif(trimmed):
-                m.d.sync += packet.kind.eq(Kind.TRIMMED)
-            with m.Elif(is_write):
-                m.d.sync += packet.kind.eq(Kind.WRITE)
-            with m.Else():
-                m.d.sync += packet.kind.eq(Kind.FEEDBACK)
+            m.d.sync += assign(packet, port=beat.port, beats=stored_now, overflowed=overflowed_now)
+            self._describe(m, frame, packet)
+            for fault, counter in reversed(faults):
+                with m.If(fault):
+                    m.d.sync += [packet.kind.eq(Kind.DISCARD), self.o.payload.reason.eq(counter)]
 
-    def _judge(
-        self, m: Module, common: Any, length: Value, is_write: Value, trimmed: Value, intact: Value
-    ) -> tuple[Value, Value]:
-        """Whether to drop the frame, and why. No field is believed before the frame is known to reach it."""
-        endpoint, outer, inner, udp, bth = self._endpoint, common.outer, common.inner, common.udp, common.bth
-
-        # A NACK may carry the UDP length of the trimmed packet that it reports (7.5.5.2).
-        udp_length_ok = (udp.length == inner.payload_length) | (bth.opcode == wire.Opcode.NACK)
-        whole = (
-            (inner.payload_length + wire.UDP_AT == length) & (inner.payload_length[:2] == 0) & udp_length_ok
+    def _describe(self, m: Module, frame: Frame, packet: Any) -> None:
+        opcode, extension = frame.bth.opcode, frame.extension
+        m.d.sync += copy(packet, frame.bth, "opcode", "psn", "ack_request", "rtx")
+        m.d.sync += assign(
+            packet,
+            entropy=frame.entropy,
+            marked=frame.marked,
+            last_hop=frame.last_hop,
+            udp_length=frame.udp.length,
+            extension=extension,
+            timestamp=0,
+            private_unit=0,
+            arrived=self.now,
+            length=frame.payload_bytes,
+            lane=frame.payload_at,
         )
 
-        is_control = bth.opcode.matches(*wire.CONTROL_HEADERS)
-        shortest_write = wire.PAYLOAD_AT + wire.ICRC_BYTES
-        fits_opcode = Signal()
-        with m.Switch(bth.opcode):
-            for opcode, layout in wire.CONTROL_HEADERS.items():
-                with m.Case(opcode):
-                    m.d.comb += fits_opcode.eq(
-                        length == wire.EXTENSION_AT + wire.size(layout) + wire.ICRC_BYTES
-                    )
-            with m.Default():
-                m.d.comb += fits_opcode.eq(length >= shortest_write + bth.pad)
+        def take_timestamp(tseth: Any) -> None:
+            with m.If(tseth.ftype == wire.FTYPE_TIMESTAMP):
+                m.d.sync += copy(packet, tseth, "timestamp", "private_unit")
 
-        checks = [
-            (length < wire.OUTER_AT, Counter.DROP_MALFORMED),
-            (common.ethernet.ethertype != wire.ETHERTYPE_IPV6, Counter.DROP_NOT_MRC),
-            (common.ethernet.destination != endpoint.mac, Counter.DROP_NOT_OURS),
-            ((length < wire.INNER_AT) | (outer.version != 6), Counter.DROP_MALFORMED),
-            (outer.next_header != wire.PROTOCOL_IPV6, Counter.DROP_NOT_MRC),
-            ((length < wire.EXTENSION_AT) | (inner.version != 6), Counter.DROP_MALFORMED),
-            (inner.next_header != wire.PROTOCOL_UDP, Counter.DROP_NOT_MRC),
-            (udp.destination_port != endpoint.udp_port, Counter.DROP_NOT_MRC),
-            (inner.destination != endpoint.address, Counter.DROP_NOT_OURS),
-            (outer.payload_length + wire.INNER_AT != length, Counter.DROP_MALFORMED),
-            (length > shortest_write + self._config.mtu, Counter.DROP_MALFORMED),
-            # Trimming leaves the inner lengths as they were (7.5.5.2) and cuts off the iCRC.
-            (~trimmed & ~whole, Counter.DROP_MALFORMED),
-            (~trimmed & ~intact, Counter.DROP_BAD_ICRC),
-            (bth.version != 0, Counter.DROP_UNSUPPORTED),
-            (Mux(is_write, bth.timestamped, trimmed | ~is_control), Counter.DROP_UNSUPPORTED),
-            (~trimmed & ~fits_opcode, Counter.DROP_MALFORMED),
-        ]
-        reason = Signal(range(len(Counter)))
-        for failed, counter in reversed(checks):
-            with m.If(failed):
-                m.d.comb += reason.eq(counter)
-        return Cat(failed for failed, _ in checks).any(), reason
+        tseth_at, reth_at = wire.size(wire.METH), wire.size(wire.METH) + wire.size(wire.TSETH)
+        with m.If(frame.is_write & frame.bth.timestamped):
+            without = Cat(extension[: 8 * tseth_at], extension[8 * reth_at :])
+            m.d.sync += packet.extension[: wire.WRITE.size].eq(without)
+            with m.If(frame.length >= frame.extension_at + reth_at):  # trimming may have cut it off
+                take_timestamp(wire.decode(wire.TIMESTAMPED_WRITE, extension).tseth)
+        with m.Elif(opcode.matches(Opcode.PROBE, Opcode.ENDPOINT_REQUEST)):
+            take_timestamp(wire.decode(wire.PETH, extension).tseth)  # the ERTH has it in the same place
+
+        with m.Switch(opcode):
+            with m.Case(*wire.WRITES):
+                m.d.sync += packet.kind.eq(Mux(frame.trimmed, Kind.TRIMMED, Kind.WRITE))
+            with m.Case(*wire.FEEDBACK):
+                m.d.sync += packet.kind.eq(Kind.FEEDBACK)
+            with m.Case(Opcode.PROBE):
+                m.d.sync += packet.kind.eq(Kind.PROBE)
+            with m.Case(*wire.ENDPOINT_OPERATIONS):
+                m.d.sync += packet.kind.eq(Kind.ENDPOINT)
+            with m.Default():
+                m.d.sync += packet.kind.eq(Kind.INVALID)

@@ -252,6 +252,7 @@ CONTROL_HEADERS = {
 }
 EXTENSION_BITS = 8 * max(size(layout) for layout in (TIMESTAMPED_WRITE, *CONTROL_HEADERS.values()))
 ICRC_BYTES = 4
+MIN_FRAME_BYTES = 60
 
 
 def write_header_bytes(timestamped: Any, immediate: Any) -> Any:

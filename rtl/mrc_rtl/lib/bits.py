@@ -1,5 +1,6 @@
 """Combinational idioms."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from amaranth import Cat, Const, Mux, Value
@@ -70,3 +71,20 @@ def xor_map(columns: list[int], bits: Value, width: int) -> Value:
             folded = folded ^ term
         outputs.append(folded.xor())
     return Cat(outputs)
+
+
+def look_up(key: Value, table: Mapping[Any, int]) -> Value:
+    """The constant that goes with `key`; 0 if there is none."""
+    bits = max(table.values()).bit_length()
+    return Cat(key.matches(*(each for each in table if table[each] >> bit & 1)) for bit in range(bits))
+
+
+def saturate(value: Value, bits: int) -> Value:
+    """An unsigned value in fewer bits: all ones if it does not fit."""
+    return value[:bits] | value[bits:].any().replicate(bits)
+
+
+def minus(a: Value, b: Value) -> Value:
+    """a - b, but not below 0."""
+    difference = a - b
+    return Mux(difference[-1], 0, difference[: len(a)])

@@ -127,3 +127,14 @@ class Fifo(Block):
             fifo.r_en.eq(self.o.ready),
         ]
         self.busy_while(fifo.level != 0)
+
+
+def merge(m: Module, ports: Sequence[Any], into: Any) -> None:
+    """Pass on the first of `ports` that is valid. That choice may change, so `into` must be a register or a
+    FIFO, which looks at a payload only in the cycle in which it takes it.
+    """
+    with m.If(0):
+        pass
+    for port in ports:
+        with m.Elif(port.valid):
+            chain(m, (port, into))

@@ -1,0 +1,130 @@
+"""The headers of a frame that is being received, and every check of them that needs no QP."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+
+from ..layouts import wire
+from ..layouts.registers import Counter
+from ..layouts.wire import Framing, Opcode
+from ..lib.bits import look_up
+from ..lib.splice import extract
+from .ipv4 import header_sum
+
+_ADDRESS_BYTES = 32
+"""Of an IPv6 header. Those of an outer one are not kept."""
+
+
+class Frame:
+    """Registers that fill as the beats pass, and what they mean. Nothing is valid beyond `length`."""
+
+    def __init__(self, m: Module, endpoint: Any, length_bits: int) -> None:
+        self._endpoint = endpoint
+        self.framing = Signal(Framing)
+        self.length = Signal(length_bits)
+        self._start = Signal(8 * (wire.SRH_AT - _ADDRESS_BYTES))
+        self._srh = Signal(8 * wire.size(wire.SRH))
+        self._ip = Signal(8 * wire.size(wire.IPV6))
+        self._rest = Signal(8 * wire.size(wire.TRANSPORT) + wire.EXTENSION_BITS)
+
+        def view(name: str, layout: Any, lanes: Value) -> Any:
+            signal = Signal(layout, name=name)
+            m.d.comb += signal.eq(wire.decode(layout, lanes))
+            return signal
+
+        def named(name: str, value: Value) -> Signal:
+            signal = Signal(value.shape(), name=name)
+            m.d.comb += signal.eq(value)
+            return signal
+
+        self.ethernet = view("ethernet", wire.ETHERNET, self._start)
+        first = Cat(self._start[8 * wire.OUTER_AT :], self._ip[-8 * _ADDRESS_BYTES :])
+        self.outer = outer = view("outer", wire.IPV6, first)
+        """The first IPv6 header, but for its addresses. It may be the only one."""
+        self.srh = view("srh", wire.SRH, self._srh)
+        self.ipv6 = ipv6 = view("ipv6", wire.IPV6, self._ip)
+        self.ipv4 = ipv4 = view("ipv4", wire.IPV4, self._ip)
+        transport = view("transport", wire.TRANSPORT, self._rest)
+        self.udp, self.bth = transport.udp, transport.bth
+        self.extension = self._rest[8 * wire.size(wire.TRANSPORT) :]
+
+        self.is_ipv4 = is_ipv4 = self.framing == Framing.IPV4
+        self.source = Mux(is_ipv4, ipv4.source, ipv6.source)
+        self.entropy = Cat(Mux(is_ipv4, 0, ipv6.flow_label[:16]), self.udp.source_port)  # Table 9-1
+        marks = [header.ecn == wire.ECN_MARKED for header in (ipv4, outer, ipv6)]
+        self.marked = Mux(is_ipv4, marks[0], marks[1] | marks[2])
+        dscp = Mux(is_ipv4, ipv4.dscp, outer.dscp)
+        self.last_hop = named("last_hop", dscp == endpoint.dscp.trimmed_last_hop)
+        self.trimmed = named("trimmed", self.last_hop | (dscp == endpoint.dscp.trimmed))
+
+        opcode = self.bth.opcode
+        self.is_write = named("is_write", opcode.matches(*wire.WRITES))
+        self.is_control = named("is_control", opcode.matches(*wire.CONTROL_HEADERS))
+        self.extension_at = named("extension_at", look_up(self.framing, wire.EXTENSION_AT))
+        write_bytes = wire.write_header_bytes(self.bth.timestamped, opcode.matches(*wire.IMMEDIATES))
+        control_bytes = look_up(opcode, {each: wire.size(it) for each, it in wire.CONTROL_HEADERS.items()})
+        self.payload_at = named("payload_at", self.extension_at + Mux(self.is_write, write_bytes, control_bytes))
+        self.payload_bytes = named(
+            "payload_bytes", self.length - (self.payload_at + wire.ICRC_BYTES + (self.is_write * self.bth.pad))
+        )
+
+    def take(self, m: Module, beat: Any, index: Value) -> None:
+        m.d.sync += self.framing.eq(beat.framing)
+        for target, offsets in (
+            (self._start, dict.fromkeys(Framing, 0)),
+            (self._srh, dict.fromkeys(Framing, wire.SRH_AT)),
+            (self._ip, wire.IP_AT),
+            (self._rest, wire.UDP_AT),
+        ):
+            extract(m, target, beat.data, index, beat.framing, offsets)
+
+    def faults(self, m: Module, mtu: int, intact: Value) -> list[tuple[Value, Counter]]:
+        """Reasons to drop it, in order. No field is believed before the frame is known to reach it."""
+        endpoint, length, trimmed, is_ipv4 = self._endpoint, self.length, self.trimmed, self.is_ipv4
+        outer, srh, ipv6, ipv4, udp, bth = self.outer, self.srh, self.ipv6, self.ipv4, self.udp, self.bth
+
+        def ip(name: str) -> Value:
+            return Mux(is_ipv4, ipv4[name], ipv6[name])
+
+        ethertype = Mux(is_ipv4, wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6)
+        has_srh = self.framing.matches(Framing.SRH, Framing.LONG_SRH)
+        srh_length = look_up(self.framing, {Framing.SRH: 2, Framing.LONG_SRH: 4})
+        known_srh = (srh.routing_type == wire.ROUTING_TYPE_SRH) & (srh.length == srh_length)
+        plain_ipv4 = (ipv4.header_words == wire.size(wire.IPV4) // 4) & (ipv4.fragment == 0)
+        stated = Mux(is_ipv4, ipv4.total_length + wire.OUTER_AT, outer.payload_length + wire.SRH_AT)
+
+        udp_bytes = Signal.like(length)
+        m.d.comb += udp_bytes.eq(length - self.extension_at + wire.size(wire.TRANSPORT))
+        # A NACK may carry the UDP length of the trimmed packet that it reports (7.5.5.2).
+        whole = (is_ipv4 | (ipv6.payload_length == udp_bytes)) & (udp_bytes[:2] == 0)
+        whole &= (udp.length == udp_bytes) | (bth.opcode == Opcode.NACK)
+        # Ethernet pads a frame that trimming has left too short.
+        padded = trimmed & (length == wire.MIN_FRAME_BYTES) & (stated < length)
+
+        # Any other request of MRC's range goes on to its QP, to end it (6.3.5).
+        is_mrc = bth.opcode.matches(*wire.MRC_OPCODES) & ~bth.opcode.matches(*wire.READ_AND_ATOMIC_RESPONSES)
+        is_endpoint = bth.opcode.matches(*wire.ENDPOINT_OPERATIONS)
+        short = self.payload_bytes < 0
+        return [
+            (length < wire.OUTER_AT, Counter.DROP_MALFORMED),
+            (self.ethernet.ethertype != ethertype, Counter.DROP_NOT_MRC),
+            (self.ethernet.destination != endpoint.mac, Counter.DROP_NOT_OURS),
+            (length < wire.UDP_AT[Framing.IPV4], Counter.DROP_MALFORMED),
+            (Mux(is_ipv4, ipv4.version != 4, outer.version != 6), Counter.DROP_MALFORMED),
+            ((length < self.extension_at - wire.size(wire.TRANSPORT)), Counter.DROP_MALFORMED),
+            (Mux(is_ipv4, ~plain_ipv4, has_srh & ~known_srh), Counter.DROP_UNSUPPORTED),
+            (has_srh & (srh.next_header != wire.PROTOCOL_IPV6), Counter.DROP_NOT_MRC),
+            (Mux(is_ipv4, ~header_sum(m, ipv4).all(), ipv6.version != 6), Counter.DROP_MALFORMED),
+            (ip("next_header") != wire.PROTOCOL_UDP, Counter.DROP_NOT_MRC),
+            (length < self.extension_at, Counter.DROP_MALFORMED),
+            (udp.destination_port != endpoint.udp_port, Counter.DROP_NOT_MRC),
+            ((is_ipv4 != endpoint.ipv4) | (ip("destination") != endpoint.address), Counter.DROP_NOT_OURS),
+            (((stated != length) & ~padded) | (self.payload_bytes > mtu), Counter.DROP_MALFORMED),
+            # Trimming leaves all lengths but the first as they were (7.5.5.2), and cuts off the iCRC.
+            (~trimmed & ~whole, Counter.DROP_MALFORMED),
+            (~trimmed & ~intact, Counter.DROP_BAD_ICRC),
+            ((bth.version != 0) | ~is_mrc, Counter.DROP_UNSUPPORTED),
+            (trimmed & ~self.is_write, Counter.DROP_UNSUPPORTED),
+            (~trimmed & (short | (self.is_control & (self.payload_bytes != 0))), Counter.DROP_MALFORMED),
+            (is_endpoint & (bth.destination_qp != wire.ENDPOINT_QP), Counter.DROP_UNKNOWN_QP),
+        ]

@@ -1,0 +1,104 @@
+"""The headers of a frame that is being sent, from Ethernet to the BTH."""
+
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from ..layouts import wire
+from ..layouts.wire import Framing
+from ..lib.bits import assign, copy, look_up
+from .ipv4 import header_sum
+
+HOP_LIMIT = 64
+
+ADDRESSING = data.StructLayout(
+    {
+        "framing": Framing,
+        "destination": 128,
+        "qp_number": 24,
+        "source_port": 16,
+        "flow_label": 16,
+        "dscp": 6,
+        "ecn": 2,
+        "path": 128,  # the outer destination
+        "segment": 128,
+        "segments_left": 1,
+    }
+)
+
+
+def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> dict[int, list[Value]]:
+    """The headers of each framing, encoded. `to` is an ADDRESSING."""
+
+    def header(name: str, layout: data.StructLayout, **fields: Any) -> Any:
+        signal = Signal(layout, name=name)
+        m.d.comb += assign(signal, **fields)
+        return signal
+
+    def ipv6(name: str, **fields: Any) -> Any:
+        # Both headers carry the class and the label, because a switch may remove the outer one.
+        signal = header(name, wire.IPV6, version=6, hop_limit=HOP_LIMIT, source=endpoint.address, **fields)
+        m.d.comb += copy(signal, to, "dscp", "ecn", "flow_label")
+        return signal
+
+    ethernet = header(
+        "ethernet",
+        wire.ETHERNET,
+        destination=endpoint.gateway_mac,
+        source=endpoint.mac,
+        ethertype=Mux(to.framing == Framing.IPV4, wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6),
+    )
+    outer = ipv6(
+        "outer",
+        payload_length=udp_length
+        + look_up(to.framing, {each: wire.UDP_AT[each] - wire.SRH_AT for each in (Framing.SRV6, Framing.SRH)}),
+        next_header=Mux(to.framing == Framing.SRH, wire.PROTOCOL_ROUTING, wire.PROTOCOL_IPV6),
+        destination=to.path,
+    )
+    srh = header(
+        "srh",
+        wire.header(**dict(reversed(wire.SRH.members.items())), segment=128),
+        next_header=wire.PROTOCOL_IPV6,
+        length=wire.SEGMENT_BYTES // 8,
+        routing_type=wire.ROUTING_TYPE_SRH,
+        segments_left=to.segments_left,
+        segment=to.segment,
+    )
+    inner = ipv6("inner", payload_length=udp_length, next_header=wire.PROTOCOL_UDP, destination=to.destination)
+
+    fields = {
+        "version": 4,
+        "header_words": wire.size(wire.IPV4) // 4,
+        "dscp": to.dscp,
+        "ecn": to.ecn,
+        "total_length": udp_length + wire.size(wire.IPV4),
+        "dont_fragment": Const(1),
+        "hop_limit": HOP_LIMIT,
+        "next_header": wire.PROTOCOL_UDP,
+        "source": endpoint.address,
+        "destination": to.destination,
+    }
+    ipv4 = header("ipv4", wire.IPV4, **fields, checksum=~header_sum(m, header("summed", wire.IPV4, **fields)))
+
+    udp = header(
+        "udp",
+        wire.UDP,
+        source_port=to.source_port,
+        destination_port=endpoint.udp_port,
+        length=Mux(packet.udp_length != 0, packet.udp_length, udp_length),
+    )
+    bth = header(
+        "bth", wire.BTH, pad=-packet.length, partition=wire.DEFAULT_PARTITION, destination_qp=to.qp_number
+    )
+    m.d.comb += copy(bth, packet, "opcode", "ack_request", "rtx", "timestamped", "psn")
+
+    ethernet, outer, srh, inner, ipv4, udp, bth = map(wire.encode, (ethernet, outer, srh, inner, ipv4, udp, bth))
+    between = {
+        Framing.IPV6: [inner],
+        Framing.IPV4: [ipv4],
+        Framing.SRV6: [outer, inner],
+        Framing.SRH: [outer, srh, inner],
+    }
+    rest = [udp, bth, packet.extension]
+    return {framing: [ethernet, *headers, *rest] for framing, headers in between.items()}

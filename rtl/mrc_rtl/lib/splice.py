@@ -1,0 +1,44 @@
+"""Headers whose place in a frame depends on the frame's form.
+
+Forms often differ by whole beats. Then they share their wiring, and differ only in when it is used.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from amaranth import Cat, Module, Signal, Value
+
+
+def extract(m: Module, target: Value, beat: Value, index: Value, form: Value, at: Mapping[int, int]) -> None:
+    """Copy to `target` what beat number `index` holds of it, if it starts at byte `at[form]` of the frame."""
+    width = len(beat)
+    cases = defaultdict(list)
+    for each, offset in at.items():
+        for number in range(8 * offset // width, -(-(8 * offset + len(target)) // width)):
+            cases[number * width - 8 * offset].append(number << len(form) | each)
+    with m.Switch(Cat(form, index)):
+        for start, patterns in cases.items():
+            with m.Case(*patterns):
+                m.d.sync += target[max(start, 0) : start + width].eq(beat[max(-start, 0) :])
+
+
+def assemble(m: Module, width: int, index: Value, form: Value, forms: Mapping[int, Sequence[Value]]) -> Signal:
+    """Beat number `index` of the headers `forms[form]`, one after another; then zeros."""
+    cases = defaultdict(list)
+    contents = {}
+    for each, headers in forms.items():
+        for number in range(-(-len(Cat(headers)) // width)):
+            start, pieces = number * width, []
+            for header in headers:
+                if -width < start < len(header):
+                    pieces.append((header, max(start, 0), min(start + width, len(header))))
+                start -= len(header)
+            key = tuple((id(header), low, high) for header, low, high in pieces)
+            contents[key] = Cat(header[low:high] for header, low, high in pieces)
+            cases[key].append(number << len(form) | each)
+    beat = Signal(width)
+    with m.Switch(Cat(form, index)):
+        for key, patterns in cases.items():
+            with m.Case(*patterns):
+                m.d.comb += beat.eq(contents[key])
+    return beat

@@ -1,0 +1,184 @@
+"""Decides which EVs are GOOD, ASSUMED_BAD and DENIED (9.3.1)."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..counters import EVENTS
+from ..events import notice_layout
+from ..layouts.registers import Counter, EventKind
+from ..lib.bits import assign, copy, count_ones, minus, ones_below
+from ..lib.block import Block
+from ..lib.streams import Outbox, sink, source
+from ..lib.table import Table
+from ..serial import AGE_BITS
+from ..tables import HostTables, opening_layout
+from .evs import EvTables
+from .messages import Fate, order_layout, peer_status_layout, report_layout
+
+
+class Health(Block):
+    """An EV is judged by the last packet sent on it whose fate is known. A path keeps its packets in order,
+    so if that one got through, any earlier loss was an accident; and if it did not, the path may be dead.
+
+    One loss thus takes a dead path out of use, while a busy path with random loss stays in. An answered
+    probe is a delivery like any other. Each `report` goes on to `verdict`.
+
+    Cycles: 2 for a report; when an EV changes state, 3 more and one for each of the QP's words.
+    """
+
+    now: Signal
+    opening: stream.Interface
+    order: stream.Interface
+    peer_status: stream.Interface
+    report: stream.Interface
+    verdict: stream.Interface
+    notice: stream.Interface
+    events: Signal
+
+    def __init__(self, host: HostTables, evs: EvTables) -> None:
+        config = host.config
+        self._evs = evs
+        self._route, self._settings = host.routes.reader(), host.settings.reader()
+        self._summary, self._word = evs.summaries.reader(), evs.words.reader()
+        # When that last packet was sent. A stale or unwritten time can only excuse one loss by chance.
+        self._witnesses = Table(AGE_BITS, config.qps * config.evs, collisions=False)
+        self._witness = self._witnesses.reader()
+        self._qp = Signal(range(config.qps), name="qp")
+        self._tally: Any = Signal(evs.summaries.row.shape(), name="tally")
+        super().__init__(
+            {
+                "now": In(AGE_BITS),
+                "opening": sink(opening_layout(config)),
+                "order": sink(order_layout(config)),
+                "peer_status": sink(peer_status_layout(config)),
+                "report": sink(report_layout(config)),
+                "verdict": source(report_layout(config)),
+                "notice": source(notice_layout(config)),
+                "events": Out(EVENTS),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        self.add(m, "witnesses", self._witnesses)
+        evs, qp, summary, word = self._evs, self._qp, self._summary.row, self._word.row
+        verdict, notice = Outbox(m, self.verdict), Outbox(m, self.notice)
+        order, report = self.order.payload, self.report.payload
+        row = Signal(evs.row_bits)
+        caller = Signal(2)  # who waits for the recount: the opening, or an order
+
+        def take(index: Any, state: str) -> None:
+            m.d.comb += [reader.fetch(index) for reader in (self._route, self._settings, self._summary)]
+            m.d.sync += qp.eq(index)
+            m.next = state
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                m.d.sync += caller.eq(0)
+                with m.If(self.opening.valid):
+                    m.d.sync += caller.eq(0b01)
+                    take(self.opening.payload.qp, "OPEN")
+                with m.Elif(self.order.valid):
+                    m.d.comb += self._word.fetch(evs.row(order.qp, order.ev.port, order.ev.path))
+                    m.d.sync += caller.eq(0b10)
+                    take(order.qp, "ORDER")
+                with m.Elif(self.peer_status.valid):
+                    take(self.peer_status.payload.qp, "PEER")
+                with m.Elif(self.report.valid):
+                    m.d.comb += self._word.fetch(evs.row(report.qp, report.ev.port, report.ev.path))
+                    m.d.comb += self._witness.fetch(evs.slot(report.qp, report.ev.port, report.ev.path))
+                    take(report.qp, "REPORT")
+
+            with m.State("OPEN"):
+                port, first = evs.locate(row, self._route.row)
+                paths = Mux(port < self._route.row.ports, minus(self._route.row.paths, first), 0)
+                exists = ones_below(Mux(paths > evs.width, evs.width, paths), evs.width)
+                m.d.comb += [evs.words.row.denied.eq(~exists), evs.words.store(Cat(row, qp))]
+                m.d.sync += [row.eq(row + 1), self._tally.peer_up.eq(-1)]
+                with m.If(row.all()):
+                    m.next = "RECOUNT"
+
+            with m.State("ORDER"):
+                bit = evs.bit(order.ev.path)
+                denied = Mux(order.deny, word.denied | bit, word.denied & ~bit)
+                m.d.comb += assign(evs.words.row, bad=word.bad & ~bit, denied=denied)
+                m.d.comb += evs.words.store(evs.row(qp, order.ev.port, order.ev.path))
+                m.d.sync += copy(self._tally, summary, "peer_up")
+                m.next = "RECOUNT"
+
+            with m.State("PEER"):
+                m.d.comb += [evs.summaries.row.eq(summary), evs.summaries.store(qp)]
+                m.d.comb += evs.summaries.row.peer_up.eq(self.peer_status.payload.ports)
+                m.d.comb += self.peer_status.ready.eq(1)
+                m.next = "IDLE"
+
+            with m.State("REPORT"), m.If(verdict.free & notice.free):
+                self._judge(m, verdict, notice)
+
+            self._recount(m, row)
+            with m.State("SUMMARY"):
+                m.d.comb += [evs.summaries.row.eq(self._tally), evs.summaries.store(qp)]
+                m.d.comb += Cat(self.opening.ready, self.order.ready).eq(caller)
+                m.next = "IDLE"
+
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _judge(self, m: Module, verdict: Outbox, notice: Outbox) -> None:
+        evs, qp, report = self._evs, self._qp, self.report.payload
+        summary, word, settings = self._summary.row, self._word.row, self._settings.row
+        ev, bit = report.ev, evs.bit(report.ev.path)
+
+        age = Mux(report.fate == Fate.CONDEMNED, 0, report.age)
+        superseded = ((self.now - self._witness.row)[:AGE_BITS] < age) & ~age.all()
+        failed = (report.fate == Fate.LOST) | (report.fate == Fate.CONDEMNED)
+        is_bad, is_denied = (word.bad & bit).any(), (word.denied & bit).any()
+        condemns, restores = Signal(), Signal()
+        m.d.comb += [
+            condemns.eq(~superseded & failed & ~is_bad & ~is_denied & (summary.active > settings.min_active)),
+            restores.eq(~superseded & ~failed & is_bad),
+            self.events[Counter.EVS_ASSUMED_BAD].eq(condemns),
+            self.events[Counter.EVS_RESTORED].eq(restores),
+            self.report.ready.eq(1),
+        ]
+        with m.If(~superseded):
+            m.d.comb += self._witnesses.row.eq(self.now - age)
+            m.d.comb += self._witnesses.store(evs.slot(qp, ev.port, ev.path))
+        verdict.post(report, restores=restores)
+
+        # The update that told of a port's return may have been lost. A probe that got through tells it too.
+        peer_up = summary.peer_up | (report.probe & ~failed) << ev.port
+        m.d.comb += [evs.summaries.row.eq(summary), evs.summaries.row.peer_up.eq(peer_up)]
+        m.d.comb += evs.summaries.store(qp)
+        m.next = "IDLE"
+        with m.If(condemns | restores):
+            m.d.comb += assign(evs.words.row, bad=word.bad ^ bit, denied=word.denied)
+            m.d.comb += evs.words.store(evs.row(qp, ev.port, ev.path))
+            m.d.sync += self._tally.peer_up.eq(peer_up)
+            m.next = "RECOUNT"
+        with m.If((condemns & settings.report_bad) | (restores & settings.report_good)):
+            kind = Mux(condemns, EventKind.EV_ASSUMED_BAD, EventKind.EV_GOOD)
+            notice.post(kind=kind, port=ev.port, index=qp, value=ev.path)
+
+    def _recount(self, m: Module, row: Signal) -> None:
+        tally, word = self._tally, self._word.row
+        with m.State("RECOUNT"):
+            m.d.comb += self._word.fetch(Cat(row, self._qp))
+            m.d.sync += assign(tally, allowed=0, live=0, active=0, any_bad=0)
+            m.next = "COUNT"
+
+        with m.State("COUNT"):
+            port, _ = self._evs.locate(row, self._route.row)
+            active = ~word.denied & ~word.bad
+            m.d.comb += self._word.fetch(Cat((row + 1)[: len(row)], self._qp))
+            m.d.sync += row.eq(row + 1)
+            m.d.sync += assign(
+                tally,
+                allowed=tally.allowed | ~word.denied.all() << port,
+                live=tally.live | active.any() << port,
+                active=tally.active + count_ones(active),
+                any_bad=tally.any_bad | word.bad.any(),
+            )
+            with m.If(row.all()):
+                m.next = "SUMMARY"

@@ -1,0 +1,85 @@
+"""What the transport and the blocks that choose paths tell each other."""
+
+from amaranth.lib import data, enum
+
+from ..config import MAX_PORTS, NicConfig
+from ..ethernet.packets import PATH_BITS, STAMP, ev_layout
+from ..layouts import wire
+from ..lib.bits import index_bits
+from ..serial import AGE_BITS
+
+PROBE_ID = data.StructLayout({"path": PATH_BITS, "port": index_bits(MAX_PORTS), "sequence": 3, "tail": 1})
+"""A reliability probe's identifier names its EV, so that no probe needs a record."""
+
+
+class Fate(enum.Enum, shape=3):
+    DELIVERED = 0
+    CONGESTED = 1  # ECN-marked, or trimmed before the last hop (9.3.1)
+    REJECTED = 2  # NACKed for a reason that is not the path's
+    LOST = 3
+    CONDEMNED = 4  # the responder says that the path is bad
+
+
+def report_layout(config: NicConfig) -> data.StructLayout:
+    """What became of a packet that was sent on `ev`, `age` ticks ago."""
+    return data.StructLayout(
+        {
+            "qp": index_bits(config.qps),
+            "ev": ev_layout(config),
+            "fate": Fate,
+            "age": AGE_BITS,
+            "probe": 1,
+            "restores": 1,  # set by `Health`: the EV was ASSUMED_BAD until this report
+        }
+    )
+
+
+def pick_layout(config: NicConfig) -> data.StructLayout:
+    """Asks for the EV of the next data packet."""
+    return data.StructLayout({"qp": index_bits(config.qps), "rtx": 1})
+
+
+def choice_layout(config: NicConfig) -> data.StructLayout:
+    return data.StructLayout({"ev": ev_layout(config), "pathless": 1})
+
+
+def order_layout(config: NicConfig) -> data.StructLayout:
+    """The host denies an EV, or allows it."""
+    return data.StructLayout({"qp": index_bits(config.qps), "ev": ev_layout(config), "deny": 1})
+
+
+def peer_status_layout(config: NicConfig) -> data.StructLayout:
+    return data.StructLayout({"qp": index_bits(config.qps), "ports": config.ports})
+
+
+def traffic_layout(config: NicConfig) -> data.StructLayout:
+    """A packet that has just been sent."""
+    return data.StructLayout({"qp": index_bits(config.qps), "ev": ev_layout(config), "is_sack": 1})
+
+
+class Way(enum.Enum, shape=2):
+    """What the EV of a control packet stands for."""
+
+    PREFERRED = 0  # take it if it is active
+    ANY = 1  # ignore it, and take a random active one
+    EXACT = 2  # take it, whatever its state
+    FENCE = 3  # no packet: it follows them, to tell when they have all been framed
+
+
+def dispatch_layout(config: NicConfig) -> data.StructLayout:
+    """A control packet that still lacks its path, its QP numbers and its timestamp."""
+    return data.StructLayout(
+        {
+            "qp": index_bits(config.qps),
+            "ev": ev_layout(config),
+            "way": Way,
+            "opcode": 8,
+            "psn": wire.PSN_BITS,  # of a probe, its sequence number
+            "ack_request": 1,  # a probe with it is a tail probe
+            "rtx": 1,
+            "data_class": 1,
+            "udp_length": 16,
+            "stamp": STAMP,
+            "extension": wire.EXTENSION_BITS,
+        }
+    )

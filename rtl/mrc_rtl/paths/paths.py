@@ -1,0 +1,103 @@
+"""Wires together the blocks that choose paths."""
+
+from amaranth import Module, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..counters import EVENTS
+from ..ethernet.packets import outbound_layout
+from ..events import notice_layout
+from ..layouts.wire import Opcode
+from ..lib.bits import assign, copy
+from ..lib.block import Block
+from ..lib.streams import Fifo, broadcast, chain, merge, moves, sink, source
+from ..serial import TICK_BITS
+from ..tables import HostTables, opening_layout
+from . import messages
+from .dispatcher import Dispatcher
+from .evs import EvTables
+from .health import Health
+from .prober import Prober
+from .spray import Spray
+
+
+class Paths(Block):
+    """`dispatch` has `senders` inputs, in order of priority."""
+
+    now: Signal
+    port_up: Signal
+    port_room: Signal
+    opening: stream.Interface
+    order: stream.Interface
+    peer_status: stream.Interface
+    report: stream.Interface
+    pick: stream.Interface
+    choice: stream.Interface
+    dispatch: list[stream.Interface]
+    control: stream.Interface
+    notice: stream.Interface
+    fenced: Signal
+    events: Signal
+
+    def __init__(self, host: HostTables, senders: int) -> None:
+        self._config = config = host.config
+        self.tables = EvTables(config)
+        self._health = Health(host, self.tables)
+        self._spray = Spray(host, self.tables)
+        self._prober = Prober(host, self.tables)
+        self._dispatcher = Dispatcher(host, self.tables)
+        super().__init__(
+            {
+                "now": In(TICK_BITS),
+                "port_up": In(config.ports),
+                "port_room": In(config.ports),
+                "opening": sink(opening_layout(config)),
+                "order": sink(messages.order_layout(config)),
+                "peer_status": sink(messages.peer_status_layout(config)),
+                "report": sink(messages.report_layout(config)),
+                "pick": sink(messages.pick_layout(config)),
+                "choice": source(messages.choice_layout(config)),
+                "dispatch": sink(messages.dispatch_layout(config)).array(senders),
+                "control": source(outbound_layout(config)),
+                "notice": source(notice_layout(config)),
+                "fenced": Out(1),
+                "events": Out(EVENTS),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        self.add(m, "tables", self.tables)
+        health, spray = self.add(m, "health", self._health), self.add(m, "spray", self._spray)
+        prober, dispatcher = self.add(m, "prober", self._prober), self.add(m, "dispatcher", self._dispatcher)
+        reports = self.add(m, "reports", Fifo(messages.report_layout(self._config), 1))
+
+        broadcast(m, self.opening, [health.opening, spray.opening, prober.opening])
+        merge(m, [self.report, prober.report], reports.i)
+        merge(m, [*self.dispatch, prober.probe], dispatcher.i)
+        chain(
+            m,
+            (reports.o, health.report),
+            (self.order, health.order),
+            (self.peer_status, health.peer_status),
+            (health.verdict, spray.report),
+            (health.notice, self.notice),
+            (self.pick, spray.pick),
+            (spray.choice, self.choice),
+            (dispatcher.o, self.control),
+        )
+        m.d.comb += [
+            [block.now.eq(self.now) for block in (health, prober, dispatcher)],
+            [block.port_up.eq(self.port_up) for block in (spray, prober, dispatcher)],
+            spray.port_room.eq(self.port_room),
+            self.fenced.eq(dispatcher.fenced),
+            self.events.eq(health.events | spray.events),
+        ]
+
+        # The prober's own probes do not count as traffic, or it would keep itself going. Tail probes do.
+        control, traffic = self.control.payload, prober.traffic
+        is_sack = control.opcode == Opcode.SACK
+        with m.If(moves(self.control) & (is_sack | control.ack_request)):
+            m.d.comb += [traffic.valid.eq(1), copy(traffic.payload, control, "qp", "ev")]
+            m.d.comb += assign(traffic.payload, is_sack=is_sack & ~control.pathless)
+        with m.Elif(moves(self.pick)):
+            m.d.comb += [traffic.valid.eq(1), copy(traffic.payload, self.pick.payload, "qp")]

@@ -1,0 +1,249 @@
+"""Chooses the path of every data packet (9.3.2, 11.2.2). Replace this block to try another way."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In, Out
+
+from ..counters import EVENTS
+from ..ethernet.packets import PATH_BITS
+from ..layouts.registers import Counter, Selection
+from ..lib.bits import assign, index_bits, minus, next_one
+from ..lib.block import Block
+from ..lib.random import pick_below, random_bits
+from ..lib.streams import Outbox, sink, source
+from ..lib.table import Table
+from ..tables import HostTables, opening_layout
+from .evs import EvTables, usable_paths, usable_ports
+from .messages import Fate, choice_layout, pick_layout, report_layout
+
+_LANE = data.StructLayout(  # of one port of one QP
+    {"word": PATH_BITS, "proven_path": PATH_BITS, "head": PATH_BITS, "ring_filled": 1}
+)
+
+
+class Spray(Block):
+    """Answers each `pick` with a `choice`, and learns from each `report`.
+
+    A QP goes round the ports that have room. On each port it *walks* its active paths in laps, shuffled
+    anew for each. A path that has met congestion is in SKIP, and misses one turn.
+
+    With REPS a port sends from a ring of paths, which the walk fills. A path stays in it for as long as it
+    delivers without a mark; otherwise the walk gives another. Marks are always SACKed while good news is
+    coalesced, so a ring recycles every good EV, where a queue fed by SACKs would see only a few.
+
+    A resend must not be lost too, so it takes the path of the latest delivery on a port that is *proven*:
+    that has had no bad news since.
+
+    Cycles: 4 for a pick, 5 from the ring, and 4 more for a skip; 2 for a report, even while a pick waits.
+    """
+
+    port_up: Signal
+    port_room: Signal
+    opening: stream.Interface
+    pick: stream.Interface
+    choice: stream.Interface
+    report: stream.Interface
+    events: Signal
+
+    def __init__(self, host: HostTables, evs: EvTables) -> None:
+        self._config = config = host.config
+        self._evs = evs
+        self._seed = host.endpoint.seed
+        self._route, self._settings = host.routes.reader(), host.settings.reader()
+        self._summary, self._word = evs.summaries.reader(), evs.words.reader()
+        port_bits = index_bits(config.ports)
+        self._qps = Table(data.StructLayout({"next_port": port_bits, "proven": config.ports}), config.qps)
+        self._lanes = Table(_LANE, config.qps << port_bits, collisions=False)
+        turns = data.StructLayout({"taken": evs.width, "skip": evs.width})
+        self._turns = Table(turns, config.qps * evs.rows, collisions=False)
+        self._rings = Table(PATH_BITS, config.qps * config.evs, collisions=False)
+        self._own, self._lane = self._qps.reader(), self._lanes.reader()
+        self._turn, self._ring = self._turns.reader(), self._rings.reader()
+        super().__init__(
+            {
+                "port_up": In(config.ports),
+                "port_room": In(config.ports),
+                "opening": sink(opening_layout(config)),
+                "pick": sink(pick_layout(config)),
+                "choice": source(choice_layout(config)),
+                "report": sink(report_layout(config)),
+                "events": Out(EVENTS),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        for name in ("qps", "lanes", "turns", "rings"):
+            self.add(m, name, getattr(self, f"_{name}"))
+        choice, report = Outbox(m, self.choice), self.report.payload
+        drawn = Signal()
+        random = random_bits(m, self._seed, drawn)
+        for table, reader in ((self._qps, self._own), (self._lanes, self._lane), (self._turns, self._turn)):
+            m.d.comb += table.row.eq(reader.row)
+
+        def take(qp: Value, state: str) -> None:
+            m.d.comb += [reader.fetch(qp) for reader in (self._own, self._route, self._settings, self._summary)]
+            m.next = state
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                with m.If(self.opening.valid):
+                    take(self.opening.payload.qp, "OPEN")
+                with m.Elif(self.report.valid):
+                    m.d.comb += self._lane.fetch(Cat(report.ev.port, report.qp))
+                    m.d.comb += self._turn.fetch(self._evs.row(report.qp, report.ev.port, report.ev.path))
+                    take(report.qp, "REPORT")
+                with m.Elif(self.pick.valid):
+                    take(self.pick.payload.qp, "PORT")
+            with m.State("OPEN"):
+                self._open(m, random)
+            with m.State("REPORT"):
+                self._learn(m)
+            self._choose(m, choice, random)
+        m.d.comb += drawn.eq(fsm.ongoing("OPEN") | self.pick.ready)
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _open(self, m: Module, random: Value) -> None:
+        """Start anywhere, so that short flows spread."""
+        qp, route = self.opening.payload.qp, self._route.row
+        row = Signal(max(self._evs.row_bits, index_bits(self._config.ports)))
+        m.d.comb += [table.row.eq(0) for table in (self._qps, self._lanes, self._turns)]
+        m.d.comb += [
+            self._qps.row.next_port.eq(pick_below(random[8:], route.ports)),
+            self._lanes.row.word.eq(pick_below(random[:8], route.paths)),
+            self._qps.store(qp),
+            self._lanes.store(Cat(row[: index_bits(self._config.ports)], qp)),
+            self._turns.store(Cat(row[: self._evs.row_bits], qp)),
+        ]
+        m.d.sync += row.eq(row + 1)
+        with m.If(row.all()):
+            m.d.comb += self.opening.ready.eq(1)
+            m.next = "IDLE"
+
+    def _learn(self, m: Module) -> None:
+        report, turn = self.report.payload, self._turn.row
+        ev, bit = report.ev, self._evs.bit(report.ev.path)
+        m.d.comb += [
+            self._qps.row.proven.bit_select(ev.port, 1).eq(report.fate == Fate.DELIVERED),
+            self._lanes.row.proven_path.eq(ev.path),
+            self._qps.store(report.qp),
+            self._lanes.store(Cat(ev.port, report.qp)),
+            self._turns.store(self._evs.row(report.qp, ev.port, ev.path)),
+            self.report.ready.eq(1),
+        ]
+        with m.If((report.fate == Fate.CONGESTED) & (self._settings.row.selection != Selection.OBLIVIOUS)):
+            m.d.comb += self._turns.row.skip.eq(turn.skip | bit)
+        with m.If(report.restores):  # nothing else would bring it back into the ring
+            m.d.comb += assign(self._lanes.row, head=0, ring_filled=0)
+        m.next = "IDLE"
+
+    def _choose(self, m: Module, choice: Outbox, random: Value) -> None:
+        evs, ports, pick = self._evs, self._config.ports, self.pick.payload
+        state, lane, turn, route = self._own.row, self._lane.row, self._turn.row, self._route.row
+        recycles = self._settings.row.selection == Selection.REPS
+        usable, desperate = usable_ports(m, self._summary.row, self.port_up)
+        port, path = Signal(index_bits(ports)), Signal(PATH_BITS)
+        active = Signal(evs.width)
+        m.d.comb += active.eq(usable_paths(self._word.row, desperate))
+
+        # These last for one pick, however often it starts over.
+        must_walk, has_skipped = Signal(), Signal()
+        # A resend waits for room on a proven port, but not for longer than a port at its full rate can take.
+        patience = 2 * ports * self._config.mtu // self._config.beat_bytes
+        waited = Signal(range(patience + 1))
+        follows_proof = pick.rtx & state.proven.bit_select(port, 1) & ~must_walk
+
+        def look_at(some_path: Value, then: str) -> None:
+            m.d.comb += [reader.fetch(evs.row(pick.qp, port, some_path)) for reader in (self._word, self._turn)]
+            m.d.sync += path.eq(some_path)
+            m.next = then
+
+        def leave_port() -> None:
+            m.d.comb += self._qps.row.next_port.eq(Mux(port == ports - 1, 0, port + 1))
+            m.d.comb += self._qps.store(pick.qp)
+
+        def finish(chosen: Any, *, pathless: bool = False) -> None:
+            choice.post(ev=Cat(port, chosen), pathless=pathless)
+            m.d.comb += self.pick.ready.eq(1)
+            m.d.sync += [must_walk.eq(0), has_skipped.eq(0), waited.eq(0)]
+            m.next = "IDLE"
+
+        def send_on(chosen: Value) -> None:
+            finish(chosen)
+            leave_port()
+            with m.If(recycles & ~follows_proof):
+                wraps = lane.head + 1 >= self._settings.row.recycled
+                m.d.comb += [self._rings.row.eq(chosen), self._rings.store(evs.slot(pick.qp, port, lane.head))]
+                m.d.comb += assign(
+                    self._lanes.row, head=Mux(wraps, 0, lane.head + 1), ring_filled=lane.ring_filled | wraps
+                )
+
+        with m.State("PORT"):
+            insists = pick.rtx & (usable & state.proven).any() & (waited != patience)
+            eligible = Signal(ports)
+            m.d.comb += eligible.eq(Mux(insists, usable & state.proven, usable) & self.port_room)
+            next_port = next_one(eligible, state.next_port)
+            m.d.comb += self._lane.fetch(Cat(next_port, pick.qp))
+            m.d.sync += [port.eq(next_port), waited.eq(waited + insists)]
+            with m.If(~usable.any()):
+                finish(path, pathless=True)  # so that the QP times out in the end
+            with m.Elif(eligible.any()):
+                m.next = "LANE"
+            with m.Else():
+                m.next = "IDLE"
+
+        with m.State("LANE"):
+            with m.If(follows_proof):
+                look_at(lane.proven_path, "REUSE")
+            with m.Elif(recycles & lane.ring_filled & ~must_walk):
+                m.d.comb += self._ring.fetch(evs.slot(pick.qp, port, lane.head))
+                m.next = "RING"
+            with m.Else():
+                look_at(lane.word, "WALK")
+
+        with m.State("RING"):
+            look_at(self._ring.row, "REUSE")
+
+        with m.State("REUSE"):
+            m.d.comb += [self._turns.store(evs.row(pick.qp, port, path)), self._lanes.store(Cat(port, pick.qp))]
+            with m.If((active & ~turn.skip & evs.bit(path)).any()):
+                send_on(path)
+            with m.Else():
+                m.d.comb += self.events[Counter.EVS_SKIPPED].eq((turn.skip & evs.bit(path)).any())
+                # This was the turn that it misses.
+                m.d.comb += assign(
+                    self._turns.row, skip=turn.skip & ~evs.bit(path), taken=turn.taken | evs.bit(path)
+                )
+                m.d.sync += must_walk.eq(1)
+                m.next = "LANE"
+
+        with m.State("WALK"):
+            waiting, candidates, bit = (Signal(evs.width, name=name) for name in ("waiting", "candidates", "bit"))
+            step = Signal(PATH_BITS)
+            unmarked = waiting & ~turn.skip
+            span = minus(route.paths, evs.path_in(path, path[:0]))
+            start = pick_below(random[:8], Mux(span > evs.width, evs.width, span)[: evs.bit_bits + 1])
+            m.d.comb += [
+                waiting.eq(active & ~turn.taken),
+                candidates.eq(Mux(has_skipped & unmarked.any(), unmarked, waiting)),
+                step.eq(evs.path_in(path, next_one(candidates, start))),
+                bit.eq(evs.bit(step)),
+                self._turns.store(evs.row(pick.qp, port, path)),
+                self._lanes.store(Cat(port, pick.qp)),
+            ]
+            with m.If((waiting & ~bit).any()):
+                m.d.comb += self._turns.row.taken.eq(turn.taken | bit)
+            with m.Else():
+                m.d.comb += [self._turns.row.taken.eq(0), self._lanes.row.word.eq(evs.next_word(path, route))]
+
+            m.next = "IDLE"
+            with m.If(~waiting.any()):
+                pass
+            with m.Elif((turn.skip & bit).any() & ~has_skipped):  # a packet resets only one (11.2.2)
+                m.d.comb += [self._turns.row.skip.eq(turn.skip & ~bit), self.events[Counter.EVS_SKIPPED].eq(1)]
+                m.d.sync += has_skipped.eq(1)
+                with m.If(~recycles):
+                    leave_port()
+            with m.Else():
+                send_on(step)
