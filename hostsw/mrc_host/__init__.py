@@ -1,1 +1,1 @@
-"""Host software for the MRC NIC: driver, verbs and fabric manager."""
+"""Host software for the MRC NIC: driver, verbs, controller and fabric manager."""

@@ -1,12 +1,15 @@
 """What the fabric manager tells a NIC: who it is, and the paths to a peer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv6Address
+from typing import NamedTuple
 
 from mrc_rtl.layouts.registers import USID_SLOTS
 
 ROCE_UDP_PORT = 4791
+_UNSPECIFIED = IPv6Address(0)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Endpoint:
     gateway_mac: int
     code_points: CodePoints = CodePoints()
     udp_port: int = ROCE_UDP_PORT
+    announce_period_ns: int = 10_000
+    """Until a port status update that has had no answer is repeated (7.4.8). With 0, none is ever sent."""
 
 
 class EvFormat(StrEnum):
@@ -41,6 +46,13 @@ class EvFormat(StrEnum):
     """In 32 bits that the switches read: the UDP source port above the flow label's low half (Table 9-1)."""
     ECMP = "ecmp"
     """In the UDP source port, which the flow label repeats and the switches hash."""
+
+
+class Ev(NamedTuple):
+    """One path of a set. Both numbers count from 0."""
+
+    port: int
+    path: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +73,7 @@ class EvSet:
     entropy: int = 0xC000_0000
     """As in Table 9-1. Only the structured format over IPv6 sends the lower half."""
     entropy_shift: int = 16
-    template: IPv6Address = IPv6Address(0)
+    template: IPv6Address = _UNSPECIFIED
     port_shift: int = 0
     port_slots: tuple[int, ...] = ()
     path_slots: tuple[int, ...] = ()
@@ -80,3 +92,21 @@ class EvSet:
 
     def entropy_of(self, path: int) -> int:
         return self.entropy + (path << self.entropy_shift)
+
+
+EvValue = int | IPv6Address | tuple[IPv6Address, IPv6Address]
+"""With ECMP a UDP port, and with structured EVs their 32 bits. With SRv6 an address; or an address and the
+SRH's segment, which continues the path (9.2).
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplicitEvs:
+    """The paths from one NIC to another, each spelled out (9.4.2). A QP gets them through an EV profile."""
+
+    peer: IPv6Address | IPv4Address
+    values: Sequence[Sequence[EvValue]]
+    """`values[port][path]`. Ports may differ in their number of paths, and some may have none."""
+    format: EvFormat = EvFormat.SRV6
+    srh: bool = False
+    """As in `EvSet`. Values that have a segment need it."""

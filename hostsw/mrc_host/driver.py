@@ -1,30 +1,27 @@
 """The NIC's registers and commands, as calls. Everything but a read is posted."""
 
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from amaranth.lib import data
 
-from mrc_host.addressing import Endpoint
+from mrc_host.addressing import Endpoint, Ev
+from mrc_host.checks import ticks
 from mrc_host.device import Buffer, Device
 from mrc_host.errors import DeviceError
 from mrc_rtl.layouts import registers
 from mrc_rtl.layouts.codec import Codec
-from mrc_rtl.layouts.registers import Command, Counter, Register
+from mrc_rtl.layouts.registers import Command, Counter, EventKind, EvState, Register
+from mrc_rtl.layouts.wire import MPR_UNIT
 
 _CAPABILITIES = Codec(registers.CAPABILITIES)
 _DOORBELL = Codec(registers.DOORBELL)
 _COMMAND = Codec(registers.COMMAND)
 _QP_STATUS = Codec(registers.QP_STATUS)
+_SWITCHES = Codec(registers.SWITCHES)
+_EVENT = Codec(registers.EVENT)
 _ARGUMENTS = {
-    command: (Codec(layout), registers.words(layout))
-    for command, layout in {
-        Command.SET_ENDPOINT: registers.ENDPOINT,
-        Command.SET_REGION: registers.REGION,
-        Command.OPEN_CQ: registers.CQ_CONTEXT,
-        Command.OPEN_QP: registers.QP_CONTEXT,
-        Command.CLOSE_QP: registers.QP_NUMBER,
-    }.items()
+    command: (Codec(layout), registers.words(layout)) for command, layout in registers.ARGUMENTS.items()
 }
 
 
@@ -37,32 +34,66 @@ class DeviceAttributes:
     window: int
     """The largest PSN range, in packets."""
     evs: int
+    """Of one QP, over all its ports."""
     mtu: int
     regions: int
     cqs: int
     address_bits: int
+    immediates: int
+    """Writes with Immediate that one QP can have under way towards this NIC."""
+    explicit_evs: int
+    """Rows in the table that all explicit EV profiles share; 0 if there is none."""
+
+    @property
+    def max_mpr(self) -> int:
+        return self.window // MPR_UNIT
 
 
 @dataclass(frozen=True)
 class QpStatus:
     """Counts wrap at 2^32."""
 
-    packets: int
+    packets: int = 0
     """First transmissions."""
-    retransmits: int
-    timeouts: int
-    completed: int
+    retransmits: int = 0
+    timeouts: int = 0
+    window: int = 0
+    """What congestion control allows in flight, in bytes."""
+    completed: int = 0
     """Work requests that have ended, modulo 2^16."""
-    failed: bool
+    received: int = 0
+    """And receives."""
+    active_evs: int = 0
+    """Neither assumed bad nor denied."""
+    peer_ports: int = 0
+    """A bit for each port that the peer is taken to have up."""
+    peer_mpr: int = 0
+    """As dynamic MPR has left it."""
+    failed: bool = False
+
+
+class Event(NamedTuple):
+    """As the NIC gives it: see `EventKind`."""
+
+    kind: EventKind
+    port: int
+    subject: int
+    value: int
+    dropped: int
 
 
 class Driver:
-    def __init__(self, device: Device, attributes: DeviceAttributes) -> None:
+    """It is the only writer of its NIC's registers, so it knows what they hold."""
+
+    def __init__(self, device: Device, attributes: DeviceAttributes, endpoint: Endpoint) -> None:
         self.device = device
         self.attributes = attributes
+        self.endpoint = endpoint
+        self._arguments: list[int | None] = [None] * registers.ARGUMENT_WORDS
+        self._switches = _SWITCHES.unpack(0)
 
     @classmethod
-    async def probe(cls, device: Device) -> Self:
+    async def open(cls, device: Device, endpoint: Endpoint, seed: int) -> Self:
         identity = await device.read(Register.IDENTITY)
         if identity != registers.IDENTITY:
             raise DeviceError(f"the device identifies as {identity:#010x}, not as {registers.IDENTITY:#010x}")
@@ -71,7 +102,9 @@ class Driver:
             name.removeprefix("log_"): 1 << value if name.startswith("log_") else value
             for name, value in fields.items()
         }
-        return cls(device, DeviceAttributes(**sizes))
+        driver = cls(device, DeviceAttributes(**sizes), endpoint)
+        driver.command(Command.SET_ENDPOINT, seed=seed & 0xFFFF, **_identity(endpoint))
+        return driver
 
     def command(self, command: Command, index: int = 0, **arguments: int) -> None:
         """`arguments` are the fields of the command's layout. If one does not fit, nothing is written."""
@@ -79,7 +112,10 @@ class Driver:
             codec, words = _ARGUMENTS[command]
             packed = codec.pack(**arguments)
             for word in range(words):
-                self.device.write(Register.ARGUMENTS + 4 * word, packed >> 32 * word & 0xFFFFFFFF)
+                value = packed >> 32 * word & 0xFFFFFFFF
+                if value != self._arguments[word]:  # a command leaves its arguments in place
+                    self.device.write(Register.ARGUMENTS + 4 * word, value)
+                    self._arguments[word] = value
         self.device.write(Register.COMMAND, _COMMAND.pack(command=command, index=index))
 
     def allocate(self, size: int) -> Buffer:
@@ -94,19 +130,22 @@ class Driver:
             )
         return buffer
 
-    def set_endpoint(self, endpoint: Endpoint, seed: int) -> None:
-        self.command(
-            Command.SET_ENDPOINT,
-            address=int(endpoint.address),
-            mac=endpoint.mac,
-            gateway_mac=endpoint.gateway_mac,
-            udp_port=endpoint.udp_port,
-            seed=seed & 0xFFFF,
-            **{f"dscp_{name}": value for name, value in asdict(endpoint.code_points).items()},
-        )
-
     def ring(self, qp: int, posted: int) -> None:
         self.device.write(Register.DOORBELL, _DOORBELL.pack(qp=qp, posted=posted))
+
+    def ring_receives(self, qp: int, posted: int) -> None:
+        self.device.write(Register.RECEIVE_DOORBELL, _DOORBELL.pack(qp=qp, posted=posted))
+
+    @property
+    def disabled_ports(self) -> int:
+        return self._switches["disabled_ports"]
+
+    def switch(self, **fields: int) -> None:
+        """Change those fields of SWITCHES."""
+        switches = self._switches | fields
+        if switches != self._switches:
+            self.device.write(Register.SWITCHES, _SWITCHES.pack(**switches))
+            self._switches = switches
 
     async def flush(self) -> None:
         """Wait until the NIC has carried out every command so far."""
@@ -120,8 +159,37 @@ class Driver:
         fields = _QP_STATUS.unpack(await _read(self.device, Register.QP_STATUS, registers.QP_STATUS))
         return QpStatus(failed=bool(fields.pop("failed")), **fields)
 
+    async def ev_state(self, qp: int, ev: Ev) -> EvState:
+        self.command(Command.QUERY_EV, qp, port=ev.port, path=ev.path)
+        return EvState(await self.device.read(Register.EV_STATE))
+
+    async def has_event(self) -> bool:
+        return _EVENT.unpack(await self.device.read(Register.EVENT))["kind"] != EventKind.NONE
+
+    async def take_event(self) -> Event | None:
+        packed = await self.device.read(Register.EVENT)
+        if _EVENT.unpack(packed)["kind"] == EventKind.NONE:
+            return None  # to read on would remove an event that has come since
+        for word in range(1, registers.words(registers.EVENT)):
+            packed |= await self.device.read(Register.EVENT + 4 * word) << 32 * word
+        fields = _EVENT.unpack(packed)
+        return Event(kind=EventKind(fields.pop("kind")), subject=fields.pop("index"), **fields)
+
     async def counters(self) -> dict[str, int]:
         return {each.name.lower(): await self.device.read(Register.COUNTERS + 4 * each) for each in Counter}
+
+
+def _identity(endpoint: Endpoint) -> dict[str, int]:
+    period = registers.ENDPOINT["announce_period"]
+    return {
+        "address": int(endpoint.address),
+        "ipv4": endpoint.address.version == 4,
+        "mac": endpoint.mac,
+        "gateway_mac": endpoint.gateway_mac,
+        "udp_port": endpoint.udp_port,
+        "announce_period": ticks("announce_period_ns", endpoint.announce_period_ns, period),
+        **{f"dscp_{name}": value for name, value in asdict(endpoint.code_points).items()},
+    }
 
 
 async def _read(device: Device, first: int, layout: data.Layout) -> int:

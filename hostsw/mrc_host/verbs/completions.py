@@ -4,8 +4,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from mrc_host.driver import Driver
-from mrc_host.errors import DeviceError, StateError
-from mrc_host.verbs.handles import Handles
+from mrc_host.errors import BusyError, DeviceError, ResourceError, StateError
+from mrc_host.handles import Handles
 from mrc_rtl.layouts.codec import Codec
 from mrc_rtl.layouts.queues import CQE, CQE_BYTES, INDEX_BITS, Status
 from mrc_rtl.layouts.registers import Command
@@ -21,24 +21,9 @@ class WorkCompletion:
     status: Status
     qp_num: int
     byte_len: int
-
-
-class Outstanding:
-    """The work requests of one QP whose end the application has not yet seen, oldest first."""
-
-    def __init__(self) -> None:
-        self.wr_ids: deque[int] = deque()
-        self.retired = 0
-
-    def retire_through(self, index: int) -> int:
-        """Drop the request with that index, and the unsignaled ones before it. Returns its `wr_id`."""
-        count = (index - self.retired) % (1 << INDEX_BITS) + 1
-        if count > len(self.wr_ids):
-            raise DeviceError(f"the NIC completed request {index}, which is not outstanding")
-        self.retired += count
-        for _ in range(count - 1):
-            self.wr_ids.popleft()
-        return self.wr_ids.popleft()
+    receive: bool = False
+    immediate: int | None = None
+    """Of a receive that succeeded."""
 
 
 class CompletionQueue:
@@ -55,7 +40,7 @@ class CompletionQueue:
         self._handle: int | None = handles.take()
         self._consumed = 0
         self._reserved = 0
-        self._senders: dict[int, Outstanding] = {}
+        self._sources: dict[tuple[int, bool], Outstanding] = {}
         self._unread: list[WorkCompletion] = []
         driver.command(Command.OPEN_CQ, self.row, address=self._ring.address, log_entries=log_entries)
 
@@ -76,8 +61,8 @@ class CompletionQueue:
         return completions
 
     def destroy(self) -> None:
-        if self._senders:
-            raise StateError(f"{len(self._senders)} QPs still use the completion queue")
+        if self._sources:
+            raise BusyError(f"{len({qp for qp, _ in self._sources})} QPs still use the completion queue")
         if self._handle is None:
             raise StateError("the completion queue has been destroyed")
         self._handles.give_back(self._handle)
@@ -91,24 +76,70 @@ class CompletionQueue:
             if cqe["phase"] == lap % 2:
                 return
             self._consumed += 1
-            sender = self._senders.get(cqe["qp_number"])
-            if sender is None:
+            source = self._sources.get((cqe["qp_number"], bool(cqe["receive"])))
+            if source is None:
                 raise DeviceError(f"the NIC completed a request of QP {cqe['qp_number']}, which is not open")
-            before = sender.retired
-            wr_id = sender.retire_through(cqe["index"])
-            self._reserved -= sender.retired - before
-            self._unread.append(WorkCompletion(wr_id, Status(cqe["status"]), cqe["qp_number"], cqe["length"]))
+            source.complete(cqe["index"], Status(cqe["status"]), cqe["length"], cqe["immediate"])
 
-    # The rest is for QueuePair.
 
-    def _attach(self, qp_num: int) -> Outstanding:
-        self._senders[qp_num] = Outstanding()
-        return self._senders[qp_num]
+class Outstanding:
+    """The requests of one send or receive queue whose end the application has not yet seen, oldest first.
 
-    def _reserve(self, entries: int) -> None:
-        self._reserved += entries
+    Each holds an entry of the completion queue.
+    """
 
-    async def _detach(self, qp_num: int) -> None:
-        """The QP's last completions stay here to be polled."""
-        await self._collect()
-        self._reserved -= len(self._senders.pop(qp_num).wr_ids)
+    def __init__(self, cq: CompletionQueue, qp_num: int, capacity: int, *, receive: bool) -> None:
+        self.failed = False
+        self._cq = cq
+        self._qp_num = qp_num
+        self._capacity = capacity
+        self._receive = receive
+        self._wr_ids: deque[int] = deque()
+        self._retired = 0
+        cq._sources[qp_num, receive] = self
+
+    @property
+    def posted(self) -> int:
+        """As the NIC counts."""
+        return (self._retired + len(self._wr_ids)) % (1 << INDEX_BITS)
+
+    def add(self, wr_ids: list[int]) -> None:
+        """All or none."""
+        rooms = {
+            "receive" if self._receive else "send": self._capacity - len(self._wr_ids),
+            "completion": self._cq.free_entries,
+        }
+        for queue, room in rooms.items():
+            if len(wr_ids) > room:
+                raise ResourceError(f"the {queue} queue has room for {room} requests, not {len(wr_ids)}")
+        self._wr_ids.extend(wr_ids)
+        self._cq._reserved += len(wr_ids)
+
+    def complete(self, index: int, status: Status, length: int = 0, immediate: int = 0) -> None:
+        """End the request with that index, and the unsignaled ones before it."""
+        count = (index - self._retired) % (1 << INDEX_BITS) + 1
+        if count > len(self._wr_ids):
+            raise DeviceError(f"the NIC completed request {index}, which is not outstanding")
+        *_, wr_id = (self._wr_ids.popleft() for _ in range(count))
+        self._retired += count
+        self._cq._reserved -= count
+        self.failed |= status is not Status.SUCCESS
+        carried = immediate if self._receive and status is Status.SUCCESS else None
+        self._cq._unread.append(WorkCompletion(wr_id, status, self._qp_num, length, self._receive, carried))
+
+    def flush(self) -> bool:
+        """End the requests of a QP that the NIC has never heard of. True if there were any."""
+        count = len(self._wr_ids)
+        for _ in range(count):
+            self.complete(self._retired, Status.FLUSHED)
+        return count > 0
+
+    async def reset(self) -> None:
+        """Start again from 0, once the NIC has done. The last completions stay to be polled."""
+        await self._cq._collect()
+        self._cq._reserved -= len(self._wr_ids)
+        self._wr_ids.clear()
+        self._retired, self.failed = 0, False
+
+    def detach(self) -> None:
+        del self._cq._sources[self._qp_num, self._receive]

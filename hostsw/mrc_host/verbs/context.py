@@ -3,14 +3,17 @@
 from typing import Self
 
 from mrc_host.addressing import Endpoint
+from mrc_host.control import Controller
 from mrc_host.device import Buffer, Device
 from mrc_host.driver import DeviceAttributes, Driver
 from mrc_host.errors import ResourceError
+from mrc_host.events import EventQueue, Mailbox
+from mrc_host.handles import Handles
+from mrc_host.verbs.async_events import AsyncEvent, EventsDropped, PortsChanged
 from mrc_host.verbs.completions import CompletionQueue
-from mrc_host.verbs.handles import Handles
 from mrc_host.verbs.memory import MemoryRegion
-from mrc_host.verbs.queue_pair import QueuePair
-from mrc_rtl.layouts.registers import QP_CONTEXT, REGION
+from mrc_host.verbs.queue_pair import QpServices, QueuePair
+from mrc_rtl.layouts.registers import QP_OPENING, REGION, EventKind
 
 
 class Context:
@@ -20,16 +23,23 @@ class Context:
         nic = driver.attributes
         self._driver = driver
         self._keys = Handles("memory regions", nic.regions, REGION["key"].width)
-        self._qp_numbers = Handles("QPs", nic.qps, QP_CONTEXT["qp_number"].width)
         self._cqs = Handles("completion queues", nic.cqs, 32)
         self._domains = iter(range(1 << REGION["pd"].width))
+        self._events = events = EventQueue(driver)
+        self._mailbox = mailbox = Mailbox[AsyncEvent](events)
+        qp_numbers = Handles("QPs", nic.qps, QP_OPENING["qp_number"].width)
+        self._services = QpServices(driver, qp_numbers, events, mailbox)
+        self.controller = Controller(driver, events, qp_numbers)
+
+        events.on_drop = lambda count: mailbox.put(EventsDropped(count))
+        events.subscribe(
+            0, lambda event: mailbox.put(PortsChanged(self._ports(event.value))), EventKind.PORTS_CHANGED
+        )
 
     @classmethod
     async def open(cls, device: Device, endpoint: Endpoint, *, seed: int = 0) -> Self:
         """`seed` should differ between NICs, or they all start on the same paths."""
-        driver = await Driver.probe(device)
-        driver.set_endpoint(endpoint, seed)
-        return cls(driver)
+        return cls(await Driver.open(device, endpoint, seed))
 
     @property
     def attributes(self) -> DeviceAttributes:
@@ -44,21 +54,34 @@ class Context:
     def create_cq(self, entries: int) -> CompletionQueue:
         return CompletionQueue(self._driver, self._cqs, entries)
 
-    async def get_cq_event(self, deadline_ns: int | None = None) -> bool:
-        """Wait until some completion queue has had a new entry (True), or until the deadline."""
-        return await self._driver.device.wait(deadline_ns)
+    async def get_cq_event(self, deadline_ns: int | None = None, *, or_event: bool = False) -> bool:
+        """Wait until some completion queue may have a new entry (True), or until the deadline.
+
+        With `or_event`, an asynchronous event or an EV event ends the wait too.
+        """
+        return await self._events.wait(deadline_ns, or_event=or_event)
+
+    async def poll_async_events(self) -> list[AsyncEvent]:
+        """All that have come since the last call. It does not wait for one."""
+        return await self._mailbox.poll()
+
+    async def get_async_event(self, deadline_ns: int | None = None) -> AsyncEvent | None:
+        """Wait for the next, or until the deadline."""
+        return await self._mailbox.get(deadline_ns)
 
     async def flush(self) -> None:
         """Wait until everything set up so far is in force, as it must be before a peer relies on it."""
         await self._driver.flush()
 
     async def query_ports(self) -> list[bool]:
-        """Whether each port's link is up."""
-        up = await self._driver.ports_up()
-        return [bool(up >> port & 1) for port in range(self.attributes.ports)]
+        """Whether each port has its link up, and is enabled."""
+        return self._ports(await self._driver.ports_up() & ~self._driver.disabled_ports)
 
     async def counters(self) -> dict[str, int]:
         return await self._driver.counters()
+
+    def _ports(self, mask: int) -> list[bool]:
+        return [bool(mask >> port & 1) for port in range(self.attributes.ports)]
 
 
 class ProtectionDomain:
@@ -72,5 +95,11 @@ class ProtectionDomain:
         context = self._context
         return MemoryRegion(context._driver, context._keys, self._number, buffer, remote_write=remote_write)
 
-    def create_qp(self, send_cq: CompletionQueue, *, max_send_wr: int = 64) -> QueuePair:
-        return QueuePair(self._context._driver, self._context._qp_numbers, self._number, send_cq, max_send_wr)
+    def create_qp(
+        self, send_cq: CompletionQueue, recv_cq: CompletionQueue | None = None, *, max_send_wr: int = 64
+    ) -> QueuePair:
+        """In RESET. Without `recv_cq`, receives complete in `send_cq`."""
+        recv_cq = recv_cq or send_cq
+        if not send_cq._driver is recv_cq._driver is self._context._driver:
+            raise ValueError("the completion queue belongs to another NIC")
+        return QueuePair(self._context._services, self._number, send_cq, recv_cq, max_send_wr)

@@ -3,7 +3,7 @@
 from mrc_host.device import Buffer
 from mrc_host.driver import Driver
 from mrc_host.errors import StateError
-from mrc_host.verbs.handles import Handles
+from mrc_host.handles import Handles
 from mrc_rtl.layouts.registers import Command
 
 

@@ -3,219 +3,206 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mrc_host.addressing import EvSet
-from mrc_host.driver import DeviceAttributes, Driver, QpStatus
-from mrc_host.errors import DeviceError, ResourceError, StateError
-from mrc_host.verbs.completions import CompletionQueue
-from mrc_host.verbs.handles import Handles
-from mrc_rtl.config import MAX_MESSAGE_BYTES, MTUS
-from mrc_rtl.layouts import registers
-from mrc_rtl.layouts.codec import Codec
-from mrc_rtl.layouts.queues import INDEX_BITS, WQE, WQE_BYTES, Operation
-from mrc_rtl.layouts.registers import Command
-from mrc_rtl.layouts.wire import MPR_UNIT
+from mrc_host.checks import within
+from mrc_host.driver import Driver, Event, QpStatus
+from mrc_host.errors import StateError, TransitionError
+from mrc_host.events import EventQueue, Mailbox
+from mrc_host.handles import Handles
+from mrc_host.verbs.async_events import AsyncEvent, NoMpr, QpRefused
+from mrc_host.verbs.attributes import QpAttributes
+from mrc_host.verbs.completions import CompletionQueue, Outstanding
+from mrc_host.verbs.connection import Connection
+from mrc_host.verbs.requests import WriteRequest, entry_of
+from mrc_rtl.layouts.queues import INDEX_BITS, WQE_BYTES, Status
+from mrc_rtl.layouts.registers import EventKind
+from mrc_rtl.layouts.wire import Syndrome
 
-MAX_SEND_WR = 1 << INDEX_BITS - 1
-
-_WQE = Codec(WQE)
-_FLUSH_POLLS = 1_000_000
-"""How often `destroy` asks whether the requests have been flushed before it gives the NIC up."""
+MAX_SEND_WR = MAX_RECV_WR = 1 << INDEX_BITS - 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class WriteRequest:
-    """An RDMA Write of 0 bytes to 2 GiB, from and to any byte address."""
-
-    wr_id: int = 0
-    address: int
-    length: int
-    lkey: int
-    remote_address: int
-    rkey: int
-    signaled: bool = True
-    """Without it, only a failure makes a completion."""
+class QpState(Enum):
+    RESET = auto()
+    INIT = auto()
+    """Receives may be posted."""
+    RTR = auto()
+    """Ready to receive."""
+    RTS = auto()
+    """And to send."""
+    ERROR = auto()
+    """What has been posted, and what is posted later, completes as FLUSHED."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class QpAttributes:
-    """What the two ends agree on out of band (10.1.2), and how this end sends."""
-
-    dest_qp_num: int
-    evs: EvSet
-    sq_psn: int
-    rq_psn: int
-    path_mtu: int
-    mpr: int = 1
-    """How far beyond its oldest hole this end accepts packets, in units of 128."""
-    mpr_dest: int = 1
-    """The peer's `mpr`."""
-    timeout: int = 8
-    """The local ACK timeout is 1.024 us << timeout."""
-    linear_retries: int = 7
-    exponential_retries: int = 7
-    """25 never gives up."""
-    trim_nack_dest: bool = True
-    """The peer reports trimmed packets. If it does not, packets are marked as not to be trimmed."""
-    window_bytes: int = 256 * 1024
-    """In flight, counting each packet as its UDP length and 40 bytes."""
-    reorder_ns: int = 12_000
-    """By how much a packet may trail the slowest recent one before it counts as lost."""
-    path_hold_ns: int = 50_000
-    """For how long a path that has lost a packet is first left out."""
-    sack_threshold_bytes: int = 16384
+_REACHED_FROM = {
+    QpState.RESET: set(QpState),
+    QpState.INIT: {QpState.RESET, QpState.INIT},
+    QpState.RTR: {QpState.INIT},
+    QpState.RTS: {QpState.RTR, QpState.RTS},
+    QpState.ERROR: set(QpState),
+}
+_REFUSALS: dict[int, Status] = {
+    Syndrome.INVALID_REQUEST: Status.REMOTE_INVALID_REQUEST,
+    Syndrome.REMOTE_ACCESS: Status.REMOTE_ACCESS_ERROR,
+}
+_EVENTS = (EventKind.QP_REFUSED, EventKind.NO_MPR)
 
 
-class _State(Enum):
-    CREATED = auto()
-    CONNECTED = auto()
-    DESTROYED = auto()
+@dataclass(frozen=True)
+class QpServices:
+    """What all the QPs of a context share."""
+
+    driver: Driver
+    numbers: Handles
+    events: EventQueue
+    mailbox: Mailbox[AsyncEvent]
 
 
 class QueuePair:
     def __init__(
-        self, driver: Driver, numbers: Handles, pd: int, cq: CompletionQueue, max_send_wr: int
+        self,
+        services: QpServices,
+        pd: int,
+        send_cq: CompletionQueue,
+        recv_cq: CompletionQueue,
+        max_send_wr: int,
     ) -> None:
-        if not 1 <= max_send_wr <= MAX_SEND_WR:
-            raise ValueError(f"max_send_wr must be from 1 to {MAX_SEND_WR}, not {max_send_wr}")
-        self._log_entries = (max_send_wr - 1).bit_length()
-        self.max_send_wr = 1 << self._log_entries
-        self._cq_row = cq.row
-        self._ring = driver.allocate(self.max_send_wr * WQE_BYTES)
-        self.qp_num = numbers.take()
-        self._row = numbers.row(self.qp_num)
-        self._driver = driver
-        self._numbers = numbers
-        self._pd = pd
-        self._cq = cq
-        self._outstanding = cq._attach(self.qp_num)
-        self._state = _State.CREATED
+        log_entries = (within("max_send_wr", max_send_wr, 1, MAX_SEND_WR) - 1).bit_length()
+        self.max_send_wr = 1 << log_entries
+        self._services = services
+        self._driver = services.driver
+        self._queues = {"pd": pd, "cq": send_cq.row, "receive_cq": recv_cq.row, "log_sq_entries": log_entries}
+        self._ring = self._driver.allocate(self.max_send_wr * WQE_BYTES)
+        self._queues["sq_address"] = self._ring.address
+        self.qp_num = services.numbers.take()
+        self._row = services.numbers.row(self.qp_num)
+        self._sends = Outstanding(send_cq, self.qp_num, self.max_send_wr, receive=False)
+        self._receives = Outstanding(recv_cq, self.qp_num, MAX_RECV_WR, receive=True)
+        self._state: QpState | None = QpState.RESET
+        self._connection: Connection | None = None
+        services.events.subscribe(self._row, self._notice, *_EVENTS)
+
+    @property
+    def state(self) -> QpState:
+        """As far as the host knows. A failure shows once a completion, an event or `query` has told of it."""
+        if self._state is None:
+            raise StateError(f"QP {self.qp_num} has been destroyed")
+        return QpState.ERROR if self._sends.failed or self._receives.failed else self._state
+
+    @property
+    def attributes(self) -> QpAttributes | None:
+        """From RTR until RESET."""
+        return self._connection.attributes if self._connection else None
 
     def connect(self, attributes: QpAttributes) -> None:
-        """Make the QP ready to receive and to send: mrc.h's steps from RESET to RTS, in one."""
-        self._expect(_State.CREATED)
-        self._driver.command(
-            Command.OPEN_QP,
-            self._row,
-            qp_number=self.qp_num,
-            settings_pd=self._pd,
-            settings_cq=self._cq_row,
-            settings_sq_address=self._ring.address,
-            settings_log_sq_entries=self._log_entries,
-            **_context(attributes, self._driver.attributes),
-        )
-        self._state = _State.CONNECTED
+        """Go from RESET or INIT to RTS in one step, which is posted."""
+        self._expect("connect", QpState.RESET, QpState.INIT)
+        self._open(attributes).start(self._receives.posted)
+        self._state = QpState.RTS
+
+    def abort(self) -> None:
+        """Go to ERROR, which is posted."""
+        self._expect("abort", *QpState)
+        self._state = QpState.ERROR
+        if self._connection:
+            self._connection.abort()
+        else:
+            self._flush_unopened()
+
+    async def modify(self, state: QpState, attributes: QpAttributes | None = None) -> None:
+        """Take one step, which is in force when this returns. RTR needs attributes; RTS may change some."""
+        if state is QpState.RTS:
+            await self.query()
+        if self.state not in _REACHED_FROM[state]:
+            raise TransitionError(f"QP {self.qp_num} cannot go from {self.state.name} to {state.name}")
+        if state is QpState.RTR:
+            if attributes is None:
+                raise ValueError("the step to RTR needs attributes")
+            self._open(attributes)
+        elif state is QpState.RTS:
+            assert self._connection
+            self._connection.change(attributes or self._connection.attributes)
+            if self.state is QpState.RTR:
+                self._connection.start(self._receives.posted)
+        elif attributes is not None:
+            raise ValueError(f"the step to {state.name} takes no attributes")
+        elif state is QpState.ERROR:
+            self.abort()
+        elif state is QpState.RESET:
+            await self._reset()
+        self._state = state
+        await self._driver.flush()
+
+    async def query(self) -> QpStatus:
+        """What the NIC has counted since RTR. It also brings `state` up to date."""
+        if self._connection is None:
+            return QpStatus(failed=self.state is QpState.ERROR)
+        status = await self._driver.qp_status(self._row)
+        if status.failed:
+            self._state = QpState.ERROR
+        return status
 
     def post_send(self, *requests: WriteRequest) -> None:
         """Post all of the requests or, on an error, none. They complete in this order."""
-        self._expect(_State.CONNECTED)
-        if len(requests) > (free := self.max_send_wr - len(self._outstanding.wr_ids)):
-            raise ResourceError(f"the send queue has room for {free} requests, not {len(requests)}")
-        if len(requests) > self._cq.free_entries:
-            raise ResourceError(
-                f"the completion queue has room for {self._cq.free_entries} requests, not {len(requests)}"
-            )
-        for request, entry in zip(requests, [_entry(request) for request in requests], strict=True):
-            address = self._ring.address + self._posted % self.max_send_wr * WQE_BYTES
-            self._driver.device.write_memory(address, entry)
-            self._outstanding.wr_ids.append(request.wr_id)
-        self._cq._reserve(len(requests))
-        self._driver.ring(self._row, self._posted)
+        self._expect("send", QpState.RTS, QpState.ERROR)
+        no_immediates = self.attributes and not self.attributes.peer_immediates
+        if no_immediates and any(request.immediate is not None for request in requests):
+            raise ValueError("the peer takes no Write with Immediate: peer_immediates is 0")
+        entries, first = [entry_of(request) for request in requests], self._sends.posted
+        self._sends.add([request.wr_id for request in requests])
+        if self._connection is None:
+            self._flush_unopened()
+            return
+        for index, entry in enumerate(entries, first):
+            self._driver.device.write_memory(self._ring.address + index % self.max_send_wr * WQE_BYTES, entry)
+        self._driver.ring(self._row, self._sends.posted)
 
-    def abort(self) -> None:
-        """Stop sending. Requests that have not ended, and those posted later, complete as FLUSHED."""
-        self._expect(_State.CONNECTED)
-        self._driver.command(Command.ABORT_QP, self._row)
-
-    async def query(self) -> QpStatus:
-        self._expect(_State.CONNECTED)
-        return await self._driver.qp_status(self._row)
+    def post_recv(self, *wr_ids: int) -> None:
+        """Post a receive for each, or none. It has no buffer: a Write with Immediate names its own."""
+        self._expect("take receives", QpState.INIT, QpState.RTR, QpState.RTS, QpState.ERROR)
+        self._receives.add(list(wr_ids))
+        if self._connection:
+            self._driver.ring_receives(self._row, self._receives.posted)
+        elif self.state is QpState.ERROR:
+            self._flush_unopened()
 
     async def destroy(self) -> None:
         """Abort and close. When this returns the NIC touches no memory for the QP any more."""
-        if self._state is not _State.CREATED:
-            self.abort()
-            for _ in range(_FLUSH_POLLS):
-                if (await self.query()).completed == self._posted:
-                    break
-            else:
-                raise DeviceError(f"the NIC does not flush the requests of QP {self.qp_num}")
-            self._driver.command(Command.CLOSE_QP, self._row, qp_number=self.qp_num)
-            await self._driver.flush()
-        self._state = _State.DESTROYED
-        await self._cq._detach(self.qp_num)
-        self._numbers.give_back(self.qp_num)
+        self._expect("be destroyed", *QpState)
+        await self._reset()
+        self._state = None
+        self._sends.detach()
+        self._receives.detach()
+        self._services.events.unsubscribe(self._row, *_EVENTS)
+        self._services.numbers.give_back(self.qp_num)
 
-    @property
-    def _posted(self) -> int:
-        return (self._outstanding.retired + len(self._outstanding.wr_ids)) % (1 << INDEX_BITS)
+    def _open(self, attributes: QpAttributes) -> Connection:
+        self._connection = Connection(
+            self._driver, self.qp_num, self._row, self._queues, attributes, self._receives.posted
+        )
+        return self._connection
 
-    def _expect(self, state: _State) -> None:
-        if self._state is not state:
-            raise StateError(f"QP {self.qp_num} is {self._state.name.lower()}, not {state.name.lower()}")
+    async def _reset(self) -> None:
+        if self._connection:
+            await self._connection.close(self._services.events, self._sends.posted, self._receives.posted)
+            self._connection = None
+        else:
+            self._flush_unopened()
+        await self._sends.reset()
+        await self._receives.reset()
 
+    def _flush_unopened(self) -> None:
+        if self._sends.flush() | self._receives.flush():
+            self._services.events.owe_wake()
 
-def _entry(request: WriteRequest) -> bytes:
-    _check("length", request.length, 0, MAX_MESSAGE_BYTES)
-    return _WQE.pack(
-        operation=Operation.WRITE,
-        signaled=request.signaled,
-        length=request.length,
-        local_address=request.address,
-        remote_address=request.remote_address,
-        lkey=request.lkey,
-        rkey=request.rkey,
-    ).to_bytes(WQE_BYTES, "little")
+    def _notice(self, event: Event) -> None:
+        if event.kind is EventKind.NO_MPR:
+            self._services.mailbox.put(NoMpr(self.qp_num))
+            return
+        self._state = QpState.ERROR
+        self._services.mailbox.put(
+            QpRefused(self.qp_num, _REFUSALS.get(event.value, Status.REMOTE_OPERATION_ERROR))
+        )
 
-
-def _context(wanted: QpAttributes, nic: DeviceAttributes) -> dict[str, int]:
-    """The fields of the NIC's QP context. Their widths are checked when they are packed."""
-    evs, mtus = wanted.evs, [mtu for mtu in MTUS if mtu <= nic.mtu]
-    if wanted.path_mtu not in mtus:
-        raise ValueError(f"path_mtu must be one of {mtus}, not {wanted.path_mtu}")
-    _check("evs.ports", evs.ports, 1, nic.ports)
-    log_ports = (evs.ports - 1).bit_length()
-    _check("evs.paths", evs.paths, 1, nic.evs >> log_ports)
-    _check("mpr", wanted.mpr, 1, nic.window // MPR_UNIT)
-    _check("mpr_dest", wanted.mpr_dest, 1, 255)
-    _check("timeout", wanted.timeout, 0, registers.MAX_TIMEOUT)
-    _check("exponential_retries", wanted.exponential_retries, 0, registers.RETRY_FOREVER)
-    _check("window_bytes", wanted.window_bytes, 1, _largest("window"))
-    _check("reorder_ns", wanted.reorder_ns, 0, _largest("reorder") << registers.TICK_SHIFT)
-    _check("path_hold_ns", wanted.path_hold_ns, 0, _largest("path_hold") << registers.TICK_SHIFT)
-    return {
-        "sq_psn": wanted.sq_psn,
-        "rq_psn": wanted.rq_psn,
-        "peer_address": int(evs.peer),
-        "peer_qp_number": wanted.dest_qp_num,
-        "route_template": int(evs.template),
-        "route_port_slots": sum(1 << slot for slot in evs.port_slots),
-        "route_path_slots": sum(1 << slot for slot in evs.path_slots),
-        "route_port_shift": evs.port_shift,
-        "route_ports": evs.ports,
-        "route_log_ports": log_ports,
-        "route_paths": evs.paths,
-        "route_trimmable": wanted.trim_nack_dest,
-        "settings_mtu": MTUS.index(wanted.path_mtu),
-        "settings_mpr": wanted.mpr,
-        "settings_peer_mpr": min(wanted.mpr_dest, nic.window // MPR_UNIT),
-        "settings_window": wanted.window_bytes,
-        "settings_timeout": wanted.timeout,
-        "settings_linear_retries": wanted.linear_retries,
-        "settings_exponential_retries": wanted.exponential_retries,
-        "settings_reorder": _ticks(wanted.reorder_ns),
-        "settings_path_hold": _ticks(wanted.path_hold_ns),
-        "settings_sack_threshold": wanted.sack_threshold_bytes,
-    }
-
-
-def _largest(setting: str) -> int:
-    return (1 << registers.QP_SETTINGS[setting].width) - 1
-
-
-def _ticks(nanoseconds: int) -> int:
-    return -(-nanoseconds >> registers.TICK_SHIFT)
-
-
-def _check(name: str, value: int, low: int, high: int) -> None:
-    if not low <= value <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+    def _expect(self, action: str, *states: QpState) -> None:
+        if self.state not in states:
+            error = TransitionError if action == "connect" else StateError
+            raise error(f"QP {self.qp_num} cannot {action} in {self.state.name}")
