@@ -1,30 +1,40 @@
 """The NIC core."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from .completions import Completions
 from .config import NicConfig
-from .control import Control
-from .dma.axi import axi4, axi4_lite, axi4_stream
+from .control.commands import Commands
+from .control.status import Status
+from .dma.axi import axi4, axi4_lite, axi4_stream, join_half
 from .dma.bursts import outstanding_bursts
 from .dma.reader import MemoryReader
 from .dma.writer import MemoryWriter
+from .endpoint.announcer import Announcer
+from .endpoint.listener import Listener
 from .ethernet.admission import Admission
 from .ethernet.framer import Framer
 from .ethernet.icrc import IcrcAppender
-from .ethernet.packets import Kind, arrival_layout, beat_layout
+from .ethernet.ingress import Ingress
+from .ethernet.packets import Kind, arrival_layout
 from .ethernet.parser import Parser
+from .events import EventQueue
 from .layouts import registers
-from .lib.bits import bytes_below, copy, index_bits, lowest_one, ones_below, position
+from .lib.bits import copy, index_bits, ones_below
 from .lib.block import Block
-from .lib.streams import Fifo, Outbox, broadcast, chain
+from .lib.streams import Fifo, chain, fork
+from .paths.paths import Paths
 from .requester.requester import Requester
 from .responder.responder import Responder
 from .serial import NOW_BITS
 from .tables import HostTables
+from .timers import earliest
 
 
 class Nic(Block):
@@ -65,10 +75,17 @@ class Nic(Block):
         config = self.config
         tables = self.add(m, "tables", HostTables(config))
         requester = self.add(m, "requester", Requester(tables))
-        responder = self.add(m, "responder", Responder(tables))
-        control = self.add(m, "control", Control(tables, requester.tables))
+        responder = self.add(m, "responder", Responder(tables, requester.tables.failed))
+        paths = self.add(m, "paths", Paths(tables, senders=5))
+        announcer = self.add(m, "announcer", Announcer(tables))
+        listener = self.add(m, "listener", Listener(tables))
+        completions = self.add(m, "completions", Completions(config, sources=2))
+        events = self.add(m, "event_queue", EventQueue(config, sources=5))
+        commands = self.add(m, "commands", Commands(tables))
+        status = self.add(m, "status", Status(tables, requester.tables, responder.tables, paths.tables))
         framer = self.add(m, "framer", Framer(tables))
         appender = self.add(m, "appender", IcrcAppender(config))
+        ingress = self.add(m, "ingress", Ingress(config))
         parser = self.add(m, "parser", Parser(tables))
         admission = self.add(m, "admission", Admission(tables))
         arrivals = self.add(m, "arrivals", Fifo(arrival_layout(config), outstanding_bursts(config)))
@@ -76,60 +93,105 @@ class Nic(Block):
         writer = self.add(m, "writer", MemoryWriter(config, clients=2))
 
         # Until the NIC is enabled, only the tables that wipe themselves after reset can keep it busy.
+        enabled = Signal()
         with m.If(~self.busy):
-            m.d.sync += control.enabled.eq(1)
-        m.d.comb += self.idle.eq(control.enabled & ~self.busy)
+            m.d.sync += enabled.eq(1)
+        m.d.comb += [block.enabled.eq(enabled) for block in (commands, status, ingress)]
+        m.d.comb += self.idle.eq(enabled & ~self.busy)
 
-        wiring.connect(m, wiring.flipped(self.s_axil), control.bus)
-        broadcast(m, control.opening, [requester.opening, responder.opening])
+        # To and from the host.
+        self._open(m, commands.opening, requester, responder, paths, announcer)
+        notices = (announcer.notice, responder.notice, requester.notice, listener.notice, paths.notice)
         chain(
             m,
-            (control.doorbell, requester.doorbell),
-            (control.cq_opening, requester.cq_opening),
-            (control.abort, requester.abort),
-            (control.fence, admission.fence),
+            (commands.doorbell, requester.doorbell),
+            (commands.receive_doorbell, responder.wake[0]),
+            (commands.cq_opening, completions.opening),
+            (commands.abort, requester.abort[0]),
+            (commands.order, paths.order),
+            (commands.fence, admission.fence),
+            (commands.completion_fence, completions.fence),
+            *zip((responder.completion, requester.completion), completions.i, strict=True),
+            *zip(notices, events.notices, strict=True),
+        )
+        wiring.connect(m, requester.request_memory, reader.clients[0])
+        wiring.connect(m, requester.payload_memory, reader.clients[1])
+        wiring.connect(m, completions.memory, writer.clients[0])
+        wiring.connect(m, responder.memory, writer.clients[1])
+        for half, bus in ((commands, self.s_axil), (status, self.s_axil), (reader, self.m_axi), (writer, self.m_axi)):
+            join_half(m, half.bus, bus)
+
+        # Out to the wire. The rarer a kind of control packet, the higher its priority.
+        control = (announcer.update, commands.request, requester.probe, responder.transport, responder.reliability)
+        chain(
+            m,
+            (requester.pick, paths.pick),
+            (paths.choice, requester.choice),
             (requester.packet, framer.data),
             (requester.payload, framer.payload),
-            (responder.reply, framer.control),
+            *zip(control, paths.dispatch, strict=True),
+            (paths.control, framer.control),
+            (listener.response, framer.response),
             (framer.o, appender.i),
+        )
+        self._transmit(m, appender.o)
+
+        # In from the wire.
+        wiring.connect(m, wiring.flipped(self.s_axis), ingress.bus)
+        chain(
+            m,
+            (ingress.o, parser.i),
             (parser.o, admission.i),
             (parser.store, responder.store),
             (admission.o, arrivals.i),
+            (admission.endpoint, listener.i),
+            (listener.peer_status, paths.peer_status),
+            (listener.confirmation, announcer.confirmation),
+            (requester.report, paths.report),
         )
-        self._transmit(m, appender.o)
-        self._receive(m, parser.i, control.enabled)
+        self._sort(m, arrivals.o, requester.feedback, responder.i)
 
-        is_feedback = arrivals.o.payload.kind == Kind.FEEDBACK
-        # A fence goes through the responder, once the requester has dealt with the feedback before it.
-        for_responder = ~is_feedback & ((arrivals.o.payload.kind != Kind.FENCE) | requester.feedback.ready)
+        # A failure of either half of a QP ends both.
+        chain(m, (responder.abort, requester.abort[1]), (requester.failed, responder.wake[1]))
+
+        ticks, usable = self.now[registers.TICK_SHIFT :], self.port_up & ~commands.switches.disabled_ports
+        alarm = earliest(m, requester.alarm, announcer.alarm)
+        counted = (framer, admission, listener, paths, requester, responder)
         m.d.comb += [
-            responder.i.payload.eq(arrivals.o.payload),
-            responder.i.valid.eq(arrivals.o.valid & for_responder),
-            copy(requester.feedback.payload, arrivals.o.payload, "qp", "opcode", "psn", "rtx", "extension"),
-            requester.feedback.valid.eq(arrivals.o.valid & is_feedback),
-            arrivals.o.ready.eq(
-                Mux(is_feedback, requester.feedback.ready, for_responder & responder.i.ready)
-            ),
+            [block.now.eq(ticks) for block in (requester, paths, announcer, framer, parser)],
+            [block.port_up.eq(usable) for block in (paths, announcer, listener)],
+            paths.port_room.eq(self.port_room),
+            commands.fenced.eq(paths.fenced),
+            status.port_up.eq(self.port_up),
+            status.switches.eq(commands.switches),
+            status.query.eq(commands.query),
+            status.event.eq(events.oldest),
+            status.events.eq(reduce(or_, (block.events for block in counted))),
+            events.remove.eq(status.remove_event),
+            self.alarm.eq(alarm.deadline << registers.TICK_SHIFT),
+            self.alarm_set.eq(alarm.running),
+            self.irq.eq(completions.irq | (events.raised & commands.switches.event_interrupts)),
         ]
 
-        wiring.connect(m, requester.request_memory, reader.clients[0])
-        wiring.connect(m, requester.payload_memory, reader.clients[1])
-        wiring.connect(m, requester.completion_memory, writer.clients[0])
-        wiring.connect(m, responder.memory, writer.clients[1])
-        for half in (reader.bus, writer.bus):
-            for name, member in half.signature.members.items():
-                inner, outer = getattr(half, name), getattr(self.m_axi, name)
-                m.d.comb += outer.eq(inner) if member.flow is Out else inner.eq(outer)
+    @staticmethod
+    def _open(m: Module, opening: stream.Interface, requester: Requester, *others: Any) -> None:
+        ports = [block.opening for block in (requester, *others)]
+        m.d.comb += [port.payload.eq(opening.payload) for port in ports]
+        opened = fork(m, opening.valid, ports, [1, *(opening.payload.fresh for _ in others)])
+        m.d.comb += opening.ready.eq(opened)
 
+    @staticmethod
+    def _sort(m: Module, arrivals: stream.Interface, feedback: stream.Interface, requests: stream.Interface) -> None:
+        packet = arrivals.payload
+        is_feedback = packet.kind == Kind.FEEDBACK
+        # A fence goes through the responder, once the requester has dealt with the feedback before it.
+        for_responder = ~is_feedback & ((packet.kind != Kind.FENCE) | feedback.ready)
         m.d.comb += [
-            [block.port_up.eq(self.port_up) for block in (control, requester, responder)],
-            requester.port_room.eq(self.port_room),
-            requester.now.eq(self.now[registers.TICK_SHIFT :]),
-            self.alarm.eq(requester.alarm << registers.TICK_SHIFT),
-            self.alarm_set.eq(requester.alarm_set),
-            self.irq.eq(requester.irq),
-            control.fenced.eq(responder.fenced),
-            control.events.eq(framer.events | admission.events | requester.events | responder.events),
+            requests.payload.eq(packet),
+            requests.valid.eq(arrivals.valid & for_responder),
+            copy(feedback.payload, packet, "qp", "opcode", "psn", "rtx", "extension"),
+            feedback.valid.eq(arrivals.valid & is_feedback),
+            arrivals.ready.eq(Mux(is_feedback, feedback.ready, for_responder & requests.ready)),
         ]
 
     def _transmit(self, m: Module, frames: Any) -> None:
@@ -143,17 +205,3 @@ class Nic(Block):
             bus.tuser.eq(beat.control),
             frames.ready.eq(bus.tready),
         ]
-
-    def _receive(self, m: Module, frames: Any, enabled: Signal) -> None:
-        bus, lanes = self.s_axis, self.config.beat_bytes
-        raw = stream.Signature(beat_layout(self.config)).create()
-        stage = Outbox(m, raw)
-        self.busy_while(raw.valid)
-
-        m.d.comb += bus.tready.eq(stage.free & enabled)
-        with m.If(bus.tvalid & bus.tready):
-            count = Mux(bus.tlast & ~bus.tkeep.all(), position(lowest_one(~bus.tkeep)), lanes)
-            stage.post(data=bus.tdata, count=count, last=bus.tlast, port=bus.tid)
-
-        chain(m, (raw, frames))
-        m.d.comb += frames.payload.data.eq(raw.payload.data & bytes_below(raw.payload.count, lanes))

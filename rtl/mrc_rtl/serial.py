@@ -7,7 +7,7 @@ from amaranth import Cat, Value
 from .config import NicConfig
 from .layouts.registers import TICK_SHIFT
 from .layouts.wire import PSN_BITS
-from .lib.bits import index_bits
+from .lib.bits import index_bits, saturate
 
 NOW_BITS = 40
 """Of the time input, in nanoseconds."""
@@ -38,6 +38,10 @@ def before(a: Any, b: Any) -> Value:
 def earlier(a: Any, b: Any) -> Value:
     """The same for times in ticks."""
     return (a - b)[TICK_BITS - 1]
+
+
+def age(now: Value, stamp: Value) -> Value:
+    return saturate((now - stamp)[:STAMP_BITS], AGE_BITS)
 
 
 def packet_row(config: NicConfig, qp: Value, number: Value) -> Value:

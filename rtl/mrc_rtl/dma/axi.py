@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -37,16 +38,27 @@ def axi4(width: int, address_bits: int) -> wiring.Signature:
     return wiring.Signature({**axi4_read(width, address_bits), **axi4_write(width, address_bits)})
 
 
+def axi4_lite_write(address_bits: int) -> dict[str, Any]:
+    return {
+        **_channel("aw", Out, addr=address_bits),
+        **_channel("w", Out, data=32, strb=4),
+        **_channel("b", In, resp=2),
+    }
+
+
+def axi4_lite_read(address_bits: int) -> dict[str, Any]:
+    return {**_channel("ar", Out, addr=address_bits), **_channel("r", In, data=32, resp=2)}
+
+
 def axi4_lite(address_bits: int) -> wiring.Signature:
-    return wiring.Signature(
-        {
-            **_channel("aw", Out, addr=address_bits),
-            **_channel("w", Out, data=32, strb=4),
-            **_channel("b", In, resp=2),
-            **_channel("ar", Out, addr=address_bits),
-            **_channel("r", In, data=32, resp=2),
-        }
-    )
+    return wiring.Signature({**axi4_lite_write(address_bits), **axi4_lite_read(address_bits)})
+
+
+def join_half(m: Module, half: Any, bus: Any) -> None:
+    """Connect a child's port, which has only the read or the write channels, to its parent's whole bus."""
+    for name, member in half.signature.members.items():
+        inner, outer = getattr(half, name), getattr(bus, name)
+        m.d.comb += outer.eq(inner) if member.flow is Out else inner.eq(outer)
 
 
 def axi4_stream(width: int, **sideband: int) -> wiring.Signature:

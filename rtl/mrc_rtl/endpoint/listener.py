@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Module, Signal
 from amaranth.lib import data, stream
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from ..counters import EVENTS
 from ..ethernet.packets import endpoint_layout
@@ -26,6 +26,7 @@ class Listener(Block):
     Cycles: 2 for each QP that an update must search.
     """
 
+    port_up: Signal
     i: stream.Interface
     response: stream.Interface
     peer_status: stream.Interface
@@ -39,6 +40,7 @@ class Listener(Block):
         self._number, self._peer = host.numbers.reader(), host.peers.reader()
         super().__init__(
             {
+                "port_up": In(config.ports),
                 "i": sink(endpoint_layout(config)),
                 "response": source(endpoint_layout(config)),
                 "peer_status": source(peer_status_layout(config)),
@@ -85,7 +87,7 @@ class Listener(Block):
                     m.d.comb += self.events[Counter.PORT_UPDATES_RECEIVED].eq(1)
                     m.next = "FETCH"
                 with m.Elif(packet.operation == EndpointOperation.EV_PROBE):
-                    hand_to(self.response)
+                    m.next = "ANSWER"
                 with m.Else():
                     m.d.comb += [queue.o.ready.eq(1), self.events[Counter.DROP_UNSUPPORTED].eq(1)]
 
@@ -104,4 +106,11 @@ class Listener(Block):
                         m.next = "FETCH"
 
             with m.State("ANSWER"):
+                with m.If((self.port_up >> packet.port)[0]):
+                    m.next = "RESPOND"
+                with m.Else():
+                    m.d.comb += queue.o.ready.eq(1)
+                    m.next = "IDLE"
+
+            with m.State("RESPOND"):
                 hand_to(self.response)

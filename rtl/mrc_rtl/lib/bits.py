@@ -88,3 +88,7 @@ def minus(a: Value, b: Value) -> Value:
     """a - b, but not below 0."""
     difference = a - b
     return Mux(difference[-1], 0, difference[: len(a)])
+
+
+def smaller(a: Value, b: Value) -> Value:
+    return Mux(a < b, a, b)

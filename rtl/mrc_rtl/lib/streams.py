@@ -43,12 +43,15 @@ def chain(m: Module, *pairs: tuple[Any, Any]) -> None:
 
 
 class Outbox:
-    """Drives an output stream from a register. Make it before any `post`; post only while it is `free`."""
+    """Drives an output stream from a register. Make it before any `post`; post only while it is `free`.
 
-    def __init__(self, m: Module, port: Any) -> None:
+    If it is `rare`, it is free only when empty, which keeps the port's `ready` out of its owner's logic.
+    """
+
+    def __init__(self, m: Module, port: Any, *, rare: bool = False) -> None:
         self._m = m
         self._port = port
-        self.free = ~port.valid | port.ready
+        self.free = ~port.valid if rare else ~port.valid | port.ready
         with m.If(port.ready):
             m.d.sync += port.valid.eq(0)
 
@@ -138,3 +141,18 @@ def merge(m: Module, ports: Sequence[Any], into: Any) -> None:
     for port in ports:
         with m.Elif(port.valid):
             chain(m, (port, into))
+
+
+def arbitrate(m: Module, ports: Sequence[Any], into: Any) -> None:
+    """The same, but the choice stands until `into` has taken it."""
+    owner, holding = Signal(range(len(ports))), Signal()
+    chosen = Signal.like(owner)
+    for index, port in reversed(list(enumerate(ports))):
+        with m.If(port.valid):
+            m.d.comb += chosen.eq(index)
+    with m.If(holding):
+        m.d.comb += chosen.eq(owner)
+    for index, port in enumerate(ports):
+        with m.If(chosen == index):
+            chain(m, (port, into))
+    m.d.sync += [owner.eq(chosen), holding.eq(into.valid & ~into.ready)]

@@ -57,7 +57,7 @@ class Dispatcher(Block):
         # takes longer to send than to make, so they follow each other without a gap and need no store.
         queue = self.add(m, "queue", Fifo(dispatch_layout(config), 16 if config.width > 128 else 1))
         chain(m, (self.i, queue.i))
-        packet, route, out = queue.o.payload, self._route.row, Outbox(m, self.o)
+        packet, route, out = queue.o.payload, self._route.row, Outbox(m, self.o, rare=True)
 
         random = random_bits(m, self._seed, moves(queue.o))
         usable, desperate = usable_ports(m, self._summary.row, self.port_up)

@@ -67,7 +67,7 @@ class Prober(Block):
     def build(self, m: Module) -> None:
         states, evs = self.add(m, "states", self._states), self._evs
         state, settings, summary = self._own.row, self._settings.row, self._summary.row
-        probe, report = Outbox(m, self.probe), Outbox(m, self.report)
+        probe, report = Outbox(m, self.probe, rare=True), Outbox(m, self.report, rare=True)
         traffic: Any = Signal(self.traffic.payload.shape())
         qp = traffic.qp
         row, rows_left = Signal(evs.row_bits), Signal(range(evs.rows + 1))

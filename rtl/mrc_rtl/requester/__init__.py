@@ -1,9 +1,9 @@
 """The sending half of the transport.
 
-doorbell -> Fetcher -> Intake -> Sender -> Stager -> packets
-               ^                   ^       |    ^
-               |                   |       v    |
-           Completer <-------- Scoreboard -> Spray
-                                 ^     ^
-                             Timers   ACKs, SACKs, NACKs
+doorbell -> Fetcher -> Intake -> Sender ---> Stager -> packets, on the EVs that `paths` gives
+               ^                  ^  ^         |
+               |         congestion  | resends | departures
+               |                  ^  |         v
+completions <- Completer <------- Scoreboard <--- ACKs, SACKs, NACKs, timers
+                                      +--> reports and tail probes, to `paths`
 """

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream
 
 from ..config import NicConfig
 from ..dma.bursts import span_layout
-from ..layouts.queues import INDEX_BITS, WQE_BYTES
+from ..layouts.queues import INDEX_BITS, WQE, WQE_BYTES
 from ..lib.bits import assign, index_bits, ones_below
 from ..lib.block import Block
 from ..lib.streams import Outbox, fork, sink, source
@@ -59,7 +59,7 @@ class Fetcher(Block):
         wanted = self._number.row.open & (requested != self._posted.row) & has_slot
         entry = requested & ones_below(settings.log_sq_entries, INDEX_BITS)
         m.d.comb += assign(
-            self.span.payload, address=settings.sq_address + entry * WQE_BYTES, length=WQE_BYTES
+            self.span.payload, address=settings.sq_address + entry * WQE_BYTES, length=WQE.size // 8
         )
         m.d.comb += assign(self.fetch.payload, qp=qp, lane=self.span.payload.address)
 

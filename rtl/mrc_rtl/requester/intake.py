@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import stream
+from amaranth.lib import data, stream
 
 from ..config import MAX_MESSAGE_BYTES
 from ..dma.reader import beat_layout
@@ -48,7 +48,9 @@ class Intake(Block):
         state, settings, beat = self._own.row, self._settings.row, self.beats.payload
         wake = Outbox(m, self.wake)
         qp = Signal.like(self.wake.payload)
-        wqe: Any = Signal(WQE)
+        width = len(beat.data)
+        entry = Signal(min(-(-WQE.size // width) * width, 8 * WQE_BYTES))
+        wqe: Any = data.View(WQE, entry[: WQE.size])
         unreadable = Signal()
 
         m.submodules.check = check = RegionCheck(self._config.address_bits, remote=False)
@@ -61,16 +63,20 @@ class Intake(Block):
         ]
 
         request = requests.row
+        has_immediate = wqe.operation == Operation.WRITE_WITH_IMMEDIATE
+        supported = (wqe.operation == Operation.WRITE) | (has_immediate & (settings.peer_immediates != 0))
         more_packets = Mux(wqe.length == 0, 0, (wqe.length - 1)[:31] >> mtu_shift(settings))
-        m.d.comb += copy(request, wqe, "signaled", "length", "remote_address", "rkey")
+        m.d.comb += copy(request, wqe, "signaled", "length", "remote_address", "rkey", "immediate")
         m.d.comb += assign(
             request,
             msn=state.fetched + 1,
+            rqmsn=state.rqmsn + has_immediate,
+            has_immediate=has_immediate,
             first_psn=state.next_psn,
             last_psn=state.next_psn + more_packets,
             bus_address=wqe.local_address,
         )
-        with m.If(unreadable | (wqe.operation != Operation.WRITE)):
+        with m.If(unreadable | ~supported):
             m.d.comb += request.status.eq(Status.LOCAL_OPERATION_ERROR)
         with m.Elif(wqe.length > MAX_MESSAGE_BYTES):
             m.d.comb += request.status.eq(Status.LOCAL_LENGTH_ERROR)
@@ -81,15 +87,15 @@ class Intake(Block):
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
                     m.d.comb += [self.opening.ready.eq(1), own.store(self.opening.payload.qp)]
-                    m.d.comb += own.row.next_psn.eq(self.opening.payload.context.sq_psn)
+                    m.d.comb += own.row.next_psn.eq(self.opening.payload.psn)
                 with m.Elif(self.fetch.valid & self.beats.valid):
                     m.d.comb += [self.beats.ready.eq(1), self.fetch.ready.eq(beat.last)]
                     m.d.sync += [qp.eq(self.fetch.payload.qp), unreadable.eq(beat.failed)]
-                    if len(beat.data) < WQE.size:
-                        m.d.sync += wqe.eq(Cat(wqe.as_value()[len(beat.data) :], beat.data))
+                    if width <= len(entry):
+                        m.d.sync += entry.eq(Cat(entry[width:], beat.data))
                     else:
-                        entry = self.fetch.payload.lane[index_bits(WQE_BYTES) :]
-                        m.d.sync += wqe.eq(beat.data.word_select(entry, WQE.size))
+                        place = self.fetch.payload.lane[index_bits(WQE_BYTES) :]
+                        m.d.sync += entry.eq(beat.data.word_select(place, len(entry)))
                     with m.If(beat.last):
                         m.next = "LOOK_UP"
 
@@ -99,7 +105,7 @@ class Intake(Block):
 
             with m.State("KEEP"), m.If(wake.free):
                 m.d.comb += [requests.store(self._tables.request_row(qp, state.fetched)), own.store(qp)]
-                m.d.comb += assign(own.row, fetched=state.fetched + 1, next_psn=request.last_psn + 1)
+                m.d.comb += assign(own.row, fetched=state.fetched + 1, next_psn=request.last_psn + 1, rqmsn=request.rqmsn)
                 wake.post(qp)
                 m.next = "IDLE"
 

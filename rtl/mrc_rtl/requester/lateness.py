@@ -7,14 +7,8 @@ if it is older, by the QP's `reorder` allowance, than both that trigger and the 
 
 from amaranth import Cat, Const, Mux, Value
 
-from ..serial import AGE_BITS, STAMP_BITS
+from .retries import TIMEOUT_UNIT_SHIFT
 from .state import RTT_FRACTION_BITS
-from .timers import TIMEOUT_UNIT_SHIFT
-
-
-def age(now: Value, sent: Value) -> Value:
-    ticks = (now - sent)[:STAMP_BITS]
-    return ticks[:AGE_BITS] | ticks[AGE_BITS:].any().replicate(AGE_BITS)
 
 
 def after_round_trip(slowest: Value, round_trip: Value) -> Value:
@@ -36,3 +30,9 @@ def after_false_alarm(slowest: Value, reorder: Value, timeout: Value) -> Value:
 def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:
     """`slowest` must include the round trip of the SACK that shows the packet missing."""
     return packet_age > slowest[RTT_FRACTION_BITS:] + reorder
+
+
+def silence(slowest: Value, probe_period: Value, reorder: Value) -> Value:
+    """The last packets have no later ones to show them missing. A probe does, if it is sent this much later."""
+    whole = slowest[RTT_FRACTION_BITS:]
+    return Mux(whole == 0, probe_period, whole) + reorder

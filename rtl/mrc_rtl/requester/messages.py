@@ -1,25 +1,31 @@
 """What the requester's blocks tell each other."""
 
+from typing import Any
+
 from amaranth import Value
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 from ..config import NicConfig
 from ..ethernet.packets import ev_layout
 from ..layouts import wire
 from ..lib.bits import index_bits
-from ..serial import AGE_BITS
 from .state import slot_bits
 
-_OVERHEAD = wire.PAYLOAD_AT + wire.ICRC_BYTES - wire.UDP_AT + wire.NOMINAL_OVERHEAD
+_OVERHEAD = wire.size(wire.TRANSPORT) + wire.ICRC_BYTES + wire.NOMINAL_OVERHEAD
 
 
-def nominal_size(length: Value) -> Value:
-    """What a packet with that much payload counts for in the window (8.3.1)."""
-    return ((length + 3)[2:] << 2) + _OVERHEAD
+def header_bytes(segment: Any) -> Value:
+    """Between its BTH and its payload."""
+    return wire.write_header_bytes(segment.timestamped, segment.opcode.matches(*wire.IMMEDIATES))
+
+
+def nominal_size(segment: Any) -> Value:
+    """What it counts for in the window (8.3.1)."""
+    return ((segment.length + 3)[2:] << 2) + header_bytes(segment) + _OVERHEAD
 
 
 def nominal_sizes(config: NicConfig) -> range:
-    return range(config.mtu + _OVERHEAD + 1)
+    return range(config.mtu + wire.size(wire.TIMESTAMPED_WRITE) + _OVERHEAD + 1)
 
 
 def segment_layout(config: NicConfig) -> data.StructLayout:
@@ -32,7 +38,11 @@ def segment_layout(config: NicConfig) -> data.StructLayout:
             "psn": wire.PSN_BITS,
             "ack_request": 1,
             "rtx": 1,
+            "framing": wire.Framing,
+            "timestamped": 1,
             "msn": 16,
+            "rqmsn": 16,
+            "immediate": 32,
             "remote_address": 64,
             "rkey": 32,
             "message_length": 32,
@@ -73,21 +83,3 @@ def feedback_layout(config: NicConfig) -> data.StructLayout:
             "extension": wire.EXTENSION_BITS,
         }
     )
-
-
-class Fate(enum.Enum, shape=2):
-    DELIVERED = 0
-    REJECTED = 1  # trimmed on the way, or NACKed for another reason
-    LOST = 2
-
-
-def report_layout(config: NicConfig) -> data.StructLayout:
-    """What became of a packet that was sent on `ev`, `age` ticks ago."""
-    return data.StructLayout(
-        {"qp": index_bits(config.qps), "ev": ev_layout(config), "fate": Fate, "age": AGE_BITS}
-    )
-
-
-def pick_layout(config: NicConfig) -> data.StructLayout:
-    """Asks for the EV of the next packet."""
-    return data.StructLayout({"qp": index_bits(config.qps), "rtx": 1})

@@ -6,47 +6,53 @@ from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..completions import completion_layout
 from ..counters import EVENTS
 from ..dma.bursts import outstanding_bursts
 from ..dma.reader import read_port
-from ..dma.writer import write_port
 from ..ethernet.packets import outbound_layout
+from ..events import notice_layout
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.realign import aligned_layout
-from ..lib.streams import Fifo, broadcast, chain, sink, source
+from ..lib.streams import Fifo, arbitrate, broadcast, chain, sink, source
 from ..lib.worklist import Worklist
+from ..paths.messages import choice_layout, dispatch_layout, pick_layout, report_layout
 from ..serial import TICK_BITS
 from ..tables import HostTables, opening_layout
-from .completer import Completer, cq_opening_layout
+from ..timers import TIMER, Timers, earliest
+from .completer import Completer
+from .congestion.gate import Gate
+from .congestion.nscc import Nscc
 from .fetcher import Fetcher, fetch_layout
 from .intake import Intake
 from .messages import feedback_layout
 from .scoreboard import Scoreboard
 from .sender import Sender
-from .spray import Spray
 from .stager import Stager
 from .state import RequesterTables
-from .timers import Timers
 
 
 class Requester(Block):
+    """Either `abort` puts a QP in ERROR. `failed` names a QP, perhaps often, once `tables.failed` says so."""
+
     now: Signal
-    port_up: Signal
-    port_room: Signal
     opening: stream.Interface
-    cq_opening: stream.Interface
-    abort: stream.Interface
+    abort: list[stream.Interface]
     doorbell: stream.Interface
     feedback: stream.Interface
+    pick: stream.Interface
+    choice: stream.Interface
     packet: stream.Interface
     payload: stream.Interface
+    report: stream.Interface
+    probe: stream.Interface
+    completion: stream.Interface
+    notice: stream.Interface
+    failed: stream.Interface
     request_memory: Any
     payload_memory: Any
-    completion_memory: Any
-    irq: Signal
-    alarm_set: Signal
-    alarm: Signal
+    alarm: Any
     events: Signal
 
     def __init__(self, host: HostTables) -> None:
@@ -57,25 +63,29 @@ class Requester(Block):
         self._sender = Sender(host, self.tables)
         self._scoreboard = Scoreboard(host, self.tables)
         self._completer = Completer(host, self.tables)
-        self._spray = Spray(host)
+        self._controller = Nscc(host)
+        self._gate = Gate(host, self.tables)
+        self._timers = Timers(host)
+        qp = index_bits(config.qps)
         super().__init__(
             {
                 "now": In(TICK_BITS),
-                "port_up": In(config.ports),
-                "port_room": In(config.ports),
                 "opening": sink(opening_layout(config)),
-                "cq_opening": sink(cq_opening_layout(config)),
-                "abort": sink(index_bits(config.qps)),
-                "doorbell": sink(index_bits(config.qps)),
+                "abort": sink(qp).array(2),
+                "doorbell": sink(qp),
                 "feedback": sink(feedback_layout(config)),
+                "pick": source(pick_layout(config)),
+                "choice": sink(choice_layout(config)),
                 "packet": source(outbound_layout(config)),
                 "payload": source(aligned_layout(config.beat_bytes)),
+                "report": source(report_layout(config)),
+                "probe": source(dispatch_layout(config)),
+                "completion": source(completion_layout(config)),
+                "notice": source(notice_layout(config)),
+                "failed": source(qp),
                 "request_memory": Out(read_port(config)),
                 "payload_memory": Out(read_port(config)),
-                "completion_memory": Out(write_port(config)),
-                "irq": Out(1),
-                "alarm_set": Out(1),
-                "alarm": Out(TICK_BITS),
+                "alarm": Out(TIMER),
                 "events": Out(EVENTS),
             }
         )
@@ -88,9 +98,10 @@ class Requester(Block):
         sender = self.add(m, "sender", self._sender)
         scoreboard = self.add(m, "scoreboard", self._scoreboard)
         completer = self.add(m, "completer", self._completer)
-        spray = self.add(m, "spray", self._spray)
+        controller = self.add(m, "controller", self._controller)
+        gate = self.add(m, "gate", self._gate)
+        timers = self.add(m, "timers", self._timers)
         stager = self.add(m, "stager", Stager(config))
-        timers = self.add(m, "timers", Timers(config))
         fetches = self.add(m, "fetches", Fifo(fetch_layout(config), outstanding_bursts(config)))
         feedback = self.add(m, "feedback_queue", Fifo(feedback_layout(config), 1))
 
@@ -102,10 +113,11 @@ class Requester(Block):
         to_send, to_flush = (stream.Signature(intake.wake.payload.shape()).create() for _ in range(2))
         broadcast(m, intake.wake, [to_send, to_flush])
         schedule("to_fetch", fetcher, self.doorbell, completer.freed, fetcher.again)
-        schedule("to_send", sender, sender.again, scoreboard.wake_sender, to_send)
+        schedule("to_send", sender, sender.again, gate.wake, to_send, completer.wake_sender)
         schedule("to_complete", completer, sender.stopped, scoreboard.wake_completer, to_flush)
-        blocks = (fetcher, intake, sender, scoreboard, completer, spray)
+        blocks = (fetcher, intake, sender, scoreboard, completer, controller, gate)
         broadcast(m, self.opening, [block.opening for block in blocks])
+        arbitrate(m, [*self.abort, completer.abort], scoreboard.abort)
 
         chain(
             m,
@@ -116,27 +128,26 @@ class Requester(Block):
             (sender.ask, scoreboard.ask),
             (scoreboard.resend, sender.resend),
             (sender.o, stager.i),
-            (stager.pick, spray.pick),
-            (spray.choice, stager.choice),
+            (stager.pick, self.pick),
+            (self.choice, stager.choice),
             (stager.packet, self.packet),
             (stager.payload, self.payload),
             (stager.departure, scoreboard.departure),
             (self.feedback, feedback.i),
             (feedback.o, scoreboard.feedback),
-            (self.abort, scoreboard.abort),
-            (scoreboard.report, spray.report),
+            (scoreboard.report, self.report),
+            (scoreboard.probe, self.probe),
+            (scoreboard.notice, self.notice),
+            (scoreboard.wake_receiver, self.failed),
+            (scoreboard.signal, controller.signal),
+            (controller.allowance, gate.allowance),
             (scoreboard.timer, timers.setting),
             (timers.expired, scoreboard.expired),
-            (self.cq_opening, completer.cq_opening),
+            (completer.completion, self.completion),
         )
         wiring.connect(m, stager.memory, wiring.flipped(self.payload_memory))
-        wiring.connect(m, completer.memory, wiring.flipped(self.completion_memory))
         m.d.comb += [
-            [block.now.eq(self.now) for block in (scoreboard, spray, timers)],
-            spray.port_up.eq(self.port_up),
-            spray.port_room.eq(self.port_room),
-            self.irq.eq(completer.irq),
-            self.alarm_set.eq(timers.alarm_set),
-            self.alarm.eq(timers.alarm),
-            self.events.eq(scoreboard.events | spray.events),
+            [block.now.eq(self.now) for block in (stager, scoreboard, controller, gate, timers)],
+            self.alarm.eq(earliest(m, timers.alarm, gate.alarm)),
+            self.events.eq(scoreboard.events),
         ]

@@ -6,14 +6,14 @@ from amaranth import Array, Cat, Module, Mux, Signal
 from amaranth.lib import stream
 
 from ..layouts.queues import Status
-from ..layouts.wire import MPR_UNIT, Opcode
+from ..layouts.wire import Opcode
 from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..lib.streams import Outbox, sink, source
-from ..serial import psn
+from ..serial import before, psn
 from ..tables import HostTables, mtu_bytes, mtu_shift, opening_layout
 from .messages import nominal_size, resend_layout, segment_layout
-from .state import BYTE_COUNT_BITS, RequesterTables, has_failed, has_resends, oldest_must_be_resent
+from .state import BYTE_COUNT_BITS, RequesterTables, has_failed, has_resends, last_in_range, oldest_must_be_resent
 
 BURST = 8
 """Packets that a QP sends before it makes way for another. It asks for a SACK and an ACK when it does."""
@@ -23,6 +23,8 @@ class Sender(Block):
     """Serves the QPs in turn: first what was lost, then new packets, as far as the two windows allow.
 
     One window limits the bytes in flight (8.3.1), the other the PSNs beyond the oldest hole (7.4.4).
+    A Write with Immediate also waits until the responder has room for it (6.3.3).
+
     Throughput: a new packet every 4 cycles; a resend also waits for the scoreboard.
     """
 
@@ -40,7 +42,10 @@ class Sender(Block):
         self._own = tables.sender.reader()
         self._number = host.numbers.reader()
         self._settings = host.settings.reader()
+        self._route = host.routes.reader()
         self._intake = tables.intake.reader()
+        self._completer = tables.completer.reader()
+        self._window, self._paused = tables.windows.reader(), tables.paused.reader()
         self._board = tables.scoreboard.reader()
         self._request = tables.requests.reader()
         qp = index_bits(config.qps)
@@ -73,20 +78,23 @@ class Sender(Block):
         ahead = psn(state.next_psn - board.cack)
         charged = Mux(ahead == 1, board.settled, state.charged)
         in_flight = (charged - board.settled)[:BYTE_COUNT_BITS].as_signed()
-        has_bytes = in_flight < settings.window
-        psn_window = settings.peer_mpr * MPR_UNIT
+        window, limit = self._window.row, Signal.like(state.next_psn)
+        has_bytes = in_flight < window
+        m.d.comb += limit.eq(last_in_range(board, settings))
         # Nothing frees the window while the oldest hole stays open, so it may always be filled.
-        may_resend = oldest_must_be_resent(board) | (has_resends(board) & has_bytes)
-        may_send = (state.index != self._intake.row.fetched) & has_bytes & (ahead <= psn_window)
+        may_resend = oldest_must_be_resent(board) | (has_resends(board, limit) & has_bytes)
+        may_send = (state.index != self._intake.row.fetched) & has_bytes & ~before(limit, state.next_psn)
+        immediates = (request.rqmsn - self._completer.row.rqmsn)[: len(request.rqmsn)]
 
         others_wait = self.turn.valid & (self.turn.payload != qp)
         yielding = Signal()
-        size = nominal_size(segment.length)
+        size = nominal_size(segment)
         ends_message = segment.psn == request.last_psn
 
         def look_at(index: Any) -> None:
-            readers = (self._own, self._number, self._settings, self._intake, self._board)
-            m.d.comb += [each.fetch(index) for each in readers]
+            m.d.comb += [each.fetch(index) for each in (self._number, self._settings, self._route, self._own)]
+            m.d.comb += [each.fetch(index) for each in (self._intake, self._board, self._completer)]
+            m.d.comb += [self._window.fetch(index), self._paused.fetch(index)]
             m.next = "DECIDE"
 
         def prepare(number: Any, index: Any, *, rtx: bool) -> None:
@@ -99,7 +107,7 @@ class Sender(Block):
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
                     m.d.comb += [self.opening.ready.eq(1), own.store(self.opening.payload.qp), own.row.eq(0)]
-                    m.d.comb += own.row.next_psn.eq(self.opening.payload.context.sq_psn)
+                    m.d.comb += own.row.next_psn.eq(self.opening.payload.psn)
                 with m.Elif(self.turn.valid & again.free):
                     m.d.comb += self.turn.ready.eq(1)
                     m.d.sync += [qp.eq(self.turn.payload), burst.eq(0)]
@@ -112,6 +120,8 @@ class Sender(Block):
                 with m.Elif(has_failed(board)):
                     with m.If(~state.stopped):
                         m.next = "STOP"
+                with m.Elif(self._paused.row):
+                    pass
                 with m.Elif(may_resend):
                     ask.post(qp)
                     m.next = "RESEND"
@@ -127,16 +137,19 @@ class Sender(Block):
 
             with m.State("CUT"):
                 self._cut(m, segment, request, settings)
+                m.d.sync += assign(segment, framing=self._route.row.framing, timestamped=settings.timestamps)
                 m.d.sync += yielding.eq((others_wait | self.opening.valid) & (burst == BURST - 1))
-                with m.If(request.status == Status.SUCCESS):
-                    m.next = "ISSUE"
-                with m.Else():
+                with m.If(request.status != Status.SUCCESS):
                     m.next = "STOP"
+                with m.Elif(~segment.rtx & (immediates > settings.peer_immediates)):
+                    m.next = "IDLE"
+                with m.Else():
+                    m.next = "ISSUE"
 
             with m.State("ISSUE"):
                 with m.If(~self.o.valid):
                     # A requester that may go idle after this packet must ask for a SACK (7.5.2).
-                    fills_window = (in_flight + size >= settings.window) | (ahead == psn_window)
+                    fills_window = (in_flight + size >= window) | (state.next_psn == limit)
                     m.d.sync += segment.ack_request.eq(segment.rtx | ends_message | fills_window | yielding)
                     m.d.sync += self.o.valid.eq(1)
                     with m.If(~segment.rtx):
@@ -170,11 +183,18 @@ class Sender(Block):
         offset = Signal(31)
         m.d.comb += offset.eq(psn(segment.psn - request.first_psn) << mtu_shift(settings))
         first, last = segment.psn == request.first_psn, segment.psn == request.last_psn
-        opcodes = Array([Opcode.WRITE_MIDDLE, Opcode.WRITE_FIRST, Opcode.WRITE_LAST, Opcode.WRITE_ONLY])
+        carries = last & request.has_immediate
+        opcode = Mux(
+            carries,
+            Mux(first, Opcode.WRITE_ONLY_IMMEDIATE, Opcode.WRITE_LAST_IMMEDIATE),
+            Array([Opcode.WRITE_MIDDLE, Opcode.WRITE_FIRST, Opcode.WRITE_LAST, Opcode.WRITE_ONLY])[Cat(first, last)],
+        )
         m.d.sync += copy(segment, request, "msn", "rkey")
         m.d.sync += assign(
             segment,
-            opcode=opcodes[Cat(first, last)],
+            opcode=opcode,
+            rqmsn=Mux(request.has_immediate, request.rqmsn, 0),
+            immediate=Mux(carries, request.immediate, 0),
             remote_address=request.remote_address + offset,
             bus_address=request.bus_address + offset,
             message_length=request.length,

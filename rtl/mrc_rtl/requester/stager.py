@@ -4,18 +4,20 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from ..config import NicConfig
 from ..dma.bursts import outstanding_bursts
 from ..dma.reader import read_port
-from ..ethernet.packets import ev_layout, outbound_layout
+from ..ethernet.packets import outbound_layout
 from ..layouts import wire
-from ..lib.bits import assign, copy, index_bits
+from ..lib.bits import assign, copy, index_bits, look_up
 from ..lib.block import Block
 from ..lib.realign import Realigner, aligned_layout, beats_spanned, move_layout
 from ..lib.streams import Fifo, chain, fork, moves, sink, source
-from .messages import departure_layout, nominal_size, pick_layout, segment_layout
+from ..paths.messages import choice_layout, pick_layout
+from ..serial import TIMESTAMP_BITS
+from .messages import departure_layout, header_bytes, nominal_size, segment_layout
 
 
 class Stager(Block):
@@ -26,6 +28,7 @@ class Stager(Block):
     and not before, because by then it is known which ports have room.
     """
 
+    now: Signal
     i: stream.Interface
     memory: Any
     pick: stream.Interface
@@ -38,10 +41,11 @@ class Stager(Block):
         self._config = config
         super().__init__(
             {
+                "now": In(TIMESTAMP_BITS),
                 "i": sink(segment_layout(config)),
                 "memory": Out(read_port(config)),
                 "pick": source(pick_layout(config)),
-                "choice": sink(ev_layout(config)),
+                "choice": sink(choice_layout(config)),
                 "packet": source(outbound_layout(config)),
                 "payload": source(aligned_layout(config.beat_bytes)),
                 "departure": source(departure_layout(config)),
@@ -95,26 +99,35 @@ class Stager(Block):
         with m.If(moves(self.pick) | left):
             m.d.sync += picked.eq(~left)
 
-        write: Any = Signal(wire.WRITE)
+        choice, packet = self.choice.payload, self.packet.payload
         m.d.comb += [
             self.choice.ready.eq(left),
             segments.o.ready.eq(left),
             complete.o.ready.eq(left & has_payload),
             departures.i.valid.eq(left),
-            copy(write, head, "msn", "rkey", "message_length"),
-            write.address.eq(head.remote_address),
-            copy(self.packet.payload, head, "qp", "opcode", "psn", "ack_request", "rtx", "length"),
-            assign(
-                self.packet.payload, ev=self.choice.payload, extension=wire.encode(write), spoiled=spoiled
-            ),
+            copy(packet, head, "qp", "opcode", "psn", "ack_request", "rtx", "timestamped", "length"),
+            copy(packet, choice, "ev", "pathless"),
+            assign(packet, extension=self._headers(m, head), extension_bytes=header_bytes(head), spoiled=spoiled),
             assign(
                 moves_due.i.payload,
                 from_lane=head.bus_address,
-                to_lane=wire.PAYLOAD_AT % lanes,
+                to_lane=look_up(head.framing, wire.EXTENSION_AT) + packet.extension_bytes,
                 length=head.length,
             ),
             copy(departures.i.payload, head, "qp", "slot", "psn", "rtx"),
-            assign(
-                departures.i.payload, ev=self.choice.payload, size=nominal_size(head.length), spoiled=spoiled
-            ),
+            assign(departures.i.payload, ev=choice.ev, size=nominal_size(head), spoiled=spoiled),
         ]
+
+    def _headers(self, m: Module, segment: Any) -> Any:
+        """The timestamp runs on until the framer takes the packet (6.2.2.3)."""
+        plain: Any = Signal(wire.WRITE)
+        stamped: Any = Signal(wire.TIMESTAMPED_WRITE)
+        m.d.comb += [
+            copy(plain.meth, segment, "msn", "rqmsn"),
+            copy(plain.reth, segment, "rkey", "message_length"),
+            plain.reth.address.eq(segment.remote_address),
+            plain.immediate.eq(segment.immediate),
+            copy(stamped, plain, *wire.WRITE.members),
+            assign(stamped.tseth, timestamp=self.now, ftype=wire.FTYPE_TIMESTAMP),
+        ]
+        return Mux(segment.timestamped, wire.encode(stamped), wire.encode(plain))

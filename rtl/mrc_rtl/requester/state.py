@@ -2,26 +2,22 @@
 
 from typing import Any
 
-from amaranth import Module, Value
+from amaranth import Module, Mux, Value
 from amaranth.lib import data
 
 from ..config import NicConfig
 from ..layouts.queues import INDEX_BITS, Status
-from ..layouts.wire import PSN_BITS
+from ..layouts.registers import WINDOW_BITS
+from ..layouts.wire import MPR_UNIT, PSN_BITS
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.table import Table
-from ..serial import AGE_BITS, TICK_BITS, before
+from ..serial import AGE_BITS, TICK_BITS, before, psn
 
 BYTE_COUNT_BITS = 32
 RTT_FRACTION_BITS = 6
-MAX_TRIMS = 7
-"""Trims of its oldest packet, without progress, after which a QP resends only when its timer says so.
 
-Trimmed headers overtake data. Senders that answered every trim at once could fill a link with them for ever.
-"""
-
-INTAKE = data.StructLayout({"fetched": INDEX_BITS, "next_psn": PSN_BITS})
+INTAKE = data.StructLayout({"fetched": INDEX_BITS, "next_psn": PSN_BITS, "rqmsn": 16})
 SENDER = data.StructLayout(
     {
         "index": INDEX_BITS,  # of the request being sent
@@ -33,6 +29,7 @@ SENDER = data.StructLayout(
 COMPLETER = data.StructLayout(
     {
         "completed": INDEX_BITS,
+        "rqmsn": 16,  # of the last of them
         "flushing": 1,  # a request has not succeeded, so no later one may
         "blamed": 1,  # a completion has told why
     }
@@ -46,6 +43,9 @@ def request_layout(config: NicConfig) -> data.StructLayout:
             "status": Status,  # a request that fails its checks has no packets
             "signaled": 1,
             "msn": 16,
+            "rqmsn": 16,  # Writes with Immediate up to and including this request
+            "has_immediate": 1,
+            "immediate": 32,
             "first_psn": PSN_BITS,
             "last_psn": PSN_BITS,
             "length": 32,
@@ -73,7 +73,10 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
             "deadline": TICK_BITS,
             "retries": 6,
-            "trims": range(MAX_TRIMS + 1),
+            "probe_at": TICK_BITS,  # when the last packet will have met with silence
+            "probes": 2,  # sent since then
+            "mpr": 6,  # from the newest SACK, with dynamic MPR; 0 until there is one
+            "told_no_mpr": 1,
             "backing_off": 1,  # the oldest packet's last loss was a timeout
             "failure": Status,
             "unreadable": slot_bits(config),  # with a LOCAL_PROTECTION_ERROR, the request that had it
@@ -88,14 +91,23 @@ def has_failed(scoreboard: Any) -> Value:
     return scoreboard.failure != Status.SUCCESS
 
 
-def has_resends(scoreboard: Any) -> Value:
-    return (scoreboard.losses != 0) & (scoreboard.trims != MAX_TRIMS)
+def peer_mpr(scoreboard: Any, settings: Any) -> Value:
+    return Mux(scoreboard.mpr == 0, settings.peer_mpr, scoreboard.mpr)
+
+
+def last_in_range(scoreboard: Any, settings: Any) -> Value:
+    """No later PSN may be sent, nor resent (7.4.4, 7.5.4)."""
+    return psn(scoreboard.cack + peer_mpr(scoreboard, settings) * MPR_UNIT)
+
+
+def has_resends(scoreboard: Any, limit: Value) -> Value:
+    return (scoreboard.losses != 0) & ~before(limit, scoreboard.resend_from)
 
 
 def oldest_must_be_resent(scoreboard: Any) -> Value:
     """It may also be so just after that resend, until the next packet that waits has been taken."""
     return scoreboard.remind | (
-        has_resends(scoreboard) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
+        (scoreboard.losses != 0) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
     )
 
 
@@ -112,11 +124,16 @@ class RequesterTables(Block):
         self.sender = Table(SENDER, config.qps)
         self.scoreboard = Table(scoreboard_layout(config), config.qps)
         self.completer = Table(COMPLETER, config.qps)
+        self.failed = Table(1, config.qps)
+        """The scoreboard's too: the QP is in ERROR, which stops its responder as well."""
+        self.windows = Table(WINDOW_BITS, config.qps)
+        self.paused = Table(1, config.qps)
+        """These two are the gate's."""
 
     def request_row(self, qp: Value, index: Value) -> Value:
         """Where the request with that index in the QP's send queue is kept."""
         return qp << slot_bits(self._config) | index[: slot_bits(self._config)]
 
     def build(self, m: Module) -> None:
-        for name in ("intake", "requests", "sender", "scoreboard", "completer"):
+        for name in ("intake", "requests", "sender", "scoreboard", "completer", "failed", "windows", "paused"):
             self.add(m, name, getattr(self, name))

@@ -1,7 +1,6 @@
 """The receiving half of the transport.
 
-packets -> Checker -> Tracker -> Placer -> host memory
-                         |          |
-              SACKs, NACKs          ACKs, once memory has answered
-                         +> Replier <+
+packets -> Checker -> Tracker ---> Placer ---> Receiver -> completions of Writes with Immediate
+                         |           |            |
+                  SACKs, NACKs   host memory   ACKs, NAKs
 """

@@ -1,18 +1,20 @@
-"""Checks a request packet's lengths, key and bounds."""
+"""Checks a request packet's lengths, key and bounds, and finds the way back for its answer."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
 
 from ..config import MAX_MESSAGE_BYTES
-from ..ethernet.packets import arrival_layout
+from ..ethernet.entropy import path_of
+from ..ethernet.packets import Kind, arrival_layout
 from ..layouts import wire
 from ..layouts.wire import Opcode, Syndrome
-from ..lib.bits import copy
+from ..lib.bits import assign, copy
 from ..lib.block import Block
 from ..lib.streams import Outbox, moves, sink, source
 from ..regions import RegionCheck
 from ..tables import HostTables, mtu_bytes
 from .messages import checked_layout
+from .state import ResponderTables
 
 
 class Checker(Block):
@@ -23,9 +25,10 @@ class Checker(Block):
     i: stream.Interface
     o: stream.Interface
 
-    def __init__(self, host: HostTables) -> None:
+    def __init__(self, host: HostTables, tables: ResponderTables) -> None:
         self._address_bits = host.config.address_bits
         self._settings = host.settings.reader()
+        self._route, self._receiver = host.routes.reader(), tables.receiver.reader()
         self._region = host.regions.reader()
         super().__init__({"i": sink(arrival_layout(host.config)), "o": source(checked_layout(host.config))})
 
@@ -37,27 +40,34 @@ class Checker(Block):
         m.submodules.check = check = RegionCheck(self._address_bits, remote=True)
         m.d.comb += [
             check.region.eq(self._region.row),
-            check.key.eq(write.rkey),
+            check.key.eq(write.reth.rkey),
             check.pd.eq(settings.pd),
-            check.address.eq(write.address),
+            check.address.eq(write.reth.address),
             check.length.eq(packet.length),
         ]
 
-        mtu, total = mtu_bytes(settings), write.message_length
+        mtu, total = mtu_bytes(settings), write.reth.message_length
         lengths_agree = Signal()
         with m.Switch(packet.opcode):  # Table 6-14
-            with m.Case(Opcode.WRITE_ONLY):
+            with m.Case(Opcode.WRITE_ONLY, Opcode.WRITE_ONLY_IMMEDIATE):
                 m.d.comb += lengths_agree.eq((packet.length == total) & (total <= mtu))
             with m.Case(Opcode.WRITE_FIRST):
                 m.d.comb += lengths_agree.eq((packet.length == mtu) & (total > mtu))
             with m.Case(Opcode.WRITE_MIDDLE):
                 m.d.comb += lengths_agree.eq((packet.length == mtu) & (total > 2 * mtu))
-            with m.Case(Opcode.WRITE_LAST):
+            with m.Case(Opcode.WRITE_LAST, Opcode.WRITE_LAST_IMMEDIATE):
                 m.d.comb += lengths_agree.eq((packet.length - 1 == (total - 1) & (mtu - 1)) & (total > mtu))
+
+        # The first Write with Immediate has RQMSN 1.
+        has_immediate = packet.opcode.matches(*wire.IMMEDIATES)
+        waiting = (write.meth.rqmsn - 1 - self._receiver.row.received)[: len(write.meth.rqmsn)]
+        too_many = has_immediate & (waiting >= settings.immediates)  # Table 6-15
+        serviced = settings.service_time & ~packet.private_unit  # 7.5.5.8
 
         fetched = Signal()
         with m.If(self.i.valid & ~fetched):
-            m.d.comb += [self._settings.fetch(packet.qp), self._region.fetch(write.rkey)]
+            m.d.comb += [reader.fetch(packet.qp) for reader in (self._settings, self._route, self._receiver)]
+            m.d.comb += self._region.fetch(write.reth.rkey)
             m.d.sync += fetched.eq(1)
 
         m.d.comb += self.i.ready.eq(fetched & out.free)
@@ -68,11 +78,24 @@ class Checker(Block):
                 checked, packet, *(name for name, _ in packet.shape() if name in checked.shape().members)
             )
             out.post(
-                ends_message=packet.opcode.matches(Opcode.WRITE_LAST, Opcode.WRITE_ONLY),
-                bus_address=write.address,
+                ends_message=packet.opcode.matches(*wire.MESSAGE_ENDS),
+                probe_id=wire.decode(wire.PETH, packet.extension).probe_id,
+                bus_address=write.reth.address,
                 syndrome=Syndrome.ACK,
             )
-            with m.If(~lengths_agree | (total > MAX_MESSAGE_BYTES)):
+            m.d.sync += [
+                assign(checked.way_back, port=packet.port, path=path_of(self._route.row, packet.entropy)),
+                assign(checked.stamp, value=packet.timestamp - Mux(serviced, packet.arrived, 0), running=serviced),
+                copy(checked.immediate, write.meth, "rqmsn", "msn"),
+                assign(
+                    checked.immediate,
+                    valid=has_immediate,
+                    psn=packet.psn,
+                    immediate=write.immediate,
+                    message_length=total,
+                ),
+            ]
+            with m.If((packet.kind == Kind.INVALID) | ~lengths_agree | (total > MAX_MESSAGE_BYTES) | too_many):
                 m.d.sync += checked.syndrome.eq(Syndrome.INVALID_REQUEST)
             with m.Elif(~check.allowed):
                 m.d.sync += checked.syndrome.eq(Syndrome.REMOTE_ACCESS)

@@ -3,27 +3,28 @@
 from amaranth.lib import data, enum
 
 from ..config import NicConfig
-from ..ethernet.packets import arrival_layout, ev_layout, stored_beats
+from ..ethernet.packets import STAMP, arrival_layout, ev_layout, stored_beats
 from ..layouts import wire
 from ..lib.bits import index_bits
+from ..paths.messages import Way
+from .state import IMMEDIATE
 
 
 def checked_layout(config: NicConfig) -> data.StructLayout:
     """A request packet, with what its QP's settings and its memory region have to say about it."""
-    arrival = arrival_layout(config).members
+    used_up = ("opcode", "extension", "port", "timestamp", "private_unit", "arrived")
     return data.StructLayout(
         {
-            **{name: shape for name, shape in arrival.items() if name not in ("opcode", "extension")},
+            **{name: shape for name, shape in arrival_layout(config).members.items() if name not in used_up},
+            "way_back": ev_layout(config),
+            "stamp": STAMP,
             "ends_message": 1,
+            "immediate": IMMEDIATE,
+            "probe_id": 16,
             "syndrome": 8,  # ACK, or why it must be refused
             "bus_address": config.address_bits,
         }
     )
-
-
-def way_back_layout(config: NicConfig) -> data.StructLayout:
-    """The EV on which the packet to be answered came, and whether it had come before."""
-    return data.StructLayout({"ev": ev_layout(config), "repeated": 1})
 
 
 class Answer(enum.Enum, shape=2):
@@ -39,7 +40,8 @@ def acknowledgement_layout(config: NicConfig) -> data.StructLayout:
         {
             "answer": Answer,
             "qp": index_bits(config.qps),
-            "way": way_back_layout(config),
+            "ev": ev_layout(config),
+            "way": Way,
             "psn": wire.PSN_BITS,
             "syndrome": 8,
             "msn": 24,
@@ -53,22 +55,13 @@ def placement_layout(config: NicConfig) -> data.StructLayout:
         {
             "address": config.address_bits,
             "length": range(config.mtu + 1),
+            "lane": range(config.beat_bytes),
             "beats": stored_beats(config),
             "then": acknowledgement_layout(config),
         }
     )
 
 
-def reply_layout(config: NicConfig) -> data.StructLayout:
-    """A control packet that still lacks its path and its QP numbers."""
-    return data.StructLayout(
-        {
-            "qp": index_bits(config.qps),
-            "way": way_back_layout(config),
-            "opcode": 8,
-            "psn": wire.PSN_BITS,
-            "rtx": 1,
-            "udp_length": 16,
-            "extension": wire.EXTENSION_BITS,
-        }
-    )
+def placed_layout(config: NicConfig) -> data.StructLayout:
+    """Memory has answered a placement and all before it; with an error, if `failed`."""
+    return data.StructLayout({"then": acknowledgement_layout(config), "failed": 1})

@@ -1,4 +1,4 @@
-"""When a SACK is due and what it covers; and the headers of SACKs and NACKs, but for their QP numbers."""
+"""When a SACK is due and what it covers; and the headers of SACKs and NACKs, but for their QP numbers and timestamps."""
 
 from typing import Any
 
@@ -17,7 +17,8 @@ def sack_is_due(packet: Any, state: Any, settings: Any, owed: Value) -> Value:
     # A SACK names its trigger by a 16-bit offset. Cut to that, a very old PSN would name another.
     excess = psn(packet.psn - state.cack)[wire.SETH["ack_psn_offset"].width - 1 :]
     nameable = ~excess.any() | excess.all()
-    return nameable & (owed | enough | packet.ack_request | packet.marked | packet.rtx)
+    triggered = owed | enough | packet.ack_request | packet.marked | packet.rtx
+    return (packet.kind == Kind.PROBE) | (nameable & triggered)
 
 
 def lowest_unsacked(state: Any) -> Value:
@@ -32,15 +33,18 @@ def bitmap_base(state: Any) -> Value:
     return psn(Mux(before(lowest, newest), lowest, newest))
 
 
-def sack(m: Module, packet: Any, state: Any, base: Value, words: Value) -> Value:
+def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, words: Value) -> Value:
     """The SACK that `packet` has caused (7.5.2.3). `words` is the bitmap, from the word that holds `base`."""
     seth: Any = Signal(wire.SETH)
+    is_probe = packet.kind == Kind.PROBE
     m.d.comb += assign(
         seth,
         m=packet.marked,  # 1 asks the requester to skip the EV once
-        ack_psn_offset=packet.psn - state.cack,
+        probe_reply=is_probe,
+        ack_psn_offset=Mux(is_probe, packet.probe_id, packet.psn - state.cack),
         entropy=packet.entropy,
         cack_psn=state.cack,
+        mpr=Mux(settings.dynamic_mpr, settings.mpr, 0),  # 7.5.4
         sack_offset=base - state.cack,
         # The bit of the cumulative ACK itself has been cleared, or belongs to the next lap by now.
         bitmap=words >> base[:WORD_SHIFT] | (base == state.cack),

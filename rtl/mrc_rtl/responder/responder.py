@@ -4,72 +4,90 @@ from typing import Any
 
 from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import Out
 
+from ..completions import completion_layout
 from ..counters import EVENTS
 from ..dma.writer import write_port
-from ..ethernet.packets import arrival_layout, outbound_layout
+from ..ethernet.packets import arrival_layout
+from ..events import notice_layout
+from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.streams import broadcast, chain, sink, source
+from ..lib.table import Table
+from ..lib.worklist import Worklist
+from ..paths.messages import dispatch_layout
 from ..tables import HostTables, opening_layout
 from .checker import Checker
 from .placer import Placer
-from .replier import Replier
+from .receiver import Receiver
+from .state import ResponderTables
 from .tracker import Tracker
 
 
 class Responder(Block):
-    """`fenced` tells that a fence has come through, and that no reply from before it is still waiting."""
+    """`failed` tells which QPs are in ERROR. Either `wake` has one's receives flushed, if it is.
 
-    port_up: Signal
+    A fence comes out on `transport`, after every reply to the packets before it.
+    """
+
     opening: stream.Interface
+    wake: list[stream.Interface]
     store: stream.Interface
     i: stream.Interface
     memory: Any
-    reply: stream.Interface
-    fenced: Signal
+    reliability: stream.Interface
+    transport: stream.Interface
+    completion: stream.Interface
+    abort: stream.Interface
+    notice: stream.Interface
     events: Signal
 
-    def __init__(self, host: HostTables) -> None:
+    def __init__(self, host: HostTables, failed: Table) -> None:
         self._config = config = host.config
-        self._checker = Checker(host)
-        self._tracker = Tracker(host)
-        self._replier = Replier(host)
+        self.tables = ResponderTables(config)
+        self._checker = Checker(host, self.tables)
+        self._tracker = Tracker(host, self.tables, failed)
+        self._receiver = Receiver(host, self.tables, failed)
         super().__init__(
             {
-                "port_up": In(config.ports),
                 "opening": sink(opening_layout(config)),
+                "wake": sink(index_bits(config.qps)).array(2),
                 "store": sink(config.width),
                 "i": sink(arrival_layout(config)),
                 "memory": Out(write_port(config)),
-                "reply": source(outbound_layout(config)),
-                "fenced": Out(1),
+                "reliability": source(dispatch_layout(config)),
+                "transport": source(dispatch_layout(config)),
+                "completion": source(completion_layout(config)),
+                "abort": source(index_bits(config.qps)),
+                "notice": source(notice_layout(config)),
                 "events": Out(EVENTS),
             }
         )
 
     def build(self, m: Module) -> None:
+        self.add(m, "tables", self.tables)
         checker = self.add(m, "checker", self._checker)
         tracker = self.add(m, "tracker", self._tracker)
         placer = self.add(m, "placer", Placer(self._config))
-        replier = self.add(m, "replier", self._replier)
+        receiver = self.add(m, "receiver", self._receiver)
+        to_flush = self.add(m, "to_flush", Worklist(self._config.qps, len(self.wake)))
 
-        broadcast(m, self.opening, [tracker.opening, placer.opening])
+        broadcast(m, self.opening, [tracker.opening, receiver.opening])
         chain(
             m,
             (self.i, checker.i),
             (checker.o, tracker.i),
+            (tracker.reply, self.reliability),
             (tracker.placement, placer.i),
             (self.store, placer.store),
-            (tracker.reply, replier.reliability),
-            (placer.reply, replier.transport),
-            (replier.o, self.reply),
+            (placer.o, receiver.i),
+            *zip(self.wake, to_flush.wake, strict=True),
+            (to_flush.o, receiver.turn),
+            (receiver.reply, self.transport),
+            (receiver.completion, self.completion),
+            (receiver.abort, self.abort),
+            (receiver.notice, self.notice),
         )
         wiring.connect(m, placer.memory, wiring.flipped(self.memory))
-        # While the fence waits it holds up the placer, so the replies run dry however heavy the traffic is.
-        m.d.comb += [
-            placer.fence.ready.eq(~replier.busy),
-            self.fenced.eq(placer.fence.valid & ~replier.busy),
-            replier.port_up.eq(self.port_up),
-            self.events.eq(tracker.events),
-        ]
+        m.d.comb += self.events.eq(tracker.events)

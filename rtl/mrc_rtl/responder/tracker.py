@@ -15,10 +15,12 @@ from ..lib.bits import assign, copy, count_ones, index_bits, lowest_one, ones_be
 from ..lib.block import Block
 from ..lib.streams import fork, sink, source
 from ..lib.table import Table
+from ..paths.messages import Way, dispatch_layout
 from ..serial import WORD, WORD_SHIFT, before, psn, word_row
 from ..tables import HostTables, opening_layout
 from . import reliability
-from .messages import Answer, checked_layout, placement_layout, reply_layout
+from .messages import Answer, checked_layout, placement_layout
+from .state import ResponderTables
 
 MIN_ACK_PACKET_SIZE = 1024
 """The least that a packet adds to the SACK trigger count (7.5.2)."""
@@ -57,9 +59,10 @@ class Tracker(Block):
     reply: stream.Interface
     events: Signal
 
-    def __init__(self, host: HostTables) -> None:
+    def __init__(self, host: HostTables, tables: ResponderTables, failed: Table) -> None:
         self._config = config = host.config
-        self._settings = host.settings.reader()
+        self._tables = tables
+        self._settings, self._failed = host.settings.reader(), failed.reader()
         self._states = Table(_STATE, config.qps)
         self._bitmap = Table(_BITS, config.qps * config.window // WORD, collisions=False)
         self._own, self._word = self._states.reader(), self._bitmap.reader()
@@ -73,7 +76,7 @@ class Tracker(Block):
                 "opening": sink(opening_layout(config)),
                 "i": sink(checked_layout(config)),
                 "placement": source(placement_layout(config)),
-                "reply": source(reply_layout(config)),
+                "reply": source(dispatch_layout(config)),
                 "events": Out(EVENTS),
             }
         )
@@ -93,11 +96,11 @@ class Tracker(Block):
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
-                    start = self.opening.payload.context.rq_psn - 1
+                    start = self.opening.payload.psn - 1
                     m.d.sync += [state.eq(0), assign(state, cack=start, max_rcv=start, lowest_unsacked=start)]
                     m.next = "OPEN"
                 with m.Elif(self.i.valid):
-                    m.d.comb += [self._own.fetch(packet.qp), self._settings.fetch(packet.qp)]
+                    m.d.comb += [each.fetch(packet.qp) for each in (self._own, self._settings, self._failed)]
                     m.d.comb += self._word.fetch(self._row(packet.psn))
                     m.d.sync += outcome.eq(0)
                     m.next = "CLASSIFY"
@@ -109,7 +112,7 @@ class Tracker(Block):
                 m.d.comb += answering.eq(1)
                 with m.If(answered):
                     m.d.comb += self.i.ready.eq(1)
-                    with m.If(packet.kind == Kind.WRITE):
+                    with m.If((packet.kind != Kind.DISCARD) & (packet.kind != Kind.FENCE)):
                         m.d.comb += self._states.store(packet.qp)
                     m.next = "IDLE"
         self.busy_while(~fsm.ongoing("IDLE"))
@@ -118,12 +121,13 @@ class Tracker(Block):
         return word_row(self._config, self.i.payload.qp, number)
 
     def _open(self, m: Module) -> None:
-        qp = self.opening.payload.qp
-        word = Signal(index_bits(self._config.window // WORD))
+        qp, words = self.opening.payload.qp, self._config.window // WORD
+        row = Signal(index_bits(max(words, self._config.immediates)))
         with m.State("OPEN"):
-            m.d.comb += [self._bitmap.store(Cat(word, qp)), self._states.store(qp)]
-            m.d.sync += word.eq(word + 1)
-            with m.If(word.all()):
+            m.d.comb += [self._bitmap.store(Cat(row[: index_bits(words)], qp)), self._states.store(qp)]
+            m.d.comb += self._tables.stash.store(self._tables.stash_row(qp, row))
+            m.d.sync += row.eq(row + 1)
+            with m.If(row.all()):
                 m.d.comb += self.opening.ready.eq(1)
                 m.next = "IDLE"
 
@@ -141,6 +145,11 @@ class Tracker(Block):
             m.next = "ANSWER"
             with m.If((packet.kind == Kind.DISCARD) | (packet.kind == Kind.FENCE)):
                 pass
+            with m.Elif(self._failed.row):
+                count(Counter.DROP_REFUSED)
+                m.d.sync += outcome.ack.eq(1)  # it becomes the QP's NAK, or nothing
+            with m.Elif(packet.kind == Kind.PROBE):
+                m.next = "PLAN"
             with m.Elif(~behind & (ahead >= self._settings.row.mpr * wire.MPR_UNIT)):
                 count(Counter.DROP_OUT_OF_WINDOW)  # silently (6.3.1)
             with m.Elif(packet.kind == Kind.TRIMMED):
@@ -163,6 +172,9 @@ class Tracker(Block):
             with m.Else():
                 count(Counter.PACKETS_PLACED)
                 m.d.sync += outcome.placed.eq(1)
+                with m.If(packet.immediate.valid):
+                    stash, row = self._tables.stash, self._tables.stash_row(packet.qp, packet.immediate.rqmsn)
+                    m.d.comb += [stash.row.eq(packet.immediate), stash.store(row)]
                 m.d.sync += assign(
                     state,
                     max_rcv=Mux(before(old.max_rcv, packet.psn), packet.psn, old.max_rcv),
@@ -255,13 +267,15 @@ class Tracker(Block):
         packet, state, outcome = self.i.payload, self._state, self._outcome
         placement, reply = self.placement.payload, self.reply.payload
 
-        for way in (placement.then.way, reply.way):
-            m.d.comb += [way.ev.port.eq(packet.port), way.ev.path.eq(packet.entropy[16:])]
-            m.d.comb += way.repeated.eq(~outcome.placed & ~outcome.nack)
+        # A packet that comes again suggests that the first answer was lost, so this one goes another way.
+        repeated = Mux(packet.kind == Kind.PROBE, packet.rtx, ~outcome.placed & ~outcome.nack)
+        for answer in (placement.then, reply):
+            m.d.comb += assign(answer, ev=packet.way_back, way=Mux(repeated, Way.ANY, Way.PREFERRED))
         m.d.comb += assign(
             placement,
             address=packet.bus_address,
             length=Mux(outcome.placed, packet.length, 0),
+            lane=packet.lane,
             beats=packet.beats,
         )
         m.d.comb += assign(
@@ -273,11 +287,12 @@ class Tracker(Block):
             msn=state.msn,
         )
 
-        m.d.comb += copy(reply, packet, "qp", "rtx")
-        sack = reliability.sack(m, packet, state, self._sack_base, self._sack_words)
+        m.d.comb += copy(reply, packet, "qp", "rtx", "stamp")
+        sack = reliability.sack(m, packet, state, self._settings.row, self._sack_base, self._sack_words)
         nack = reliability.nack(m, packet)
         with m.If(outcome.nack):
             m.d.comb += assign(reply, opcode=Opcode.NACK, psn=packet.psn, extension=nack)
             m.d.comb += reply.udp_length.eq(Mux(packet.kind == Kind.TRIMMED, packet.udp_length, 0))  # 7.5.5.2
         with m.Else():
-            m.d.comb += assign(reply, opcode=Opcode.SACK, psn=state.cack, extension=sack)
+            m.d.comb += assign(reply, opcode=Opcode.SACK, extension=sack)
+            m.d.comb += reply.psn.eq(Mux(packet.kind == Kind.PROBE, 0, state.cack))  # 7.4.6

@@ -37,7 +37,7 @@ class Experiment:
         self._fabric = Fabric(scenario, engine, program, captures)
         self._connections = connections_of(scenario)
         self._applications = [
-            Application(number, host, device, self._fabric.plan, scenario.seed)
+            Application(number, host, device, self._fabric.plan, scenario)
             for number, (host, device) in enumerate(self._fabric.hosts)
         ]
         for connection in self._connections:

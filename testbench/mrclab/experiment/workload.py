@@ -13,6 +13,7 @@ from mrc_rtl.layouts.wire import MPR_UNIT
 from mrclab import scenario as described
 from mrclab.experiment.engine import LabDevice
 from mrclab.kernel import Host, SimBuffer
+from mrclab.scenario.transport import qp_settings
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Application:
     band (QP numbers, addresses and keys) passes through the shared `Connection`s.
     """
 
-    def __init__(self, number: int, host: Host, device: LabDevice, plan: Plan, seed: int) -> None:
+    def __init__(self, number: int, host: Host, device: LabDevice, plan: Plan, scenario: described.Scenario) -> None:
         self.host = host
         self.outgoing: list[Connection] = []
         self.incoming: list[Connection] = []
@@ -60,7 +61,8 @@ class Application:
         self._number = number
         self._device = device
         self._plan = plan
-        self._seed = Random(f"{seed}/nic/{number}").getrandbits(16)
+        self._fabric = scenario.fabric
+        self._seed = Random(f"{scenario.seed}/nic/{number}").getrandbits(16)
 
     async def create(self) -> None:
         self._context = await Context.open(self._device, self._plan.endpoint(self._number), seed=self._seed)
@@ -92,21 +94,15 @@ class Application:
 
     def _attributes(self, pair: described.QueuePair, peer: int, peer_qp: QueuePair) -> QpAttributes:
         transport, mpr = pair.transport, self._context.attributes.window // MPR_UNIT
+        evs = self._plan.ev_set(self._number, peer, transport.paths)
         return QpAttributes(
             dest_qp_num=peer_qp.qp_num,
-            evs=self._plan.ev_set(self._number, peer, transport.paths),
+            evs=evs,
             sq_psn=pair.initial_psn,
             rq_psn=pair.initial_psn,
-            path_mtu=transport.mtu,
             mpr=mpr,
             mpr_dest=mpr,
-            timeout=transport.timeout_exponent,
-            linear_retries=transport.linear_retries,
-            exponential_retries=transport.exponential_retries,
-            window_bytes=transport.window_bytes,
-            reorder_ns=transport.reorder_ps // 1000,
-            path_hold_ns=transport.path_hold_ps // 1000,
-            sack_threshold_bytes=transport.sack_threshold_bytes,
+            **qp_settings(transport, self._fabric, evs.ports * evs.paths),
         )
 
     async def transfer(self, origin_ns: int) -> None:

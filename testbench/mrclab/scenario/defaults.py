@@ -1,32 +1,18 @@
-"""The defaults that follow from the fabric: round trips, queue sizes, windows and timers."""
+"""The defaults that follow from the fabric: its round trip and its queue sizes."""
 
 from mrc_host.fabric.topology import MAX_SWITCH_PORTS, LeafSpine
-from mrc_rtl.config import NicConfig
 from mrc_rtl.layouts import wire
 from mrclab.scenario.invalid import Invalid
-from mrclab.scenario.schema import (
-    MAX_PATH_HOLD_PS,
-    MAX_QUEUE_BYTES,
-    MAX_REORDER_PS,
-    MAX_WINDOW_BYTES,
-    TIMEOUTS_PS,
-    Fabric,
-    Host,
-    Transport,
-)
+from mrclab.scenario.schema import MAX_QUEUE_BYTES, Fabric
 from mrclab.scenario.units import S, format_size
 
 MAX_HOSTS = 16_384
 
-DATA_OVERHEAD = wire.PAYLOAD_AT + wire.ICRC_BYTES
+DATA_OVERHEAD = wire.EXTENSION_AT[wire.Framing.SRV6] + wire.write_header_bytes(0, 0) + wire.ICRC_BYTES
 """Bytes of a write's frame besides its payload: Ethernet, two IPv6 headers, UDP, transport headers, iCRC."""
-SACK_FRAME = wire.EXTENSION_AT + wire.size(wire.SETH) + wire.ICRC_BYTES
+SACK_FRAME = wire.EXTENSION_AT[wire.Framing.SRV6] + wire.size(wire.SETH) + wire.ICRC_BYTES
 WIRE_OVERHEAD = 24
 """FCS, preamble and gap."""
-WINDOW_OVERHEAD = DATA_OVERHEAD - wire.UDP_AT + wire.NOMINAL_OVERHEAD
-"""What a packet counts against the window besides its payload: its UDP length and one IPv6 header."""
-NIC_CYCLES = 150
-"""An allowance for the pipelines of both NICs in one round trip."""
 
 
 def topology_of(fabric: Fabric) -> LeafSpine:
@@ -53,11 +39,6 @@ def base_rtt_ps(fabric: Fabric, topology: LeafSpine, mtu: int) -> int:
     links = topology.max_hops
     delays = links * fabric.link_delay_ps + (links - 1) * fabric.switch_latency_ps
     return 2 * delays + links * bits * S // fabric.link_rate_bps
-
-
-def loaded_rtt_ps(base_rtt: int, host: Host, clock_hz: int) -> int:
-    """The round trip as a sender's window sees it: with both memories and both NICs."""
-    return base_rtt + 2 * host.memory_latency_ps + NIC_CYCLES * S // clock_hz
 
 
 def completed_fabric(fabric: Fabric, topology: LeafSpine, base_rtt: int, mtu: int) -> Fabric:
@@ -87,31 +68,3 @@ def completed_fabric(fabric: Fabric, topology: LeafSpine, base_rtt: int, mtu: in
         if size < least:
             raise Invalid(f"must hold at least one frame of {least} bytes, not {size} bytes", key)
     return fabric
-
-
-def completed_transport(transport: Transport, fabric: Fabric, nic: NicConfig, loaded_rtt: int) -> Transport:
-    given = transport.given()
-    mtu = given.get("mtu", nic.mtu)
-    packet = mtu + WINDOW_OVERHEAD
-    bdp = fabric.planes * fabric.link_rate_bps * loaded_rtt // (8 * S)
-    settings = {
-        "mtu": mtu,
-        "paths": nic.evs,
-        "window_bytes": min(max(3 * bdp // 2, 16 * packet), MAX_WINDOW_BYTES),
-        "timeout_ps": min(TIMEOUTS_PS, key=lambda timeout: abs(timeout - 8 * loaded_rtt)),
-        "reorder_ps": min(loaded_rtt, MAX_REORDER_PS),
-        "path_hold_ps": min(4 * loaded_rtt, MAX_PATH_HOLD_PS),
-        "sack_threshold_bytes": 4 * mtu,
-    } | given
-    settings["timeout_ps"] = next(timeout for timeout in TIMEOUTS_PS if timeout >= settings["timeout_ps"])
-    transport = transport.model_copy(update=settings)
-
-    if mtu > nic.mtu:
-        raise Invalid(f"the NIC's profile takes at most {nic.mtu}, not {mtu}", "mtu")
-    if transport.paths > nic.evs:
-        raise Invalid(f"the NIC holds {nic.evs} EVs for a QP (nic.evs), not {transport.paths}", "paths")
-    if transport.window_bytes < packet:
-        raise Invalid(
-            f"must hold one packet of {packet} bytes, not {transport.window_bytes}; it counts bytes", "window"
-        )
-    return transport

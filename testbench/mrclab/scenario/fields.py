@@ -1,7 +1,7 @@
 """What the schema is made of: a base for its sections, and validators for its kinds of value."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
@@ -13,6 +13,7 @@ DERIVED = -1
 """The default of a key that follows from other keys. None is left in a `Scenario`."""
 
 _LONGEST_NAME = 64
+_Amount = TypeVar("_Amount", int, float)
 
 
 class Section(BaseModel):
@@ -64,6 +65,10 @@ def integer(low: int, high: int) -> GetPydanticSchema:
     return _bounded(units.parse_integer, int, low, high)
 
 
+def number(low: float, high: float) -> GetPydanticSchema:
+    return _bounded(units.parse_number, float, low, high)
+
+
 def choice(choices: Iterable[str], later: Sequence[str] = ()) -> GetPydanticSchema:
     """One of `choices`. Those in `later` belong to the format, but not yet to the product."""
     names = {str(name): name for name in choices}
@@ -103,9 +108,9 @@ def parse_names(value: object) -> tuple[str, ...]:
 
 
 def _bounded(
-    parse: Callable[[object], int], show: Callable[[int], object], low: int, high: int
+    parse: Callable[[object], _Amount], show: Callable[[_Amount], object], low: _Amount, high: _Amount
 ) -> GetPydanticSchema:
-    def parse_within(value: object) -> int:
+    def parse_within(value: object) -> _Amount:
         amount = parse(value)
         if not low <= amount <= high:
             raise Invalid(f"must be from {show(low)} to {show(high)}, not {quoted(value)}")

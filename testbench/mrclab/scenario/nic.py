@@ -9,9 +9,10 @@ from mrc_rtl.config import PROFILES, NicConfig
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema import Fabric, Nic, ScenarioFile
 from mrclab.scenario.traffic import Pair
+from mrclab.scenario.transport import DEFAULT_MTU
 from mrclab.scenario.units import format_rate, format_size
 
-_SIZES = ("evs", "ports", "qps", "window", "requests", "regions")
+_SIZES = ("evs", "ports", "qps", "window", "requests", "regions", "mtu")
 _FLOW_OVERHEAD = 8 * 4096
 """Address space that a flow may take besides its buffer: alignment, guard pages and its share of queues."""
 
@@ -19,9 +20,12 @@ _FLOW_OVERHEAD = 8 * 4096
 def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
     """The `nic` section, with a profile and with sizes that hold the traffic between `pairs`."""
     transports = (file.transport, *(entry.transport for entry in file.traffic))
-    name = file.nic.profile or _smallest_profile(file.fabric, max(transport.mtu for transport in transports))
+    mtu = max(file.nic.mtu, *(transport.mtu for transport in transports))
+    name = file.nic.profile or _smallest_profile(file.fabric, min(mtu, DEFAULT_MTU))
     profile, given = PROFILES[name], file.nic.given()
     sizes = {key: given.get(key, getattr(profile.config, key)) for key in _SIZES}
+    if mtu > DEFAULT_MTU and "mtu" not in given:
+        sizes["mtu"] = mtu
     config = _resized(profile.config, sizes)
     _check_address_space(file, pairs, name)
 
@@ -40,7 +44,7 @@ def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
 
 
 def nic_config(nic: Nic) -> NicConfig:
-    return replace(PROFILES[nic.profile].config, **{key: getattr(nic, key) for key in _SIZES})
+    return _resized(PROFILES[nic.profile].config, {key: getattr(nic, key) for key in _SIZES})
 
 
 def _smallest_profile(fabric: Fabric, mtu: int) -> str:
@@ -61,8 +65,9 @@ def _smallest_profile(fabric: Fabric, mtu: int) -> str:
 
 
 def _resized(config: NicConfig, sizes: dict[str, int]) -> NicConfig:
+    buffers = {name: max(getattr(config, name), 4 * sizes["mtu"]) for name in ("tx_buffer", "rx_buffer")}
     try:
-        return replace(config, **sizes)
+        return replace(config, **sizes, **buffers)
     except ValueError as error:
         key, message = str(error).split(" ", 1)  # NicConfig starts with the name of the parameter
         raise Invalid(message, "nic", key) from None

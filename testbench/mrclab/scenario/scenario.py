@@ -14,6 +14,7 @@ from mrclab.scenario.names import entry_ids, find_host
 from mrclab.scenario.nic import completed_nic, nic_config
 from mrclab.scenario.schema import Fabric, Host, ScenarioFile, TrafficEntry, Transport
 from mrclab.scenario.traffic import Flow, QueuePair, host_pairs, queue_pairs
+from mrclab.scenario.transport import RoundTrips, completed_transport, default_mtu, round_trips
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,13 +73,14 @@ def resolve(file: ScenarioFile) -> Scenario:
     nic = completed_nic(file, pairs)
     config = nic_config(nic)
 
-    mtu = max((file.transport.given() | own.transport.given()).get("mtu", config.mtu) for own in file.traffic)
+    givens = (file.transport.given() | entry.transport.given() for entry in file.traffic)
+    mtu = max(given.get("mtu", default_mtu(config)) for given in givens)
     base_rtt = defaults.base_rtt_ps(file.fabric, topology, mtu)
-    loaded_rtt = defaults.loaded_rtt_ps(base_rtt, file.host, nic.clock_hz)
+    rtt = round_trips(base_rtt, file.host, nic.clock_hz)
     with within("transport"):
-        transport = _transport(file, file.transport, config, loaded_rtt)
+        transport = _transport(file, file.transport, config, rtt)
     with within("traffic"):
-        traffic = _traffic(file, transport, config, loaded_rtt)
+        traffic = _traffic(file, transport, config, rtt)
         connections = queue_pairs(traffic, pairs, file.seed)
     with within("fabric"):
         fabric = defaults.completed_fabric(file.fabric, topology, base_rtt, mtu)
@@ -108,18 +110,18 @@ def resolve(file: ScenarioFile) -> Scenario:
     )
 
 
-def _transport(file: ScenarioFile, own: Transport, nic: NicConfig, loaded_rtt: int) -> Transport:
+def _transport(file: ScenarioFile, own: Transport, nic: NicConfig, rtt: RoundTrips) -> Transport:
     """`own` over the file's top level. Defaults come last, so that they follow an entry's own MTU."""
     merged = file.transport.model_copy(update=own.given())
     if merged.exponential_retries == RETRY_FOREVER and file.stop_ps is None:
         raise Invalid(
             f"{RETRY_FOREVER} never gives up, so the scenario needs a 'stop'", "exponential_retries"
         )
-    return defaults.completed_transport(merged, file.fabric, nic, loaded_rtt)
+    return completed_transport(merged, file.fabric, nic, rtt)
 
 
 def _traffic(
-    file: ScenarioFile, common: Transport, nic: NicConfig, loaded_rtt: int
+    file: ScenarioFile, common: Transport, nic: NicConfig, rtt: RoundTrips
 ) -> tuple[TrafficEntry, ...]:
     stems = [str(entry.pattern or "flow") for entry in file.traffic]
     ids = entry_ids([entry.id for entry in file.traffic], stems)
@@ -127,6 +129,6 @@ def _traffic(
     for index, entry in enumerate(file.traffic):
         with within(index, "transport"):
             own = entry.transport
-            transport = _transport(file, own, nic, loaded_rtt) if own.given() else common
+            transport = _transport(file, own, nic, rtt) if own.given() else common
         entries.append(entry.model_copy(update={"id": ids[index], "transport": transport}))
     return tuple(entries)

@@ -62,6 +62,13 @@ def parse_integer(value: object) -> int:
     return int(number)
 
 
+def parse_number(value: object) -> float:
+    number, unit = _split(value, "a number such as 0.8")
+    if unit:
+        raise Invalid(f"expected a number without a unit, not {quoted(value)}")
+    return float(number)
+
+
 def parse_probability(value: object) -> float:
     number, unit = _split(value, "a probability such as 1% or 0.01")
     if unit == "%":

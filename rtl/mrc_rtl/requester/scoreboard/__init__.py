@@ -8,6 +8,7 @@ Every event goes IDLE, LOAD, then as below, and ends in STORE:
     ask          RESEND, then TAKE, TAKEN or REMIND
     ACK          CUMULATIVE
     SACK         CUMULATIVE, TRIGGER, BITMAP, then for each hole SEEK, HOLE, JUDGE, LOSE, LOST
+    probe reply  PROBED, then as a SACK
     NACK         NACK, NACKED, LOSE, LOST
     expiry       TIMEOUT, LOSE, LOST
 """

@@ -4,15 +4,18 @@ lost, repeated or reordered.
 
 from typing import Any
 
-from amaranth import Module, Mux, Value
+from amaranth import Cat, Module, Mux, Value
+from amaranth.lib import data
 
 from ...layouts import wire
 from ...layouts.queues import Status
-from ...layouts.wire import Opcode, Syndrome
-from ...serial import before, psn
+from ...layouts.wire import Mark, Opcode, Syndrome
+from ...lib.bits import assign, minus, saturate, smaller
+from ...paths.messages import PROBE_ID, Fate
+from ...serial import TIMESTAMP_BITS, before, psn
+from ...tables import mtu_bytes
 from .. import lateness
 from ..marks import Op
-from ..messages import Fate
 from .desk import Desk
 
 _NAK_STATUS = {
@@ -26,17 +29,45 @@ def sack_base(sack: Any) -> Any:
     return psn(sack.cack_psn + sack.sack_offset.as_signed())
 
 
+def _fate(sack: Any) -> Value:
+    """9.3.1."""
+    congested = Mux(sack.m == Mark.SKIP_ONCE, Fate.CONGESTED, Fate.DELIVERED)
+    return Mux(sack.m == Mark.ALWAYS_SKIP, Fate.CONDEMNED, congested)
+
+
+def _since_timestamp(desk: Desk, sack: Any) -> Value:
+    return (desk.now - sack.timestamp)[:TIMESTAMP_BITS]
+
+
+def take_probe_reply(m: Module, desk: Desk, feedback: Any) -> None:
+    """A QP with nothing outstanding learns only about the EV. It may not even have its first PSN yet."""
+    state, sack = desk.state, wire.decode(wire.SETH, feedback.extension)
+    probe: Any = data.View(PROBE_ID, sack.ack_psn_offset)
+    ev = Cat(probe.port[: len(desk.logged.ev.port)], probe.path)
+
+    with m.State("PROBED"), m.If(desk.can_report):
+        round_trip = _since_timestamp(desk, sack)
+        desk.tell_paths(m, _fate(sack), ev=ev, age=round_trip, probe=1)
+        m.next = "STORE"
+        with m.If(probe.tail):
+            m.d.sync += state.slowest.eq(lateness.after_round_trip(state.slowest, round_trip))
+        with m.If(~desk.all_acked):
+            m.next = "CUMULATIVE"
+
+
 def take_cumulative(m: Module, desk: Desk, feedback: Any, rejected: Value) -> None:
     """The whole of an ACK or NAK, and the first part of a SACK."""
     state = desk.state
     syndrome = wire.decode(wire.AETH, feedback.extension).syndrome
     is_sack = feedback.opcode == Opcode.SACK
     is_nak = ~is_sack & (syndrome[5:] != 0)
-    named = Mux(is_sack, wire.decode(wire.SETH, feedback.extension).cack_psn, feedback.psn)
+    sack = wire.decode(wire.SETH, feedback.extension)
+    named = Mux(is_sack, sack.cack_psn, feedback.psn)
+    tells_mpr = is_sack & desk.settings.dynamic_mpr  # 7.5.4
     through = psn(named - is_nak)  # a NAK acknowledges everything before its PSN
 
     def progress() -> None:
-        m.d.sync += [state.retries.eq(0), state.trims.eq(0), desk.restart_timer.eq(1)]
+        m.d.sync += [state.retries.eq(0), desk.restart_timer.eq(1)]
 
     with m.State("CUMULATIVE"):
         m.next = "STORE"
@@ -48,7 +79,11 @@ def take_cumulative(m: Module, desk: Desk, feedback: Any, rejected: Value) -> No
                 m.d.sync += state.cack.eq(through)
                 with m.If(~before(through, state.judged)):
                     m.d.sync += state.judged.eq(through + 1)
+                with m.If(tells_mpr & (sack.mpr != 0)):
+                    m.d.sync += state.mpr.eq(smaller(sack.mpr, desk.config.window // wire.MPR_UNIT))
                 progress()
+            with m.If(tells_mpr & (sack.mpr == 0)):
+                m.d.sync += [desk.lacks_mpr.eq(~state.told_no_mpr), state.told_no_mpr.eq(1)]
             with m.If(is_sack):
                 m.next = "TRIGGER"
             # Only a transport ACK tells that a request has succeeded (7.2.1).
@@ -62,7 +97,7 @@ def take_cumulative(m: Module, desk: Desk, feedback: Any, rejected: Value) -> No
 
 def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
     """The rest of a SACK. If it gives a round trip, it goes on to look for losses."""
-    state, marks = desk.state, desk.marks
+    state, marks, settings, signal = desk.state, desk.marks, desk.settings, desk.signal
     sack = wire.decode(wire.SETH, feedback.extension)
     trigger = psn(sack.cack_psn + sack.ack_psn_offset.as_signed())
     m.d.comb += marks.request.payload.bitmap.eq(sack.bitmap)
@@ -72,6 +107,10 @@ def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
         with m.If(~rise[-1]):  # 8.4
             m.d.sync += state.rcvd_bytes.eq(sack.rcvd_bytes)
             m.d.sync += state.settled.eq(state.settled + (rise << wire.RCVD_BYTES_SHIFT))
+            m.d.sync += signal.delivered.eq(saturate(rise << wire.RCVD_BYTES_SHIFT, len(signal.delivered)))
+        m.d.sync += assign(
+            signal, sacked=1, marked=sack.m == Mark.SKIP_ONCE, penalty=sack.cwnd_penalty, restore=sack.restore_cwnd
+        )
         # The bitmap need not cover the packet that caused the SACK (7.5.2.2).
         with m.If(~sack.probe_reply & desk.is_outstanding(trigger)):
             desk.mark(m, Op.ARRIVE, trigger, trigger)
@@ -83,13 +122,23 @@ def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
         with m.If(~desk.all_arrived & overlaps):
             desk.mark(m, Op.ARRIVE_SOME, desk.oldest, desk.newest, anchor=sack_base(sack))
         m.next = "STORE"
-        with m.If(~sack.probe_reply & desk.is_logged(desk.subject)):
+        with m.If(sack.probe_reply):
+            with m.If(data.View(PROBE_ID, sack.ack_psn_offset).tail):  # the others may have overtaken data
+                m.next = "SEEK"
+        with m.Elif(desk.is_logged(desk.subject)):
             # The log knows only the latest transmission, which may not be the one that arrived (8.4).
-            with m.If((desk.logged.rtx == feedback.rtx) & ~desk.logged.again):
+            is_latest = (desk.logged.rtx == feedback.rtx) & ~desk.logged.again
+            stored = minus(desk.age, Mux(settings.service_time, sack.timestamp, 0))  # 7.5.5.8
+            m.d.sync += assign(
+                signal,
+                has_rtt=settings.timestamps | is_latest,
+                rtt=Mux(settings.timestamps, _since_timestamp(desk, sack), stored),
+                full=desk.logged.size > mtu_bytes(settings),
+            )
+            with m.If(is_latest):
                 m.d.sync += state.slowest.eq(lateness.after_round_trip(state.slowest, desk.age))
-                desk.tell_spray(m, Fate.DELIVERED)
+                desk.tell_paths(m, _fate(sack))
                 m.next = "SEEK"
             with m.Elif(desk.logged.rtx & ~feedback.rtx):
-                m.d.sync += state.slowest.eq(
-                    lateness.after_false_alarm(state.slowest, desk.settings.reorder, desk.settings.timeout)
-                )
+                slower = lateness.after_false_alarm(state.slowest, settings.reorder, settings.timeout)
+                m.d.sync += state.slowest.eq(slower)

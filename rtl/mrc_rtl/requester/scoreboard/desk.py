@@ -13,13 +13,15 @@ from ...lib.bits import assign, index_bits
 from ...lib.block import Block
 from ...lib.streams import Outbox, source
 from ...lib.table import Table
-from ...serial import AGE_BITS, STAMP_BITS, TICK_BITS, before, packet_row, psn
+from ...paths.messages import report_layout
+from ...serial import AGE_BITS, STAMP_BITS, TICK_BITS, age, before, packet_row, psn
 from ...tables import HostTables
 from .. import lateness
+from ..congestion.messages import signal_layout
 from ..marks import Marks, Op
-from ..messages import Fate, nominal_sizes, report_layout
-from ..state import scoreboard_layout, slot_bits
-from ..timers import out_of_retries
+from ..messages import nominal_sizes
+from ..retries import out_of_retries
+from ..state import last_in_range, scoreboard_layout, slot_bits
 
 
 class Desk(Block):
@@ -59,13 +61,20 @@ class Desk(Block):
         """The PSN after the cumulative ACK."""
         self.newest = Signal(PSN_BITS)
         """The last PSN that has left."""
+        self.limit = Signal(PSN_BITS)
+        """The last that the responder would take."""
         self.age = Signal(AGE_BITS)
         """Of `logged`, in ticks."""
         self.restart_timer = Signal()
         self.concerns_completer = Signal()
-        self.reporting = Signal()
-        self.fate = Signal(Fate)
+        self.signal: Any = Signal(signal_layout(config))
+        """What this event has to tell congestion control, so far."""
+        self.silent = Signal()
+        """A tail probe is to be sent."""
+        self.lacks_mpr = Signal()
         self.can_report = Signal()
+        self._reporting = Signal(name="reporting")
+        self._news: Any = Signal(report_layout(config), name="news")
 
     def build(self, m: Module) -> None:
         self.add(m, "log", self.log)
@@ -74,11 +83,12 @@ class Desk(Block):
         m.d.comb += [
             self.oldest.eq(self.state.cack + 1),
             self.newest.eq(self.state.next_psn - 1),
-            self.age.eq(lateness.age(self.now, self.logged.sent)),
+            self.limit.eq(last_in_range(self.state, self.settings)),
+            self.age.eq(age(self.now, self.logged.sent)),
             self.can_report.eq(report.free),
         ]
-        with m.If(self.reporting):
-            report.post(qp=self.qp, ev=self.logged.ev, fate=self.fate, age=self.age)
+        with m.If(self._reporting):
+            report.post(self._news, qp=self.qp)
 
     @property
     def all_arrived(self) -> Value:
@@ -87,6 +97,12 @@ class Desk(Block):
     @property
     def all_acked(self) -> Value:
         return self.state.acked == self.newest
+
+    @property
+    def may_probe(self) -> Value:
+        """A packet that waits to be resent will draw an answer by itself."""
+        state = self.state
+        return (state.probes < self.settings.tail_probes) & (state.losses == 0) & (state.staged == 0)
 
     def is_outstanding(self, number: Value) -> Value:
         return before(self.state.cack, number) & before(number, self.state.next_psn)
@@ -110,9 +126,15 @@ class Desk(Block):
     def write_log(self, m: Module, number: Value) -> None:
         m.d.comb += [self.log.row.sent.eq(self.now), self.log.store(packet_row(self.config, self.qp, number))]
 
-    def tell_spray(self, m: Module, fate: Any) -> None:
+    def tell_paths(self, m: Module, fate: Any, **otherwise: Any) -> None:
         """What became of `subject`. Only while `can_report`."""
-        m.d.comb += [self.reporting.eq(1), self.fate.eq(fate)]
+        news = {"ev": self.logged.ev, "age": self.age, "fate": fate} | otherwise
+        m.d.comb += [self._reporting.eq(1), assign(self._news, **news)]
+
+    def await_silence(self, m: Module) -> None:
+        state, settings = self.state, self.settings
+        wait = lateness.silence(state.slowest, settings.probe_period, settings.reorder)
+        m.d.sync += state.probe_at.eq(self.now + 1 + wait)
 
     def fail(self, m: Module, status: Status) -> None:
         m.d.sync += self.state.failure.eq(status)

@@ -8,11 +8,11 @@ from ...layouts import wire
 from ...layouts.queues import Status
 from ...layouts.wire import NackReason
 from ...lib.bits import assign
+from ...paths.messages import Fate
 from ...serial import before, earlier, psn
 from .. import lateness
 from ..marks import Op
-from ..messages import Fate
-from ..state import MAX_TRIMS, oldest_must_be_resent
+from ..state import oldest_must_be_resent
 from .acknowledgements import sack_base
 from .desk import Desk
 
@@ -53,7 +53,9 @@ def judge_holes(m: Module, desk: Desk, feedback: Any) -> None:
 
 def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
     """Table 7-3."""
-    nack, trims = wire.decode(wire.NETH, feedback.extension), desk.state.trims
+    nack = wire.decode(wire.NETH, feedback.extension)
+    last_hop = nack.reason == NackReason.TRIMMED_LAST_HOP
+    trimmed = last_hop | (nack.reason == NackReason.TRIMMED)
 
     with m.State("NACK"):
         desk.look_up(m, nack.psn)
@@ -65,13 +67,14 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
             desk.fail(m, Status.REMOTE_OPERATION_ERROR)
         # If the flags differ, the packet has been resent already.
         with m.Elif(desk.is_outstanding(desk.subject) & (desk.logged.rtx == feedback.rtx)):
+            m.d.sync += assign(desk.signal, trimmed=trimmed, last_hop=last_hop)
             m.next = "LOSE"
             # The retry counter follows the oldest packet, as the timer does. A trim even clears it:
             # it proves the path alive, and in an incast it can meet one packet any number of times.
             with m.If(desk.subject == desk.oldest):
                 m.d.sync += desk.state.backing_off.eq(0)  # 7.4.4
-                with m.If(nack.reason.matches(NackReason.TRIMMED, NackReason.TRIMMED_LAST_HOP)):
-                    m.d.sync += assign(desk.state, retries=0, trims=trims + (trims != MAX_TRIMS))
+                with m.If(trimmed):
+                    m.d.sync += desk.state.retries.eq(0)
                 with m.Else():
                     desk.count_retry(m)
 
@@ -79,13 +82,18 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
 def take_timeout(m: Module, desk: Desk) -> None:
     """Silence does not tell whether packets or SACKs were lost, so only the oldest hole is given up.
 
-    The SACK for its resend then shows which others are really missing.
+    The SACK for its resend then shows which others are really missing. Tail probes try to draw such a SACK
+    much sooner, and without giving anything up.
     """
     state = desk.state
     with m.State("TIMEOUT"):
         m.next = "STORE"
-        with m.If(desk.all_acked | earlier(desk.now, state.deadline)):
+        with m.If(desk.all_acked):
             pass
+        with m.Elif(earlier(desk.now, state.deadline)):
+            with m.If(desk.may_probe & ~earlier(desk.now, state.probe_at)):
+                m.d.sync += [desk.silent.eq(1), state.probes.eq(state.probes + 1)]
+                desk.await_silence(m)
         # A resend that is still in the NIC has not had its chance.
         with m.Elif(oldest_must_be_resent(state) | (state.staged != 0)):
             m.d.sync += desk.restart_timer.eq(1)
@@ -102,7 +110,7 @@ def take_timeout(m: Module, desk: Desk) -> None:
 
 def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
     """Queue the packet that has been looked up for a resend, unless it is queued already or has arrived."""
-    state, subject, marks = desk.state, desk.subject, desk.marks
+    state, subject, marks, signal = desk.state, desk.subject, desk.marks, desk.signal
 
     with m.State("LOSE"):
         desk.mark(m, Op.LOSE, subject, subject)
@@ -113,7 +121,10 @@ def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
             m.d.sync += assign(state, losses=state.losses + 1, settled=state.settled + desk.logged.size)
             with m.If((state.losses == 0) | before(subject, state.resend_from)):
                 m.d.sync += state.resend_from.eq(subject)
-            desk.tell_spray(m, Mux(by_nack, Fate.REJECTED, Fate.LOST))
+            m.d.sync += signal.lost.eq(signal.lost + desk.logged.size)
+            # Every EV shares the last hop, so a trim there says nothing about this one (9.3.1).
+            nacked = Mux(signal.trimmed & ~signal.last_hop, Fate.CONGESTED, Fate.REJECTED)
+            desk.tell_paths(m, Mux(by_nack, nacked, Fate.LOST))
         with m.If(by_sack):
             m.next = "SEEK"
         with m.Else():

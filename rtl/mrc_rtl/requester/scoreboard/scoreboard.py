@@ -7,17 +7,22 @@ from amaranth.lib import enum, stream
 from amaranth.lib.wiring import In, Out
 
 from ...counters import EVENTS
+from ...events import notice_layout
+from ...layouts import wire
 from ...layouts.queues import Status
-from ...layouts.registers import Counter
+from ...layouts.registers import Counter, EventKind
 from ...layouts.wire import Opcode
-from ...lib.bits import assign, index_bits
+from ...lib.bits import assign, index_bits, saturate
 from ...lib.block import Block
 from ...lib.streams import Outbox, chain, sink, source
-from ...serial import TICK_BITS
+from ...paths.messages import Way, dispatch_layout, report_layout
+from ...serial import TICK_BITS, earlier
 from ...tables import HostTables, opening_layout
-from ..messages import departure_layout, feedback_layout, report_layout, resend_layout
-from ..state import RequesterTables, has_failed
-from ..timers import timeout_ticks, timer_setting_layout
+from ...timers import timer_setting_layout
+from ..congestion.messages import signal_layout
+from ..messages import departure_layout, feedback_layout, resend_layout
+from ..retries import timeout_ticks
+from ..state import BYTE_COUNT_BITS, RequesterTables, has_failed
 from . import acknowledgements, losses, transmissions
 from .desk import Desk
 
@@ -35,6 +40,8 @@ class Scoreboard(Block):
     """Handles one event at a time: loads the QP's row, updates it, stores it and wakes whoever it concerns.
 
     An input's payload is used where it stands, and is taken only when its event has been stored.
+    The sender is woken by way of congestion control, which gets a `signal` for every feedback and expiry.
+
     Cycles per event: 5 for a departure, about 17 for a SACK, and 6 more for each loss that it finds.
     """
 
@@ -48,13 +55,17 @@ class Scoreboard(Block):
     feedback: stream.Interface
     timer: stream.Interface
     report: stream.Interface
-    wake_sender: stream.Interface
+    probe: stream.Interface
+    signal: stream.Interface
+    notice: stream.Interface
     wake_completer: stream.Interface
+    wake_receiver: stream.Interface
     events: Signal
 
     def __init__(self, host: HostTables, tables: RequesterTables) -> None:
         config = host.config
-        self._table = tables.scoreboard
+        self._tables = tables
+        self._sender = tables.sender.reader()
         self._own = tables.scoreboard.reader()
         self._desk = Desk(host)
         qp = index_bits(config.qps)
@@ -70,8 +81,11 @@ class Scoreboard(Block):
                 "feedback": sink(feedback_layout(config)),
                 "timer": source(timer_setting_layout(config)),
                 "report": source(report_layout(config)),
-                "wake_sender": source(qp),
+                "probe": source(dispatch_layout(config)),
+                "signal": source(signal_layout(config)),
+                "notice": source(notice_layout(config)),
                 "wake_completer": source(qp),
+                "wake_receiver": source(qp),
                 "events": Out(EVENTS),
             }
         )
@@ -94,21 +108,15 @@ class Scoreboard(Block):
         }
         event: Any = Signal(Event)
         is_nack = (event == Event.FEEDBACK) & (feedback.opcode == Opcode.NACK)
-        resend, timer = Outbox(m, self.resend), Outbox(m, self.timer)
-        sender, completer = Outbox(m, self.wake_sender), Outbox(m, self.wake_completer)
-
-        row = self._table.row
-        m.d.comb += row.eq(state)
-        with m.If(desk.restart_timer):
-            # A tick more, because the present one is partly over.
-            retries = Mux(state.backing_off, state.retries, 0)
-            m.d.comb += row.deadline.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
+        outputs = (self.timer, self.probe, self.signal, self.notice, self.wake_completer, self.wake_receiver)
+        boxes = [Outbox(m, port, rare=True) for port in outputs]
+        resend = Outbox(m, self.resend)
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 for kind, (port, qp) in reversed(inputs.items()):
                     with m.If(port.valid):
-                        m.d.comb += [self._own.fetch(qp), desk.settings_reader.fetch(qp)]
+                        m.d.comb += [self._own.fetch(qp), self._sender.fetch(qp), desk.settings_reader.fetch(qp)]
                         m.d.sync += [desk.qp.eq(qp), event.eq(kind)]
                         m.next = "LOAD"
 
@@ -117,6 +125,7 @@ class Scoreboard(Block):
 
             transmissions.record_departure(m, desk, self.departure.payload)
             transmissions.find_resend(m, desk, self.resend.payload)
+            acknowledgements.take_probe_reply(m, desk, feedback)
             acknowledgements.take_cumulative(m, desk, feedback, self.events[Counter.DROP_BAD_FEEDBACK])
             acknowledgements.take_selective(m, desk, feedback)
             losses.judge_holes(m, desk, feedback)
@@ -124,34 +133,32 @@ class Scoreboard(Block):
             losses.take_timeout(m, desk)
             losses.give_up(m, desk, by_sack=(event == Event.FEEDBACK) & ~is_nack, by_nack=is_nack)
 
-            with m.State("STORE"), m.If(desk.marks.request.ready & timer.free & sender.free & completer.free):
-                m.d.comb += self._table.store(desk.qp)
+            with m.State("STORE"), m.If(desk.marks.request.ready & Cat(box.free for box in boxes).all()):
                 m.d.comb += [port.ready.eq(event == kind) for kind, (port, _) in inputs.items()]
-                # The timer runs until the transport ACK, even when everything has been SACKed.
-                timer.post(qp=desk.qp, timer=Cat(~desk.all_acked & ~has_failed(state), row.deadline))
+                self._store(m, event, *boxes)
                 with m.If(event == Event.ASK):
                     resend.post()
-                with m.If((event == Event.FEEDBACK) | (event == Event.EXPIRY) | has_failed(state)):
-                    sender.post(desk.qp)
-                with m.If(desk.concerns_completer | has_failed(state)):
-                    completer.post(desk.qp)
                 m.next = "IDLE"
 
         self.busy_while(~fsm.ongoing("IDLE"))
 
     def _load(self, m: Module, event: Any, is_nack: Any) -> None:
         desk, state = self._desk, self._desk.state
-        m.d.sync += [state.eq(self._own.row), desk.restart_timer.eq(0), desk.concerns_completer.eq(0)]
+        feedback = self.feedback.payload
+        outcome = (desk.restart_timer, desk.concerns_completer, desk.silent, desk.lacks_mpr, desk.signal)
+        m.d.sync += [state.eq(self._own.row), *(each.eq(0) for each in outcome)]
         with m.If(event == Event.ASK):
             m.d.sync += self.resend.payload.found.eq(0)
 
         m.next = "STORE"
         with m.If(event == Event.OPENING):
-            first = self.opening.payload.context.sq_psn
+            first = self.opening.payload.psn
             m.d.sync += state.eq(0)
             m.d.sync += assign(
                 state, next_psn=first, judged=first, cack=first - 1, acked=first - 1, arrived=first - 1
             )
+            with m.If(~self.opening.payload.fresh):
+                m.d.sync += state.failure.eq(self._own.row.failure)
         with m.Elif(event == Event.DEPARTURE):
             desk.look_up(m, self.departure.payload.psn)
             m.next = "DEPARTURE"
@@ -165,5 +172,38 @@ class Scoreboard(Block):
             m.next = "TIMEOUT"
         with m.Elif(is_nack):
             m.next = "NACK"
+        with m.Elif((feedback.opcode == Opcode.SACK) & wire.decode(wire.SETH, feedback.extension).probe_reply):
+            m.next = "PROBED"
         with m.Else():
             m.next = "CUMULATIVE"
+
+    def _store(self, m: Module, event: Any, *boxes: Outbox) -> None:
+        timer, probe, signal, notice, completer, receiver = boxes
+        desk, state, tables = self._desk, self._desk.state, self._tables
+        row, failed = tables.scoreboard.row, has_failed(state)
+        m.d.comb += [row.eq(state), tables.scoreboard.store(desk.qp)]
+        m.d.comb += [tables.failed.row.eq(failed), tables.failed.store(desk.qp)]
+        with m.If(desk.restart_timer):
+            # A tick more, because the present one is partly over.
+            retries = Mux(state.backing_off, state.retries, 0)
+            m.d.comb += row.deadline.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
+
+        # The timer runs until the transport ACK, even when everything has been SACKed.
+        probes_first = desk.may_probe & earlier(state.probe_at, row.deadline)
+        timer.post(qp=desk.qp, timer=Cat(~desk.all_acked & ~failed, Mux(probes_first, state.probe_at, row.deadline)))
+
+        with m.If(desk.silent):
+            # A repeat is marked as one, so that its answer tries another way back.
+            probe.post(qp=desk.qp, way=Way.ANY, opcode=Opcode.PROBE, psn=state.probes, rtx=state.probes != 1)
+            m.d.sync += assign(self.probe.payload, ack_request=1, data_class=1)
+        with m.If((event == Event.FEEDBACK) | (event == Event.EXPIRY) | failed):
+            balance = (self._sender.row.charged - state.settled)[:BYTE_COUNT_BITS]
+            # SACKs count in units of 256 bytes, rounded up, so nothing may look like less than nothing.
+            in_flight = Mux(balance[-1], 0, saturate(balance, len(desk.signal.in_flight)))
+            signal.post(desk.signal, qp=desk.qp, in_flight=in_flight)
+        with m.If(desk.lacks_mpr):
+            notice.post(kind=EventKind.NO_MPR, index=desk.qp)
+        with m.If(desk.concerns_completer | failed):
+            completer.post(desk.qp)
+        with m.If(failed):
+            receiver.post(desk.qp)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth import Module
+from amaranth import Module, Mux, Signal
 
 from ...layouts.queues import Status
 from ...lib.bits import assign, copy
 from ...serial import before
 from ..marks import Op
-from ..state import has_failed
+from ..state import has_failed, has_resends
 from .desk import Desk
 
 
@@ -20,6 +20,8 @@ def record_departure(m: Module, desk: Desk, packet: Any) -> None:
         desk.write_log(m, packet.psn)
         # The timer belongs to the oldest packet, and starts whenever that is sent (7.4.4).
         m.d.sync += desk.restart_timer.eq(~before(desk.oldest, packet.psn))
+        m.d.sync += state.probes.eq(0)
+        desk.await_silence(m)
         with m.If(packet.rtx):
             m.d.sync += assign(state, staged=state.staged - 1, retransmits=state.retransmits + 1)
             m.d.sync += desk.concerns_completer.eq(1)
@@ -35,6 +37,8 @@ def record_departure(m: Module, desk: Desk, packet: Any) -> None:
 def find_resend(m: Module, desk: Desk, answer: Any) -> None:
     """Hand the sender the lowest packet that waits to be resent."""
     state, logged, marks = desk.state, desk.logged, desk.marks
+    beyond_range = before(desk.limit, desk.newest)  # only after dynamic MPR has shrunk
+    reminding = Signal()
 
     def hand_over() -> None:
         m.d.sync += [
@@ -49,9 +53,9 @@ def find_resend(m: Module, desk: Desk, answer: Any) -> None:
         desk.write_log(m, desk.subject)
 
     with m.State("RESEND"):
-        m.d.sync += state.remind.eq(0)
-        with m.If(state.losses != 0):
-            desk.mark(m, Op.TAKE_LOST, state.resend_from, desk.newest)
+        m.d.sync += [reminding.eq(state.remind), state.remind.eq(0)]
+        with m.If(has_resends(state, desk.limit)):
+            desk.mark(m, Op.TAKE_LOST, state.resend_from, Mux(beyond_range, desk.limit, desk.newest))
             m.next = "TAKE"
         with m.Else():
             desk.look_up(m, desk.newest)
@@ -59,7 +63,11 @@ def find_resend(m: Module, desk: Desk, answer: Any) -> None:
 
     with m.State("TAKE"), m.If(marks.request.ready):
         desk.look_up(m, marks.outcome.psn)
-        m.next = "TAKEN"
+        with m.If(marks.outcome.found):
+            m.next = "TAKEN"
+        with m.Else():
+            m.d.sync += state.resend_from.eq(desk.limit + 1)
+            m.next = "STORE"
 
     with m.State("TAKEN"):
         # Its bytes are in flight again; or, if it has arrived, a SACK has settled them a second time.
@@ -72,6 +80,6 @@ def find_resend(m: Module, desk: Desk, answer: Any) -> None:
 
     # A duplicate makes the responder repeat its ACK (6.3.1).
     with m.State("REMIND"):
-        with m.If(~desk.all_acked):
+        with m.If(~desk.all_acked & ~beyond_range & (state.losses == 0) & reminding):
             hand_over()
         m.next = "STORE"

@@ -1,21 +1,19 @@
-"""The local ACK timeout of every QP (7.4.1, 7.4.2)."""
+"""Deadlines. Nothing in the NIC counts down, so that an idle one need not be clocked."""
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
-from ..config import NicConfig
-from ..layouts.registers import MAX_TIMEOUT, RETRY_FOREVER, TICK_SHIFT
-from ..lib.bits import index_bits
-from ..lib.block import Block
-from ..lib.streams import sink, source
-from ..lib.table import Table
-from ..serial import TICK_BITS, earlier
+from .config import NicConfig
+from .lib.bits import index_bits
+from .lib.block import Block
+from .lib.streams import sink, source
+from .lib.table import Table
+from .serial import TICK_BITS, earlier
+from .tables import HostTables
 
-TIMEOUT_UNIT_SHIFT = 10 - TICK_SHIFT
-"""Timeouts are multiples of 1.024 us."""
 TIMER = data.StructLayout({"running": 1, "deadline": TICK_BITS})
 
 
@@ -23,32 +21,32 @@ def timer_setting_layout(config: NicConfig) -> data.StructLayout:
     return data.StructLayout({"qp": index_bits(config.qps), "timer": TIMER})
 
 
-def timeout_ticks(settings: Any, retries: Value) -> Value:
-    """1.024 us << timeout for the linear retries, then doubling with each retry up to a limit (Table 7-1)."""
-    doublings = Mux(retries > settings.linear_retries, (retries - settings.linear_retries).as_unsigned(), 0)
-    exponent = settings.timeout + doublings
-    return 1 << TIMEOUT_UNIT_SHIFT << Mux(exponent > MAX_TIMEOUT, MAX_TIMEOUT, exponent)[:5]
+def comes_first(a: Any, b: Any) -> Any:
+    """Of two TIMERs."""
+    return a.running & (~b.running | earlier(a.deadline, b.deadline))
 
 
-def out_of_retries(settings: Any, retries: Value) -> Value:
-    finite = settings.exponential_retries != RETRY_FOREVER
-    return finite & (retries >= settings.linear_retries + settings.exponential_retries)
+def earliest(m: Module, a: Any, b: Any) -> Any:
+    first = Signal(TIMER)
+    m.d.comb += first.eq(Mux(comes_first(a, b), a, b))
+    return first
 
 
 class Timers(Block):
-    """Deadlines in RAM, and one register that is never later than the earliest of them.
+    """A timer for each QP in RAM, and one `alarm` that is never later than the earliest of them.
 
-    Nothing counts down: the table is searched only when that register is due, at 2 cycles for each QP.
+    The table is searched only when the alarm is due, at 2 cycles for each QP.
     `expired` is a hint. The timer may have been set again since, so its owner checks, and then sets it anew.
     """
 
     now: Signal
     setting: stream.Interface
     expired: stream.Interface
-    alarm_set: Signal
-    alarm: Signal
+    alarm: Any
 
-    def __init__(self, config: NicConfig) -> None:
+    def __init__(self, host: HostTables) -> None:
+        config = host.config
+        self._last_qp = host.last_qp
         self._timers = Table(TIMER, config.qps, wipe=True)
         self._reader = self._timers.reader()
         super().__init__(
@@ -56,8 +54,7 @@ class Timers(Block):
                 "now": In(TICK_BITS),
                 "setting": sink(timer_setting_layout(config)),
                 "expired": source(index_bits(config.qps)),
-                "alarm_set": Out(1),
-                "alarm": Out(TICK_BITS),
+                "alarm": Out(TIMER),
             }
         )
 
@@ -72,14 +69,15 @@ class Timers(Block):
 
         def next_qp() -> None:
             m.d.sync += qp.eq(qp + 1)
-            with m.If(qp.all()):
+            with m.If(qp >= self._last_qp):
                 m.next = "IDLE"
             with m.Else():
                 m.next = "FETCH"
 
         with m.FSM() as fsm:
-            with m.State("IDLE"), m.If(self.alarm_set & ~earlier(self.now, self.alarm) & ~self.setting.valid):
-                m.d.sync += self.alarm_set.eq(0)
+            due = self.alarm.running & ~earlier(self.now, self.alarm.deadline)
+            with m.State("IDLE"), m.If(due & ~self.setting.valid):
+                m.d.sync += [self.alarm.running.eq(0), qp.eq(0)]
                 m.next = "FETCH"
             with m.State("FETCH"):
                 m.d.comb += self._reader.fetch(qp)
@@ -95,7 +93,7 @@ class Timers(Block):
                 with m.If(self.expired.ready):
                     next_qp()
 
-        with m.If(candidate.running & (~self.alarm_set | earlier(candidate.deadline, self.alarm))):
-            m.d.sync += [self.alarm_set.eq(1), self.alarm.eq(candidate.deadline)]
+        with m.If(comes_first(candidate, self.alarm)):
+            m.d.sync += self.alarm.eq(candidate)
 
         self.busy_while(~fsm.ongoing("IDLE"))

@@ -1,0 +1,135 @@
+"""Register reads: status, events and counters."""
+
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..counters import EVENTS, Counters
+from ..dma.axi import axi4_lite_read
+from ..layouts import registers
+from ..layouts.codec import Codec
+from ..layouts.registers import EventKind, EvState, Register
+from ..lib.bits import assign, copy, index_bits
+from ..lib.block import Block
+from ..paths.evs import EvTables
+from ..requester.state import RequesterTables, has_failed, peer_mpr
+from ..responder.state import ResponderTables
+from ..tables import HostTables
+from .commands import query_layout
+
+
+class Status(Block):
+    """Drives the read channels of `bus`. Unknown registers read as zero."""
+
+    bus: Any
+    enabled: Signal
+    port_up: Signal
+    switches: Any
+    query: Any
+    event: Any
+    remove_event: Signal
+    events: Signal
+
+    def __init__(
+        self, host: HostTables, requester: RequesterTables, responder: ResponderTables, evs: EvTables
+    ) -> None:
+        self._config = config = host.config
+        self._evs = evs
+        self._word = evs.words.reader()
+        tables = (host.settings, requester.scoreboard, requester.completer, requester.windows)
+        self._of_qp = [table.reader() for table in (*tables, responder.receiver, evs.summaries)]
+        super().__init__(
+            {
+                "bus": In(wiring.Signature(axi4_lite_read(registers.ADDRESS_BITS))),
+                "enabled": In(1),
+                "port_up": In(config.ports),
+                "switches": In(registers.SWITCHES),
+                "query": In(query_layout(host)),
+                "event": In(registers.EVENT),
+                "remove_event": Out(1),
+                "events": In(EVENTS),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        bus = self.bus
+        counters = self.add(m, "counters", Counters())
+        readable: dict[int, Value] = {
+            Register.IDENTITY: Const(registers.IDENTITY, 32),
+            Register.PORT_UP: self.port_up,
+            Register.SWITCHES: self.switches.as_value(),
+            Register.EV_STATE: self._ev_state(m),
+            Register.EVENT: self.event.as_value(),
+            Register.CAPABILITIES: self._capabilities(),
+            Register.QP_STATUS: self._qp_status(m),
+        }
+        address = Signal.like(bus.araddr)
+        reading = Signal()
+        self.busy_while(reading, bus.rvalid)
+        m.d.comb += bus.arready.eq(self.enabled & ~reading & ~bus.rvalid)
+        with m.If(bus.arvalid & bus.arready):
+            m.d.sync += [reading.eq(1), address.eq(bus.araddr)]
+        with m.If(bus.rready):
+            m.d.sync += bus.rvalid.eq(0)
+
+        def answer(value: Value | int) -> None:
+            m.d.sync += [reading.eq(0), bus.rvalid.eq(1), bus.rdata.eq(value)]
+
+        m.d.comb += [counters.events.eq(self.events), counters.query.payload.eq(address[2:])]
+        with m.If(reading), m.Switch(address):
+            for offset, value in readable.items():
+                for bit in range(0, len(value), 32):
+                    with m.Case(offset + bit // 8):
+                        answer(value[bit : bit + 32])
+            with m.Case(*range(Register.COUNTERS, Register.COUNTERS + 4 * EVENTS, 4)):
+                m.d.comb += counters.query.valid.eq(1)
+                with m.If(counters.query.ready):
+                    answer(counters.total)
+            with m.Default():
+                answer(0)
+
+        # An event that comes between the first word and the last has not been seen, and must stay.
+        seen = Signal()
+        with m.If(reading & (address == Register.EVENT)):
+            m.d.sync += seen.eq(self.event.kind != EventKind.NONE)
+        with m.If(reading & (address == Register.EVENT + 4 * (registers.words(registers.EVENT) - 1))):
+            m.d.comb += self.remove_event.eq(seen)
+            m.d.sync += seen.eq(0)
+
+    def _capabilities(self) -> Value:
+        config = self._config
+        sizes = ("qps", "window", "evs", "mtu", "regions", "cqs", "immediates")
+        packed = Codec(registers.CAPABILITIES).pack(
+            **{name: getattr(config, name) for name in ("ports", "address_bits", "explicit_evs")},
+            **{f"log_{name}": index_bits(getattr(config, name)) for name in sizes},
+        )
+        return Const(packed, registers.CAPABILITIES.size)
+
+    def _ev_state(self, m: Module) -> Value:
+        query, word = self.query, self._word.row
+        bit = Signal(self._evs.width)
+        with m.If(query.of_ev):
+            m.d.comb += self._word.fetch(self._evs.row(query.qp, query.ev.port, query.ev.path))
+            m.d.sync += bit.eq(self._evs.bit(query.ev.path))
+        health = Mux((word.bad & bit).any(), EvState.ASSUMED_BAD, EvState.GOOD)
+        return Mux((word.denied & bit).any(), EvState.DENIED, health)
+
+    def _qp_status(self, m: Module) -> Value:
+        settings, board, completer, window, receiver, evs = (reader.row for reader in self._of_qp)
+        with m.If(self.query.of_qp):
+            m.d.comb += [reader.fetch(self.query.qp) for reader in self._of_qp]
+        status: Any = Signal(registers.QP_STATUS)
+        m.d.comb += copy(status, board, "packets", "retransmits", "timeouts")
+        m.d.comb += assign(
+            status,
+            window=window,
+            completed=completer.completed,
+            received=receiver.received,
+            active_evs=evs.active,
+            peer_ports=evs.peer_up,
+            peer_mpr=peer_mpr(board, settings),
+            failed=has_failed(board),
+        )
+        return status.as_value()

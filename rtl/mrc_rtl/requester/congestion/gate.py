@@ -1,0 +1,67 @@
+"""Holds each QP to what congestion control allows."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ...lib.bits import assign, index_bits
+from ...lib.block import Block
+from ...lib.streams import Outbox, sink, source
+from ...serial import TICK_BITS
+from ...tables import HostTables, opening_layout
+from ...timers import TIMER, Timers
+from ..state import RequesterTables
+from .messages import allowance_layout
+
+
+class Gate(Block):
+    """Stores each allowance where the sender looks, and wakes the sender; and again when a pause is over.
+
+    An allowance without a pause does not end one. Throughput: an allowance every cycle.
+    """
+
+    now: Signal
+    opening: stream.Interface
+    allowance: stream.Interface
+    wake: stream.Interface
+    alarm: Any
+
+    def __init__(self, host: HostTables, tables: RequesterTables) -> None:
+        config = host.config
+        self._tables = tables
+        self._timers = Timers(host)
+        super().__init__(
+            {
+                "now": In(TICK_BITS),
+                "opening": sink(opening_layout(config)),
+                "allowance": sink(allowance_layout(config)),
+                "wake": source(index_bits(config.qps)),
+                "alarm": Out(TIMER),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        timers = self.add(m, "timers", self._timers)
+        windows, paused = self._tables.windows, self._tables.paused
+        allowance, wake = self.allowance.payload, Outbox(m, self.wake)
+        m.d.comb += [timers.now.eq(self.now), self.alarm.eq(timers.alarm)]
+
+        def set_paused(qp: Any, value: int) -> None:
+            m.d.comb += [paused.row.eq(value), paused.store(qp), timers.setting.valid.eq(1)]
+            m.d.comb += timers.setting.payload.qp.eq(qp)
+            m.d.comb += assign(timers.setting.payload.timer, running=value, deadline=self.now + allowance.pause)
+
+        with m.If(self.opening.valid):
+            m.d.comb += self.opening.ready.eq(1)
+            set_paused(self.opening.payload.qp, 0)
+        with m.Elif(timers.expired.valid & wake.free):
+            m.d.comb += timers.expired.ready.eq(1)
+            set_paused(timers.expired.payload, 0)
+            wake.post(timers.expired.payload)
+        with m.Elif(self.allowance.valid & wake.free):
+            m.d.comb += [self.allowance.ready.eq(1), windows.row.eq(allowance.window), windows.store(allowance.qp)]
+            wake.post(allowance.qp)
+            with m.If(allowance.pause != 0):
+                set_paused(allowance.qp, 1)

@@ -1,0 +1,34 @@
+"""What goes into a congestion controller, and what comes out."""
+
+from amaranth.lib import data
+
+from ...config import NicConfig
+from ...layouts.registers import WINDOW_BITS
+from ...lib.bits import index_bits
+from ...serial import AGE_BITS
+
+
+def signal_layout(config: NicConfig) -> data.StructLayout:
+    """All that one SACK, NACK or timeout has told (8.4, 8.5). It may be nothing. Sizes are nominal bytes."""
+    return data.StructLayout(
+        {
+            "qp": index_bits(config.qps),
+            "sacked": 1,
+            "delivered": WINDOW_BITS,
+            "marked": 1,
+            "has_rtt": 1,
+            "rtt": AGE_BITS,  # in ticks, without the responder's service time
+            "full": 1,  # that of a packet of the path MTU; a shorter one is faster
+            "penalty": 7,  # 7.5.1
+            "restore": 1,
+            "lost": WINDOW_BITS,
+            "trimmed": 1,  # that is how they were lost
+            "last_hop": 1,
+            "in_flight": WINDOW_BITS,  # after all this
+        }
+    )
+
+
+def allowance_layout(config: NicConfig) -> data.StructLayout:
+    """The answer to every opening and every signal. With a `pause`, the QP first waits so many ticks."""
+    return data.StructLayout({"qp": index_bits(config.qps), "window": WINDOW_BITS, "pause": AGE_BITS})

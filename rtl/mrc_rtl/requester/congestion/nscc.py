@@ -1,0 +1,332 @@
+"""NSCC (8.2), in fixed point."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In
+
+from ...layouts.registers import ALPHA_FRACTION_BITS, FRACTION_BITS, WINDOW_BITS
+from ...layouts.wire import RCVD_BYTES_SHIFT
+from ...lib.bits import assign, minus, saturate, smaller
+from ...lib.block import Block
+from ...lib.divider import Divider
+from ...lib.random import random_bits
+from ...lib.streams import Outbox, moves, sink, source
+from ...lib.table import Table
+from ...serial import AGE_BITS, STAMP_BITS, age
+from ...tables import HostTables, opening_layout
+from .messages import allowance_layout, signal_layout
+
+AVERAGE_SHIFT = 6
+"""A delay sample weighs 1/64 in the average."""
+_PENALTY_BITS = 7
+_QUOTIENT_BITS = 20
+
+_STATE = data.StructLayout(
+    {
+        "cwnd": WINDOW_BITS,
+        "saved_cwnd": WINDOW_BITS,  # from before the responder's penalties; 0 if there are none
+        "min_rtt": AGE_BITS,
+        "excess": WINDOW_BITS,  # by how much max_cwnd is too large for that round trip
+        "average": AGE_BITS + AVERAGE_SHIFT,  # of the delay
+        "earned": WINDOW_BITS + _QUOTIENT_BITS,  # the increase that is due, times cwnd
+        "received": WINDOW_BITS,  # since it was last paid out
+        "adjusted_at": STAMP_BITS,
+        "decreased_at": STAMP_BITS,
+        "calm": WINDOW_BITS,  # bytes delivered in a row without delay
+        "fast": 1,
+        "measuring": 1,  # quick adapt's first period has begun
+        "measured_from": STAMP_BITS,
+        "achieved": WINDOW_BITS,  # in this period
+        "must_adapt": 1,
+        "ignored": WINDOW_BITS,  # bytes still to come that were sent before the last quick adapt
+        "unmarked_queue": 1,
+        "backoffs": 4,
+    }
+)
+
+
+class Nscc(Block):
+    """Each signal passes through the states below in order, skipping those that it does not need. They
+    share one multiplier, one divider, and one adder that keeps the window within its bounds.
+
+    Two rules are our own, for incast. A fabric that sprays does not mark on the last hop, because every EV
+    would look congested; so from a trim there until the queue has gone, a delay above the target counts as
+    a mark. And a window cannot be less than a packet; so a QP that is trimmed with no more than that pauses.
+
+    Cycles: 3 for a signal that tells nothing, 8 or 9 for most SACKs, and 11 more for a division (21 on a
+    narrow datapath).
+    """
+
+    now: Signal
+    opening: stream.Interface
+    signal: stream.Interface
+    allowance: stream.Interface
+
+    def __init__(self, host: HostTables) -> None:
+        config = host.config
+        self._seed = host.endpoint.seed
+        self._tunables = host.congestion.reader()
+        self._states = Table(_STATE, config.qps, collisions=False)
+        self._own = self._states.reader()
+        self._divider = Divider(WINDOW_BITS, _QUOTIENT_BITS, 2 if config.width > 128 else 1)
+        self._state: Any = Signal(_STATE, name="state")
+        self._base_rtt = Signal(AGE_BITS, name="base_rtt")
+        self._max_cwnd = Signal(WINDOW_BITS, name="max_cwnd")
+        self._delay = Signal(AGE_BITS, name="delay")
+        self._marked = Signal(name="marked")
+        self._factors = Signal(WINDOW_BITS, name="factor_a"), Signal(WINDOW_BITS, name="factor_b")
+        self._product = Signal(2 * WINDOW_BITS, name="product")
+        self._resizing = Signal(name="resizing")
+        self._size = Signal(WINDOW_BITS, name="size")
+        self._change = Signal(signed(WINDOW_BITS + 1), name="change")
+        super().__init__(
+            {
+                "now": In(STAMP_BITS),
+                "opening": sink(opening_layout(config)),
+                "signal": sink(signal_layout(config)),
+                "allowance": source(allowance_layout(config)),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        states = self.add(m, "states", self._states)
+        self.add(m, "divider", self._divider)
+        state, tunables, signal = self._state, self._tunables.row, self.signal.payload
+        allowance, opens, pause = Outbox(m, self.allowance), Signal(), Signal(AGE_BITS)
+        qp = Mux(opens, self.opening.payload.qp, signal.qp)
+
+        random = random_bits(m, self._seed, moves(self.allowance) & (self.allowance.payload.pause != 0))
+        wanted = Signal(signed(WINDOW_BITS + 2))
+        m.d.comb += [
+            self._base_rtt.eq(smaller(tunables.base_rtt, state.min_rtt)),
+            self._max_cwnd.eq(minus(tunables.max_cwnd, state.excess)),
+            self._size.eq(state.cwnd),
+            wanted.eq(self._size + self._change),
+            states.row.eq(state),
+        ]
+        with m.If(self._resizing):
+            capped = smaller(wanted, self._max_cwnd)
+            m.d.sync += state.cwnd.eq(Mux(capped < tunables.min_cwnd, tunables.min_cwnd, capped))
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"), m.If(self.opening.valid | self.signal.valid):
+                index = Mux(self.opening.valid, self.opening.payload.qp, signal.qp)
+                m.d.comb += [self._own.fetch(index), self._tunables.fetch(index)]
+                m.d.sync += [opens.eq(self.opening.valid), pause.eq(0)]
+                m.next = "LOAD"
+
+            with m.State("LOAD"):
+                m.d.sync += state.eq(self._own.row)
+                m.next = "STORE"
+                with m.If(opens):
+                    m.d.sync += [state.eq(0), assign(state, cwnd=tunables.max_cwnd, min_rtt=-1)]
+                    m.d.sync += assign(state, adjusted_at=self.now, decreased_at=self.now)
+                with m.Elif(tunables.enabled & (signal.sacked | (signal.lost != 0))):
+                    m.next = "MEASURE"
+
+            self._measure(m)
+            self._obey_responder(m)
+            self._quick_adapt(m)
+            self._react(m)
+            self._adjust(m)
+            self._take_losses(m, pause, random)
+
+            with m.State("STORE"), m.If(allowance.free):
+                allowance.post(qp=qp, window=Mux(tunables.enabled, state.cwnd, tunables.max_cwnd), pause=pause)
+                m.d.comb += [states.store(qp), self.opening.ready.eq(opens), self.signal.ready.eq(~opens)]
+                m.next = "IDLE"
+
+        with m.If(~fsm.ongoing("IDLE")):
+            m.d.sync += self._product.eq(self._factors[0] * self._factors[1])
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _multiply(self, m: Module, a: Value, b: Value, then: str) -> None:
+        """The state `then` has the product."""
+        m.d.comb += [self._factors[0].eq(a), self._factors[1].eq(b)]
+        m.next = then
+
+    def _divide(self, m: Module, numerator: Value, then: str) -> None:
+        m.d.comb += [self._divider.start.eq(1), self._divider.numerator.eq(numerator)]
+        m.next = then
+
+    def _resize(self, m: Module, *, to: Value | None = None, by: Any = 0) -> None:
+        m.d.comb += [self._resizing.eq(1), self._change.eq(by)]
+        if to is not None:
+            m.d.comb += self._size.eq(to)
+
+    def _scaled(self, fraction_bits: int) -> Value:
+        return saturate(self._product[fraction_bits:], WINDOW_BITS)
+
+    def _measure(self, m: Module) -> None:
+        state, tunables, signal = self._state, self._tunables.row, self.signal.payload
+        average = state.average[AVERAGE_SHIFT:]
+
+        def add(field: str) -> Any:
+            return state[field].eq(saturate(state[field] + signal.delivered, WINDOW_BITS))
+
+        with m.State("MEASURE"):
+            delay, marked = Signal(AGE_BITS), Signal()
+            late = delay >= tunables.target_delay
+            m.d.comb += delay.eq(Mux(signal.has_rtt, minus(signal.rtt, self._base_rtt), average))
+            m.d.comb += marked.eq(signal.marked | signal.trimmed | (state.unmarked_queue & late))
+            m.d.sync += [self._delay.eq(delay), self._marked.eq(marked), add("achieved"), add("received")]
+            m.d.sync += state.ignored.eq(minus(state.ignored, signal.delivered + signal.lost))
+
+            # A trim stands for a full queue. A delay without a mark is of one that has since drained.
+            sample = Mux(signal.trimmed, tunables.base_rtt, Mux(late & ~marked, self._base_rtt >> 2, delay))
+            with m.If(signal.has_rtt | signal.trimmed):
+                m.d.sync += state.average.eq(state.average - average + sample)
+            with m.If(signal.trimmed):
+                m.d.sync += assign(state, must_adapt=1, unmarked_queue=state.unmarked_queue | signal.last_hop)
+            with m.If(signal.delivered != 0):
+                m.d.sync += state.backoffs.eq(state.backoffs >> 1)
+
+            with m.If(signal.has_rtt & signal.full & (signal.rtt < self._base_rtt)):
+                m.d.sync += state.min_rtt.eq(signal.rtt)
+                self._multiply(m, tunables.base_rtt - signal.rtt, tunables.cwnd_per_tick, "NEARER")
+            with m.Else():
+                m.next = "PENALTY"
+
+        with m.State("NEARER"):
+            m.d.sync += state.excess.eq(self._scaled(0))
+            m.next = "PENALTY"
+
+    def _obey_responder(self, m: Module) -> None:
+        """A penalty of 64 for a round trip halves the window (7.5.1)."""
+        state, signal = self._state, self.signal.payload
+        with m.State("PENALTY"):
+            m.next = "ADAPT"
+            with m.If(signal.penalty != 0):
+                with m.If(state.saved_cwnd == 0):
+                    m.d.sync += state.saved_cwnd.eq(state.cwnd)
+                self._multiply(m, signal.delivered, signal.penalty, "PENALIZED")
+            with m.Elif(signal.restore & (state.saved_cwnd != 0)):
+                self._resize(m, to=state.saved_cwnd)
+                m.d.sync += state.saved_cwnd.eq(0)
+            with m.Else():
+                self._resize(m)
+                with m.If(signal.sacked):
+                    m.d.sync += state.saved_cwnd.eq(0)
+
+        with m.State("PENALIZED"):
+            self._resize(m, by=-self._scaled(_PENALTY_BITS))
+            m.next = "ADAPT"
+
+    def _quick_adapt(self, m: Module) -> None:
+        """Under heavy congestion, fall at once to what was delivered in the last round trip."""
+        state, tunables, signal = self._state, self._tunables.row, self.signal.payload
+        period = saturate(self._base_rtt + tunables.target_delay, AGE_BITS)
+
+        def settled() -> None:
+            m.d.sync += assign(state, earned=0, received=0)
+            m.next = "BACK_OFF"
+
+        with m.State("ADAPT"):
+            m.next = "REACT"
+            with m.If(tunables.disable_qa | ~(signal.sacked | signal.trimmed)):
+                pass
+            with m.Elif((state.ignored != 0) & self._marked):
+                settled()
+            with m.Elif(~state.measuring | (age(self.now, state.measured_from) >= period)):
+                m.d.sync += assign(state, measuring=1, measured_from=self.now, achieved=0)
+                alarmed = state.must_adapt | (self._delay > tunables.qa_threshold)
+                with m.If(state.measuring & alarmed & (state.achieved < self._max_cwnd >> tunables.qa_gate)):
+                    self._resize(m, to=state.achieved)
+                    m.d.sync += assign(state, ignored=signal.in_flight, must_adapt=0)
+                    settled()
+
+    def _react(self, m: Module) -> None:
+        """Table 8-1."""
+        state, tunables, signal = self._state, self._tunables.row, self.signal.payload
+        delay, target, average = self._delay, tunables.target_delay, state.average[AVERAGE_SHIFT:]
+        calm = saturate(state.calm + signal.delivered, WINDOW_BITS)
+
+        with m.State("REACT"):
+            m.next = "ADJUST"
+            with m.If(~signal.sacked):
+                m.next = "LOSSES"
+            with m.Elif(self._marked):
+                with m.If(delay >= target):
+                    m.d.sync += assign(state, calm=0, fast=0)
+                    with m.If((average > target) & (age(self.now, state.decreased_at) > self._base_rtt)):
+                        m.d.sync += [state.decreased_at.eq(self.now), self._divider.denominator.eq(average)]
+                        self._divide(m, Cat(Const(0, FRACTION_BITS), (average - target)[:AGE_BITS]), "OVERSHOOT")
+            with m.Elif(signal.penalty != 0):
+                pass
+            with m.Elif(delay >= target):
+                self._multiply(m, signal.delivered, tunables.fi, "EARN")
+            with m.Else():
+                is_calm = delay < tunables.no_delay
+                fast = is_calm & (state.fast | (calm > state.cwnd))
+                m.d.sync += assign(state, calm=Mux(is_calm, calm, 0), fast=fast)
+                with m.If(fast):
+                    m.d.sync += state.unmarked_queue.eq(0)
+                    self._multiply(m, signal.delivered, tunables.fi_scale, "FAST")
+                with m.Else():
+                    self._multiply(m, target - delay, tunables.alpha, "PROPORTIONAL")
+
+        with m.State("FAST"):
+            self._resize(m, by=self._scaled(FRACTION_BITS))
+            m.next = "ADJUST"
+
+        with m.State("PROPORTIONAL"):
+            self._multiply(m, signal.delivered, self._scaled(ALPHA_FRACTION_BITS), "EARN")
+
+        with m.State("EARN"):
+            m.d.sync += state.earned.eq(saturate(state.earned + self._product, len(state.earned)))
+            m.next = "ADJUST"
+
+        with m.State("OVERSHOOT"), m.If(~self._divider.busy):
+            self._multiply(m, self._divider.quotient, tunables.gamma, "CUT")
+
+        with m.State("CUT"):
+            most = (1 << FRACTION_BITS) - tunables.max_md_jump
+            self._multiply(m, state.cwnd, smaller(self._scaled(FRACTION_BITS), most), "DECREASE")
+
+        with m.State("DECREASE"):
+            self._resize(m, by=-self._scaled(FRACTION_BITS))
+            m.next = "ADJUST"
+
+    def _adjust(self, m: Module) -> None:
+        """Increases are gathered, so that few need a division."""
+        state, tunables = self._state, self._tunables.row
+        period_over = Signal()
+
+        with m.State("ADJUST"):
+            over = age(self.now, state.adjusted_at) >= tunables.adjust_period_threshold
+            m.d.sync += [period_over.eq(over), self._divider.denominator.eq(state.cwnd)]
+            m.next = "LOSSES"
+            with m.If(over | (state.received > tunables.adjust_bytes_threshold << RCVD_BYTES_SHIFT)):
+                self._divide(m, state.earned, "INCREASE")
+
+        with m.State("INCREASE"), m.If(~self._divider.busy):
+            self._resize(m, by=self._divider.quotient + Mux(period_over, tunables.eta, 0))
+            m.d.sync += assign(state, earned=0, received=0)
+            with m.If(period_over):
+                m.d.sync += state.adjusted_at.eq(self.now)
+            m.next = "LOSSES"
+
+    def _take_losses(self, m: Module, pause: Signal, random: Value) -> None:
+        state, tunables, signal = self._state, self._tunables.row, self.signal.payload
+
+        with m.State("LOSSES"):
+            self._resize(m, by=-signal.lost)
+            m.next = "STORE"
+            with m.If(signal.trimmed):
+                m.next = "BACK_OFF"
+
+        with m.State("BACK_OFF"):
+            m.next = "STORE"
+            with m.If(signal.trimmed & (signal.in_flight == 0) & (state.cwnd <= tunables.min_cwnd)):
+                backoffs = saturate(state.backoffs + 1, len(state.backoffs))
+                m.d.sync += state.backoffs.eq(backoffs)
+                self._multiply(m, tunables.backoff, backoffs, "DRAW")
+
+        with m.State("DRAW"):
+            self._multiply(m, self._scaled(0), random, "PAUSE")
+
+        with m.State("PAUSE"):
+            m.d.sync += pause.eq(saturate(self._product[len(random) :] + (tunables.backoff != 0), AGE_BITS))
+            m.next = "STORE"

@@ -1,0 +1,161 @@
+"""Completes Writes with Immediate, in the order in which they were sent (6.3.2), and then acknowledges."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream
+
+from ..completions import completion_layout
+from ..events import notice_layout
+from ..layouts import wire
+from ..layouts.queues import Status
+from ..layouts.registers import EventKind
+from ..layouts.wire import NackReason, Opcode, Syndrome
+from ..lib.bits import assign, copy, index_bits
+from ..lib.block import Block
+from ..lib.streams import fork, sink, source
+from ..lib.table import Table
+from ..paths.messages import Way, dispatch_layout
+from ..serial import before, psn
+from ..tables import HostTables, opening_layout
+from .messages import Answer, placed_layout
+from .state import ResponderTables
+
+
+class Receiver(Block):
+    """Everything that an ACK on `i` covers is in memory, so the immediates among it can be completed.
+
+    A NAK ends the QP: `abort` puts it in ERROR, and from then on that NAK answers all its packets, in case
+    it is lost. If memory answers with an error, packets that have been SACKed are missing from it; a NAK
+    would acknowledge them, so the QP ends with the NACK that acknowledges nothing (Table 7-3).
+
+    In its `turn`, a QP in ERROR has its receives flushed. Cycles: 4 for an ACK, 3 for each completion.
+    """
+
+    opening: stream.Interface
+    turn: stream.Interface
+    i: stream.Interface
+    completion: stream.Interface
+    reply: stream.Interface
+    abort: stream.Interface
+    notice: stream.Interface
+
+    def __init__(self, host: HostTables, tables: ResponderTables, failed: Table) -> None:
+        config = host.config
+        self._tables = tables
+        self._own, self._stashed = tables.receiver.reader(), tables.stash.reader()
+        self._number, self._settings = host.numbers.reader(), host.settings.reader()
+        self._posted, self._failed = host.receives.reader(), failed.reader()
+        super().__init__(
+            {
+                "opening": sink(opening_layout(config)),
+                "turn": sink(index_bits(config.qps)),
+                "i": sink(placed_layout(config)),
+                "completion": source(completion_layout(config)),
+                "reply": source(dispatch_layout(config)),
+                "abort": source(index_bits(config.qps)),
+                "notice": source(notice_layout(config)),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        own, state, stashed = self._tables.receiver, self._own.row, self._stashed.row
+        ack, qp = self.i.payload.then, self.abort.payload
+        flushing, ends = Signal(), Signal()
+        rqmsn = (state.received + 1)[: len(stashed.rqmsn)]
+        has_receive = state.received != self._posted.row
+        self._describe_reply(m)
+        m.d.comb += [
+            own.row.eq(state),
+            assign(self.notice.payload, kind=EventKind.QP_REFUSED, index=qp, value=state.syndrome),
+            assign(
+                self.completion.payload,
+                cq=self._settings.row.receive_cq,
+                qp_number=self._number.row.qp_number,
+                index=state.received,
+                receive=1,
+            ),
+        ]
+        answering = Signal()
+        replies = (ack.answer == Answer.FENCE) | state.ended | ~self._failed.row
+        answered = fork(m, answering, [self.reply, self.abort, self.notice], [replies, ends, ends])
+
+        def look_at(index: Any) -> None:
+            readers = (self._own, self._number, self._settings, self._posted, self._failed)
+            m.d.comb += [reader.fetch(index) for reader in readers]
+            m.d.sync += qp.eq(index)
+            m.next = "LOOK"
+
+        def end_with(**nak: Any) -> None:
+            m.d.comb += [assign(own.row, ended=1, **nak), own.store(qp)]
+            m.d.sync += ends.eq(1)
+            m.next = "AGAIN"
+
+        def complete(**fields: Any) -> None:
+            m.d.comb += [self.completion.valid.eq(1), assign(self.completion.payload, **fields)]
+            with m.If(self.completion.ready):
+                m.d.comb += [own.row.received.eq(rqmsn), own.store(qp)]
+                m.next = "AGAIN"
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                m.d.sync += [flushing.eq(self.turn.valid), ends.eq(0)]
+                with m.If(self.opening.valid):
+                    m.d.comb += [self.opening.ready.eq(1), own.row.eq(0), own.store(self.opening.payload.qp)]
+                with m.Elif(self.turn.valid):
+                    m.d.comb += self.turn.ready.eq(1)
+                    look_at(self.turn.payload)
+                with m.Elif(self.i.valid):
+                    look_at(ack.qp)
+
+            with m.State("AGAIN"):
+                look_at(qp)
+
+            with m.State("LOOK"):
+                m.d.comb += self._stashed.fetch(self._tables.stash_row(qp, rqmsn))
+                with m.If(flushing):
+                    with m.If(self._number.row.open & self._failed.row & has_receive):
+                        complete(status=Status.FLUSHED)
+                    with m.Else():
+                        m.next = "IDLE"
+                with m.Elif((ack.answer == Answer.FENCE) | state.ended | self._failed.row):
+                    m.next = "ANSWER"
+                with m.Elif(self.i.payload.failed):
+                    end_with(syndrome=0, psn=ack.psn)
+                with m.Else():
+                    m.next = "DELIVER"
+
+            with m.State("DELIVER"):
+                is_nak = ack.syndrome != Syndrome.ACK
+                is_due = stashed.valid & (stashed.rqmsn == rqmsn) & ~before(psn(ack.psn - is_nak), stashed.psn)
+                with m.If(is_due & has_receive):
+                    complete(immediate=stashed.immediate, length=stashed.message_length)
+                with m.Elif(is_due):  # MRC has no RNR (6.3.3)
+                    msn = ack.msn - (ack.msn - stashed.msn + 1)[: len(stashed.msn)]
+                    end_with(syndrome=Syndrome.REMOTE_OPERATION, psn=stashed.psn, msn=msn)
+                with m.Elif(is_nak):
+                    end_with(syndrome=ack.syndrome, psn=ack.psn, msn=ack.msn)
+                with m.Else():
+                    m.next = "ANSWER"
+
+            with m.State("ANSWER"):
+                m.d.comb += [answering.eq(1), self.i.ready.eq(answered)]
+                with m.If(answered):
+                    m.next = "IDLE"
+
+        self.busy_while(~fsm.ongoing("IDLE"))
+
+    def _describe_reply(self, m: Module) -> None:
+        state, ack, reply = self._own.row, self.i.payload.then, self.reply.payload
+        aeth: Any = Signal(wire.AETH)
+        neth: Any = Signal(wire.NETH)
+        m.d.comb += [
+            [aeth[name].eq(Mux(state.ended, state[name], ack[name])) for name in ("syndrome", "msn")],
+            assign(neth, reason=NackReason.UNEXPECTED_EVENT, psn=state.psn, cc_type=wire.CC_TYPE_TIMESTAMP),
+            copy(reply, ack, "qp", "ev", "way"),
+            assign(reply, opcode=Opcode.ACK, psn=Mux(state.ended, state.psn, ack.psn), extension=wire.encode(aeth)),
+        ]
+        with m.If(ack.answer == Answer.FENCE):
+            m.d.comb += reply.way.eq(Way.FENCE)
+        with m.If(state.ended & (state.syndrome == 0)):
+            m.d.comb += assign(reply, opcode=Opcode.NACK, extension=wire.encode(neth))

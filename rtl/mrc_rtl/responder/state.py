@@ -1,0 +1,43 @@
+"""The responder's tables that more than one block reads."""
+
+from amaranth import Cat, Module, Value
+from amaranth.lib import data
+
+from ..config import NicConfig
+from ..layouts.queues import INDEX_BITS
+from ..layouts.wire import PSN_BITS
+from ..lib.bits import index_bits
+from ..lib.block import Block
+from ..lib.table import Table
+
+IMMEDIATE = data.StructLayout(
+    {"valid": 1, "rqmsn": 16, "psn": PSN_BITS, "msn": 16, "immediate": 32, "message_length": 32}
+)
+"""What the last packet of a Write with Immediate leaves behind, until all before it have come (6.3.3)."""
+
+RECEIVER = data.StructLayout(
+    {
+        "received": INDEX_BITS,  # receives that have ended; until a failure, the last RQMSN too
+        "ended": 1,  # by a NAK, with these fields, or by a bus error, with no syndrome
+        "syndrome": 8,
+        "psn": PSN_BITS,
+        "msn": 24,
+    }
+)
+
+
+class ResponderTables(Block):
+    """The tracker writes `stash`, and the receiver writes `receiver`."""
+
+    def __init__(self, config: NicConfig) -> None:
+        super().__init__({})
+        self._config = config
+        self.stash = Table(IMMEDIATE, config.qps * config.immediates)
+        self.receiver = Table(RECEIVER, config.qps)
+
+    def stash_row(self, qp: Value, rqmsn: Value) -> Value:
+        return Cat(rqmsn[: index_bits(self._config.immediates)], qp)
+
+    def build(self, m: Module) -> None:
+        self.add(m, "stash", self.stash)
+        self.add(m, "receiver", self.receiver)

@@ -1,0 +1,121 @@
+"""The transport's defaults, which follow from the round trip, and its settings as the verbs take them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mrc_host.congestion import FixedWindow, Nscc
+from mrc_rtl.config import NicConfig
+from mrc_rtl.layouts import wire
+from mrclab.scenario.invalid import Invalid
+from mrclab.scenario.schema import (
+    MAX_RTT_PS,
+    MAX_WAIT_PS,
+    MAX_WINDOW_BYTES,
+    TICK_PS,
+    TIMEOUTS_PS,
+    Fabric,
+    Host,
+    Transport,
+)
+from mrclab.scenario.units import NS, S
+
+DEFAULT_MTU = 4096
+"""The largest that is standard."""
+WINDOW_OVERHEAD = wire.size(wire.TRANSPORT) + wire.write_header_bytes(0, 0) + wire.ICRC_BYTES + wire.NOMINAL_OVERHEAD
+"""What a packet counts against the window besides its payload (8.3.1)."""
+NIC_CYCLES = 150
+"""An allowance for the pipelines of both NICs in one round trip."""
+
+
+@dataclass(frozen=True)
+class RoundTrips:
+    measured_ps: int
+    """As a NIC measures it: with both NICs' pipelines."""
+    loaded_ps: int
+    """As a sender's window sees it: with both memories too."""
+
+
+def round_trips(base_rtt_ps: int, host: Host, clock_hz: int) -> RoundTrips:
+    measured = base_rtt_ps + NIC_CYCLES * S // clock_hz
+    return RoundTrips(measured, measured + 2 * host.memory_latency_ps)
+
+
+def default_mtu(nic: NicConfig) -> int:
+    return min(nic.mtu, DEFAULT_MTU)
+
+
+def completed_transport(transport: Transport, fabric: Fabric, nic: NicConfig, rtt: RoundTrips) -> Transport:
+    given = transport.given()
+    mtu = given.get("mtu", default_mtu(nic))
+    packet = mtu + WINDOW_OVERHEAD
+    bdp = fabric.planes * fabric.link_rate_bps * rtt.loaded_ps // (8 * S)
+    base_rtt = given.get("base_rtt_ps", max(TICK_PS, min(rtt.measured_ps, MAX_RTT_PS)))
+    nscc = _uet_defaults(fabric, base_rtt, mtu)
+    settings = {
+        "mtu": mtu,
+        "paths": nic.evs,
+        "probe_period_ps": max(TICK_PS, min(2 * rtt.loaded_ps, MAX_WAIT_PS)),
+        "timeout_ps": min(TIMEOUTS_PS, key=lambda timeout: abs(timeout - 8 * rtt.loaded_ps)),
+        "reorder_ps": min(rtt.loaded_ps, MAX_WAIT_PS),
+        "sack_threshold_bytes": 4 * mtu,
+        "window_bytes": min(max(3 * bdp // 2, 16 * packet), MAX_WINDOW_BYTES),
+        "base_rtt_ps": base_rtt,
+        "target_delay_ps": nscc.target_delay * NS,
+        "backoff_ps": min(nscc.backoff * NS, MAX_WAIT_PS),
+    } | given
+    settings["timeout_ps"] = next(timeout for timeout in TIMEOUTS_PS if timeout >= settings["timeout_ps"])
+    transport = transport.model_copy(update=settings)
+
+    if mtu > nic.mtu:
+        raise Invalid(f"the NIC takes at most {nic.mtu} (nic.mtu), not {mtu}", "mtu")
+    if transport.paths > nic.evs:
+        raise Invalid(f"the NIC holds {nic.evs} EVs for a QP (nic.evs), not {transport.paths}", "paths")
+    if transport.window_bytes < packet:
+        raise Invalid(
+            f"must hold one packet of {packet} bytes, not {transport.window_bytes}; it counts bytes", "window"
+        )
+    try:
+        _congestion(transport, fabric).fields()
+    except ValueError as error:
+        raise Invalid(f"is too high for the NIC at this rate: NSCC's {error}", "gain") from None
+    return transport
+
+
+def qp_settings(transport: Transport, fabric: Fabric, evs: int) -> dict[str, Any]:
+    """Those of `QpAttributes` that a completed section decides, for a QP that has so many EVs."""
+    same = ("linear_retries", "exponential_retries", "tail_probes", "sack_threshold_bytes", "selection")
+    flags = ("timestamps", "service_time", "dynamic_mpr")
+    return {
+        **{name: getattr(transport, name) for name in (*same, *flags, "scout_every")},
+        "path_mtu": transport.mtu,
+        "ev_min_active": min(transport.ev_min_active, evs),
+        "probe_period_ns": transport.probe_period_ps // NS,
+        "timeout": transport.timeout_exponent,
+        "reorder_ns": transport.reorder_ps // NS,
+        "congestion": _congestion(transport, fabric),
+    }
+
+
+def _uet_defaults(fabric: Fabric, base_rtt_ps: int, mtu: int) -> Nscc:
+    rate = fabric.planes * fabric.link_rate_bps
+    return Nscc.for_path(rate_bps=rate, base_rtt=base_rtt_ps // NS, mtu=mtu, trimming=fabric.trimming)
+
+
+def _congestion(transport: Transport, fabric: Fabric) -> FixedWindow | Nscc:
+    window = transport.window_bytes
+    if transport.congestion == "none":
+        return FixedWindow(window)
+    nscc = _uet_defaults(fabric, transport.base_rtt_ps, transport.mtu)
+    return replace(
+        nscc,
+        **{name: getattr(nscc, name) * transport.gain for name in ("alpha", "fi", "fi_scale", "eta")},
+        max_cwnd=window,
+        # On a shorter path a small window shrinks in proportion, and not to nothing.
+        cwnd_per_ns=min(nscc.cwnd_per_ns, window / nscc.base_rtt),
+        target_delay=transport.target_delay_ps // NS,
+        gamma=transport.gamma,
+        max_md_jump=transport.max_md_jump,
+        disable_qa=not transport.quick_adapt,
+        qa_gate=transport.qa_gate,
+        backoff=transport.backoff_ps // NS,
+    )
