@@ -3,11 +3,19 @@
 import argparse
 import sys
 
-from benchmarks import icrc, size, speed, transport
+from benchmarks import congestion, failover, figure, icrc, size, speed, transport
 
 BENCHMARKS = {
     "goodput": transport.goodput,
     "loss": transport.loss,
+    "latency": transport.latency,
+    "bypass": failover.bypass,
+    "port": failover.port,
+    "shift": congestion.shift,
+    "incast": congestion.incast,
+    "big-incast": congestion.big_incast,
+    "slow-link": congestion.slow_link,
+    "duplicates": congestion.duplicates,
     "icrc": icrc.measure,
     "cycles": speed.cycles,
     "example": speed.example,
@@ -19,16 +27,19 @@ BENCHMARKS = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; by default all")
-    names = parser.parse_args().names or list(BENCHMARKS)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for mrclab run")
+    arguments = parser.parse_args()
+    names = arguments.names or list(BENCHMARKS)
+    figure.overrides += arguments.set
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; there are {', '.join(BENCHMARKS)}")
 
     missed = False
     for name in names:
-        for figure in BENCHMARKS[name]():
-            verdict = f" ({'meets' if figure.met else 'MISSES'} {figure.target})" if figure.target else ""
-            print(f"{name}: {figure.what}: {figure.measured}{verdict}", flush=True)
-            missed |= not figure.met
+        for each in BENCHMARKS[name]():
+            verdict = f" ({'meets' if each.met else 'MISSES'} {each.target})" if each.target else ""
+            print(f"{name}: {each.what}: {each.measured}{verdict}", flush=True)
+            missed |= not each.met
     return int(missed)
 
 

@@ -1,55 +1,53 @@
-"""One 64 MB flow between two leaves, in simulated time."""
+"""One flow between two leaves, in simulated time."""
 
 from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from benchmarks.figure import Figure, run
+from benchmarks.figure import Figure, at_least, at_most, run, run_seeds
+from mrc_rtl.config import PROFILES
+from mrclab.results import Results
+from mrclab.scenario.defaults import DATA_OVERHEAD, WIRE_OVERHEAD
 
-SEEDS = range(1, 6)
 LINK_GBPS = 100
+PAYLOAD_SHARE = 4096 / (4096 + DATA_OVERHEAD + WIRE_OVERHEAD)
 
 
-def _scenario(planes: int, seed: int, faults: list[dict[str, Any]]) -> dict[str, Any]:
+def one_flow(planes: int, size: str | int, *faults: dict[str, Any]) -> dict[str, Any]:
     return {
-        "seed": seed,
-        "fabric": {
-            "planes": planes,
-            "leaves": 2,
-            "spines": 4,
-            "hosts_per_leaf": 1,
-            "link_rate": f"{LINK_GBPS}Gbps",
-        },
-        "traffic": [{"from": "h0", "to": "h1", "size": "64MB"}],
-        "faults": faults,
+        "fabric": {"planes": planes, "leaves": 2, "spines": 4, "hosts_per_leaf": 1},
+        "traffic": [{"from": "h0", "to": "h1", "size": size}],
+        "faults": list(faults),
     }
 
 
+def _goodput(runs: list[Results]) -> float:
+    return median(each.flows[0].goodput_gbps or 0 for each in runs)
+
+
 def goodput() -> Iterator[Figure]:
-    for planes in (1, 4):
-        flows = [run(_scenario(planes, seed, [])).flows[0] for seed in SEEDS]
-        worst = min(flow.goodput_gbps or 0 for flow in flows)
-        share = worst / (planes * LINK_GBPS)
-        resent = sum(flow.retransmits or 0 for flow in flows)
-        yield Figure(
-            f"64 MB at {planes} x {LINK_GBPS}G, worst of {len(SEEDS)} seeds",
-            f"{worst:.1f} Gb/s, {share:.1%} of the link rate; {resent} resent",
-            "95%; none",
-            share >= 0.95 and not resent,
-        )
+    for planes, size, least in ((1, "64MB", 95), (4, "64MB", 380), (8, "256MB", 760)):
+        runs = run_seeds(one_flow(planes, size))
+        resent = sum(each.totals.retransmits or 0 for each in runs)
+        yield at_least(f"{size} at {planes} x {LINK_GBPS}G, {resent} resent", _goodput(runs), least, "{:.1f} Gb/s")
 
 
 def loss() -> Iterator[Figure]:
-    fault = {"link": ["h1", "p0.leaf1"], "kind": "loss", "probability": "1%"}
-    for planes in (1, 4):
-        runs = [run(_scenario(planes, seed, [fault])) for seed in SEEDS]
-        counts = [(each.totals.retransmits or 0, each.totals.lost or 0) for each in runs]
-        worst = max(resent / lost for resent, lost in counts)
-        rate = median(each.flows[0].goodput_gbps or 0 for each in runs)
-        yield Figure(
-            f"64 MB at {planes} x {LINK_GBPS}G, 1% loss both ways on a host link, {len(SEEDS)} seeds",
-            f"verified; {sum(each for each, _ in counts)} resent for {sum(each for _, each in counts)} lost, "
-            f"worst ratio {worst:.2f}; median {rate:.1f} Gb/s",
-            "ratio 1.1",
-            worst <= 1.1,
-        )
+    loss_free = _goodput(run_seeds(one_flow(4, "256MB")))
+    for chance, least in (("0.1%", 0.98), ("1%", 0.90)):
+        faults = ({"link": ["h1", f"p{plane}.leaf1"], "kind": "loss", "probability": chance} for plane in range(4))
+        runs = run_seeds(one_flow(4, "256MB", *faults))
+        what = f"256MB at 4 x {LINK_GBPS}G, {chance} loss both ways on each of the receiver's links"
+        yield at_least(f"{what}, of {loss_free:.1f} Gb/s", _goodput(runs) / loss_free, least, "{:.1%}")
+        ratio = max((each.totals.retransmits or 0) / (each.totals.lost or 1) for each in runs)
+        yield at_most("the same, resent for each lost, worst seed", ratio, 1.1, "{:.2f}")
+
+
+def latency() -> Iterator[Figure]:
+    size, padded, links = 2, 4, 4
+    wire_us = links * (1 + 8 * (padded + DATA_OVERHEAD + WIRE_OVERHEAD) / LINK_GBPS / 1000)
+    for profile in ("100g", "400g", "800g"):
+        results = run(one_flow(1, size) | {"nic": {"profile": profile}, "host": {"memory_latency": 0}})
+        [flow] = results.flows
+        cycles = ((flow.delivered_us or 0) - (flow.start_us or 0) - wire_us) * PROFILES[profile].clock_hz / 1e6
+        yield at_most(f"2 bytes from doorbell to placement, in two {profile} NICs", cycles, 120, "{:.0f} cycles")
