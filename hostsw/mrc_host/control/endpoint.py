@@ -50,8 +50,7 @@ class EndpointRequests:
             driver.command(
                 Command.SEND_ENDPOINT_REQUEST, row, identifier=identifier, **ev._asdict(), **request
             )
-        driver.command(Command.FENCE)  # the route must stay until they have left
-        self._qp_numbers.give_back(number)
+        self._qp_numbers.give_back(number)  # each command ends only when its request has left
         await driver.flush()
 
         await events.wait_until(lambda: all(responses.values()), driver.device.now_ns + timeout_ns)

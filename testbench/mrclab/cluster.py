@@ -1,0 +1,81 @@
+"""A simulated fabric for host programs of one's own (docs/verbs.md)."""
+
+from collections.abc import Coroutine, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from mrc_host.device import Device
+from mrclab import scenario
+from mrclab.backends.native import NativeEngine
+from mrclab.errors import InputError
+from mrclab.experiment.fabric import Fabric
+from mrclab.kernel import Ending, NicHost
+from mrclab.translator import SwitchProgram
+
+T = TypeVar("T")
+
+_NO_TRAFFIC = [{"from": "h0", "to": "h1", "size": 0}]
+"""A scenario must have some. It is never sent."""
+_SECOND_NS = 10**9
+
+
+class Cluster:
+    """The NICs, switches and links of a scenario, with nothing running on its hosts.
+
+    `sections` are those of a scenario file: `fabric`, and any of `nic`, `host`, `faults` and `seed`.
+    Time passes only in `run`, `call` and `sleep`. With `captures`, each host leaves a pcapng file there.
+    """
+
+    def __init__(self, *, captures: Path | None = None, **sections: Any) -> None:
+        if unused := sorted(sections.keys() & {"traffic", "transport", "stop"}):
+            raise InputError(f"a cluster has no '{unused[0]}': that is up to its programs")
+        self._sections = sections | {"traffic": _NO_TRAFFIC}
+        described = scenario.parse(self._sections)
+        program = SwitchProgram.load(None)
+        engine = NativeEngine(described, None, None)
+        self._kernel = engine.kernel
+        self._fabric = Fabric(described, engine, program, captures)
+        self._hosts = [host for host, _ in self._fabric.hosts if isinstance(host, NicHost)]
+        self.plan = self._fabric.plan
+        self.devices: list[Device] = [host.device for host in self._hosts]
+        self.base_rtt_ns = described.base_rtt_ps // 1000
+        for fault in described.link_faults():
+            self._fabric.add_fault(fault, 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._kernel.close()
+
+    def run(
+        self, programs: Mapping[int, Coroutine[Any, Any, T]], *, limit_ns: int = _SECOND_NS
+    ) -> dict[int, T]:
+        """Run a program on each of these hosts, by number, and give what they return.
+
+        It is a `TimeoutError` if one takes longer than that, or waits for what can never come.
+        """
+        for number in programs:
+            if not 0 <= number < len(self._hosts):
+                raise InputError(f"the hosts are 0 to {len(self._hosts) - 1}, not {number}")
+        outcome = self._kernel.run(
+            {self._hosts[number]: program for number, program in programs.items()},
+            stop_ps=self._kernel.now_ps + 1000 * limit_ns,
+        )
+        if outcome.ending is not Ending.DONE:
+            late = ", ".join(f"h{n}" for n in programs if self._hosts[n] not in outcome.results)
+            why = "and nothing more can happen" if outcome.ending is Ending.QUIET else f"after {limit_ns} ns"
+            raise TimeoutError(f"{late} had not returned {why}")
+        return {number: outcome.results[self._hosts[number]] for number in programs}
+
+    def call(self, host: int, program: Coroutine[Any, Any, T]) -> T:
+        """`run`, for one host."""
+        return self.run({host: program})[host]
+
+    def sleep(self, nanoseconds: int) -> None:
+        self._kernel.drain(1000 * nanoseconds)
+
+    def add_fault(self, **entry: Any) -> None:
+        """An entry of a scenario's `faults`. Its times count from now."""
+        (fault,) = scenario.parse(self._sections | {"faults": [entry]}).link_faults()
+        self._fabric.add_fault(fault, self._kernel.now_ps)
