@@ -16,7 +16,7 @@ class EndpointResponse:
     port: int
     """On which it arrived."""
     rtt_ns: int
-    """By the NIC's clock, in steps of 128 ns."""
+    """By the NIC's clock, in steps of 128 ns. Timestamps wrap, and so does this, at 8.39 ms."""
 
 
 class EndpointRequests:
