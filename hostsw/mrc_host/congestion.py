@@ -56,27 +56,34 @@ class Nscc:
     """A QP that is trimmed at `min_cwnd` waits a random time, up to this much longer each time."""
 
     @classmethod
-    def for_path(cls, *, rate_bps: int, base_rtt: int, mtu: int, trimming: bool = True) -> Self:
-        """UET's defaults, as far as the NIC's fields reach. `rate_bps` is that of all planes together."""
+    def for_path(
+        cls, *, rate_bps: int, base_rtt: int, mtu: int, trimming: bool = True, longest_rtt: int | None = None
+    ) -> Self:
+        """UET's defaults, as far as the NIC's fields reach. `rate_bps` is that of all planes together.
+
+        All QPs that meet in a queue must aim at one delay, so that follows from the network's `longest_rtt`.
+        A QP on a shorter path gets smaller gains, or it would take more than its share.
+        """
         bytes_per_ns = rate_bps / 8e9
-        bdp = bytes_per_ns * base_rtt
-        scale = bdp / _REFERENCE_BDP
         base_rtt = min(base_rtt, _most("base_rtt") * _TICK_NS)
-        target = base_rtt * 3 // 4 if trimming else base_rtt
+        longest = min(max(longest_rtt or 0, base_rtt), _most("base_rtt") * _TICK_NS)
+        target = longest * 3 // 4 if trimming else longest
+        scale = bytes_per_ns * longest / _REFERENCE_BDP * (base_rtt + target) / (longest + target)
+        most_alpha = (_most("alpha") >> ALPHA_FRACTION_BITS) / _TICK_NS
         return cls(
             base_rtt=base_rtt,
-            max_cwnd=min(max(int(1.5 * bdp), 2 * mtu), _most("max_cwnd")),
+            max_cwnd=min(max(int(1.5 * bytes_per_ns * base_rtt), 2 * mtu), _most("max_cwnd")),
             target_delay=target,
             fi=min(5 * mtu * scale, _most("fi")),
             fi_scale=min(0.25 * scale, _most("fi_scale") / _ONE),
             eta=min(0.15 * mtu * scale, _most("eta")),
             qa_threshold=None if trimming else min(4 * target, _most("qa_threshold") * _TICK_NS),
             adjust_bytes_threshold=8 * mtu,
-            adjust_period_threshold=base_rtt,
-            alpha=min(4 * scale * mtu / _REFERENCE_RTT_NS, (_most("alpha") >> ALPHA_FRACTION_BITS) / _TICK_NS),
+            adjust_period_threshold=longest,
+            alpha=min(4 * scale * mtu / _REFERENCE_RTT_NS, most_alpha),
             min_cwnd=mtu,
             cwnd_per_ns=min(1.5 * bytes_per_ns, _most("cwnd_per_tick") / _TICK_NS),
-            backoff=min(4 * base_rtt, _most("backoff") * _TICK_NS),
+            backoff=min(longest, _most("backoff") * _TICK_NS),
         )
 
     def fields(self) -> dict[str, int]:

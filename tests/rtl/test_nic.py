@@ -13,6 +13,7 @@ CORNERS = {
     "three ports": {"width": 128, "ports": 3, "requests": 256, "mtu": 4096, "address_bits": 33},
     "a request in a beat": {"width": 256, "ports": 16, "evs": 256, "window": 4096},
     "a packet in few beats": {"width": 1024, "evs": 2, "tx_buffer": 1024, "rx_buffer": 1024},
+    "the most": {"width": 2048, "qps": 1024, "window": 4096, "evs": 256, "explicit_evs": 0},
 }
 
 

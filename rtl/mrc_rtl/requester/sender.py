@@ -150,7 +150,9 @@ class Sender(Block):
                 with m.If(~self.o.valid):
                     # A requester that may go idle after this packet must ask for a SACK (7.5.2).
                     fills_window = (in_flight + size >= window) | (state.next_psn == limit)
-                    m.d.sync += segment.ack_request.eq(segment.rtx | ends_message | fills_window | yielding)
+                    # A small window cannot spare the bytes that would wait for the responder's threshold.
+                    asks = segment.rtx | ends_message | fills_window | yielding | (window <= settings.sack_threshold)
+                    m.d.sync += segment.ack_request.eq(asks)
                     m.d.sync += self.o.valid.eq(1)
                     with m.If(~segment.rtx):
                         m.d.comb += own.store(qp)

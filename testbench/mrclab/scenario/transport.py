@@ -75,14 +75,17 @@ def completed_transport(transport: Transport, fabric: Fabric, nic: NicConfig, rt
             f"must hold one packet of {packet} bytes, not {transport.window_bytes}; it counts bytes", "window"
         )
     try:
-        _congestion(transport, fabric).fields()
+        _congestion(transport, fabric, 0).fields()
     except ValueError as error:
         raise Invalid(f"is too high for the NIC at this rate: NSCC's {error}", "gain") from None
     return transport
 
 
-def qp_settings(transport: Transport, fabric: Fabric, evs: int) -> dict[str, Any]:
-    """Those of `QpAttributes` that a completed section decides, for a QP that has so many EVs."""
+def qp_settings(transport: Transport, fabric: Fabric, evs: int, nearer_ps: int) -> dict[str, Any]:
+    """Those of `QpAttributes` that a completed section decides.
+
+    The QP has so many `evs`, and its round trip is `nearer_ps` less than that of the longest path.
+    """
     same = ("linear_retries", "exponential_retries", "tail_probes", "sack_threshold_bytes", "selection")
     flags = ("timestamps", "service_time", "dynamic_mpr")
     return {
@@ -92,26 +95,33 @@ def qp_settings(transport: Transport, fabric: Fabric, evs: int) -> dict[str, Any
         "probe_period_ns": transport.probe_period_ps // NS,
         "timeout": transport.timeout_exponent,
         "reorder_ns": transport.reorder_ps // NS,
-        "congestion": _congestion(transport, fabric),
+        "congestion": _congestion(transport, fabric, nearer_ps),
     }
 
 
-def _uet_defaults(fabric: Fabric, base_rtt_ps: int, mtu: int) -> Nscc:
-    rate = fabric.planes * fabric.link_rate_bps
-    return Nscc.for_path(rate_bps=rate, base_rtt=base_rtt_ps // NS, mtu=mtu, trimming=fabric.trimming)
+def _uet_defaults(fabric: Fabric, base_rtt_ps: int, mtu: int, nearer_ps: int = 0) -> Nscc:
+    return Nscc.for_path(
+        rate_bps=fabric.planes * fabric.link_rate_bps,
+        base_rtt=max(base_rtt_ps - nearer_ps, TICK_PS) // NS,
+        longest_rtt=base_rtt_ps // NS,
+        mtu=mtu,
+        trimming=fabric.trimming,
+    )
 
 
-def _congestion(transport: Transport, fabric: Fabric) -> FixedWindow | Nscc:
+def _congestion(transport: Transport, fabric: Fabric, nearer_ps: int) -> FixedWindow | Nscc:
     window = transport.window_bytes
     if transport.congestion == "none":
         return FixedWindow(window)
-    nscc = _uet_defaults(fabric, transport.base_rtt_ps, transport.mtu)
+    nscc = _uet_defaults(fabric, transport.base_rtt_ps, transport.mtu, nearer_ps)
+    longest = transport.base_rtt_ps // NS
+    # On a shorter path the window shrinks with the bandwidth-delay product, but a small one in proportion.
+    cwnd_per_ns = min(nscc.cwnd_per_ns, window / longest)
     return replace(
         nscc,
         **{name: getattr(nscc, name) * transport.gain for name in ("alpha", "fi", "fi_scale", "eta")},
-        max_cwnd=window,
-        # On a shorter path a small window shrinks in proportion, and not to nothing.
-        cwnd_per_ns=min(nscc.cwnd_per_ns, window / nscc.base_rtt),
+        max_cwnd=max(int(window - cwnd_per_ns * (longest - nscc.base_rtt)), nscc.min_cwnd),
+        cwnd_per_ns=cwnd_per_ns,
         target_delay=transport.target_delay_ps // NS,
         gamma=transport.gamma,
         max_md_jump=transport.max_md_jump,

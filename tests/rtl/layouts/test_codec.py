@@ -20,7 +20,7 @@ def fill(layout, rng, prefix=""):
 
 
 @pytest.mark.parametrize(
-    "layout", [queues.WQE, queues.CQE, registers.QP_CONTEXT, registers.ENDPOINT, wire.COMMON, wire.SETH]
+    "layout", [queues.WQE, queues.CQE, registers.QP_SETTINGS, registers.ENDPOINT, wire.WRITE, wire.SETH]
 )
 def test_the_codec_agrees_with_amaranth(layout):
     nested, flat = fill(layout, random.Random(layout.size))

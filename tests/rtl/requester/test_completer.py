@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from mrc_rtl.layouts.queues import CQE, Status
+from mrc_rtl.layouts.queues import Status
 from mrc_rtl.requester.completer import Completer
 from mrc_rtl.requester.state import RequesterTables
 from mrc_rtl.tables import HostTables
@@ -30,13 +30,13 @@ def completions(last_psns, **scoreboard):
                 tables.requests.memory.data[QP * config.requests + slot],
                 {"signaled": 1, "last_psn": last_psn},
             )
-        for port in (dut.freed, dut.memory.job, dut.memory.beats):
+        for port in (dut.freed, dut.completion):
             ctx.set(port.ready, 1)
         await send(ctx, dut.turn, QP)
         for _ in range(40):
             await ctx.tick()
-            if ctx.get(dut.memory.beats.valid):
-                statuses.append(CQE.from_bits(ctx.get(dut.memory.beats.payload)).status)
+            if ctx.get(dut.completion.valid):
+                statuses.append(ctx.get(dut.completion.payload.status))
 
     simulate([host, tables, dut], bench)
     return statuses

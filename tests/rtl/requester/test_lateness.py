@@ -2,7 +2,7 @@ from amaranth import Const
 
 from mrc_rtl.requester import lateness
 from mrc_rtl.requester.state import RTT_FRACTION_BITS
-from mrc_rtl.serial import AGE_BITS, STAMP_BITS
+from mrc_rtl.serial import AGE_BITS, STAMP_BITS, age
 from tests.rtl.harness import simulate
 
 ONE = 1 << RTT_FRACTION_BITS
@@ -25,21 +25,21 @@ def after_round_trip(slowest, round_trip):
     return evaluate(lateness.after_round_trip(Const(slowest, SLOWEST_BITS), Const(round_trip, AGE_BITS)))
 
 
-def is_overdue(age, slowest, reorder):
+def is_overdue(ticks, slowest, reorder):
     return evaluate(
-        lateness.is_overdue(Const(age, AGE_BITS), Const(slowest, SLOWEST_BITS), Const(reorder, 14))
+        lateness.is_overdue(Const(ticks, AGE_BITS), Const(slowest, SLOWEST_BITS), Const(reorder, 14))
     )
 
 
 def test_an_age_is_right_across_the_wrap_of_the_stamp():
     assert (
-        evaluate(lateness.age(Const((5 << STAMP_BITS) + 3, 33), Const((1 << STAMP_BITS) - 2, STAMP_BITS)))
+        evaluate(age(Const((5 << STAMP_BITS) + 3, 33), Const((1 << STAMP_BITS) - 2, STAMP_BITS)))
         == 5
     )
 
 
 def test_an_age_stops_counting_and_does_not_wrap():
-    assert evaluate(lateness.age(Const((1 << AGE_BITS) + 3, 33), Const(0, STAMP_BITS))) == OLDEST
+    assert evaluate(age(Const((1 << AGE_BITS) + 3, 33), Const(0, STAMP_BITS))) == OLDEST
 
 
 def test_a_slower_round_trip_counts_at_once():

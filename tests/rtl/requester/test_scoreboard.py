@@ -72,13 +72,13 @@ def with_scoreboard(scenario, **changes):
     config = small_config()
     host, tables = HostTables(config), RequesterTables(config)
     dut = Scoreboard(host, tables)
-    taken = {name: [] for name in ("resend", "timer", "report", "wake_sender", "wake_completer")}
-    settings = {"timeout": 8, "linear_retries": 7, "reorder": REORDER} | changes
+    taken = {name: [] for name in ("resend", "timer", "report", "probe", "signal", "wake_completer", "wake_receiver")}
+    settings = {"peer_mpr": 1, "timeout": 8, "linear_retries": 7, "reorder": REORDER} | changes
 
     async def bench(ctx):
         peer = Peer(ctx, dut, tables.scoreboard.memory.data[QP], taken)
         ctx.set(host.settings.memory.data[QP], settings)
-        await peer.give(dut.opening, {"qp": QP, "context": {"sq_psn": FIRST, "settings": settings}})
+        await peer.give(dut.opening, {"qp": QP, "psn": FIRST, "fresh": 1})
         await scenario(peer)
 
     takers = [consumer(getattr(dut, name), taken[name], seed=name) for name in taken]

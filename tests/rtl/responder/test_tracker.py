@@ -6,7 +6,9 @@ from mrc_rtl.ethernet.packets import Kind
 from mrc_rtl.layouts import wire
 from mrc_rtl.layouts.codec import Codec
 from mrc_rtl.layouts.wire import NackReason, Opcode, Syndrome
+from mrc_rtl.lib.table import Table
 from mrc_rtl.responder.messages import Answer
+from mrc_rtl.responder.state import ResponderTables
 from mrc_rtl.responder.tracker import Tracker
 from mrc_rtl.tables import HostTables
 from tests.rtl.harness import PSN_MODULUS, consumer, send, simulate, small_config, until_idle
@@ -28,7 +30,8 @@ def signed(offset):
 def with_tracker(first, scenario, rcvd_bytes=0):
     """Runs `scenario(arrive)`, where `arrive` gives a packet and returns its placement and reply, or None."""
     host = HostTables(small_config())
-    dut, placements, replies = Tracker(host), [], []
+    tables, failed = ResponderTables(host.config), Table(1, host.config.qps)
+    dut, placements, replies = Tracker(host, tables, failed), [], []
 
     async def bench(ctx):
         async def arrive(number, **fields):
@@ -43,14 +46,14 @@ def with_tracker(first, scenario, rcvd_bytes=0):
 
         settings = {"mpr": 1, "sack_threshold": 4096}
         ctx.set(host.settings.memory.data[QP], settings)
-        await send(ctx, dut.opening, {"qp": QP, "context": {"rq_psn": first, "settings": settings}})
+        await send(ctx, dut.opening, {"qp": QP, "psn": first})
         if rcvd_bytes:
             await until_idle(ctx, dut)
             ctx.set(dut._states.memory.data[QP].rcvd_bytes, rcvd_bytes)
         await scenario(arrive)
 
     takers = [consumer(dut.placement, placements, seed=1), consumer(dut.reply, replies, seed=2)]
-    simulate([host, dut], bench, background=takers)
+    simulate([host, tables, failed, dut], bench, background=takers)
 
 
 @pytest.mark.parametrize("spread", [8, 140])

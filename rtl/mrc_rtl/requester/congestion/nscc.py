@@ -20,6 +20,7 @@ from .messages import allowance_layout, signal_layout
 
 AVERAGE_SHIFT = 6
 """A delay sample weighs 1/64 in the average."""
+QUICK_AVERAGE_SHIFT = 2
 _PENALTY_BITS = 7
 _QUOTIENT_BITS = 20
 
@@ -51,11 +52,16 @@ class Nscc(Block):
     """Each signal passes through the states below in order, skipping those that it does not need. They
     share one multiplier, one divider, and one adder that keeps the window within its bounds.
 
-    Two rules are our own, for incast. A fabric that sprays does not mark on the last hop, because every EV
-    would look congested; so from a trim there until the queue has gone, a delay above the target counts as
-    a mark. And a window cannot be less than a packet; so a QP that is trimmed with no more than that pauses.
+    Two rules are our own, both for incast.
 
-    Cycles: 3 for a signal that tells nothing, 8 or 9 for most SACKs, and 11 more for a division (21 on a
+    A fabric that sprays does not mark on the last hop, because every EV would look congested. So a trim
+    there reveals an *unmarked queue*, of which delay is the only sign. Until the window is whole again, a
+    delay above the target counts as a mark, the target is a quarter lower, and the average is quick.
+
+    A window cannot be less than a packet. So a QP that is trimmed with no more than that *backs off*: it
+    pauses before each packet, for longer with each trim, until the delay falls.
+
+    Cycles: 3 for a signal that tells nothing, 10 or 11 for most SACKs, and 11 more for a division (21 on a
     narrow datapath).
     """
 
@@ -74,6 +80,7 @@ class Nscc(Block):
         self._state: Any = Signal(_STATE, name="state")
         self._base_rtt = Signal(AGE_BITS, name="base_rtt")
         self._max_cwnd = Signal(WINDOW_BITS, name="max_cwnd")
+        self._target = Signal(AGE_BITS, name="target")
         self._delay = Signal(AGE_BITS, name="delay")
         self._marked = Signal(name="marked")
         self._factors = Signal(WINDOW_BITS, name="factor_a"), Signal(WINDOW_BITS, name="factor_b")
@@ -102,6 +109,7 @@ class Nscc(Block):
         m.d.comb += [
             self._base_rtt.eq(smaller(tunables.base_rtt, state.min_rtt)),
             self._max_cwnd.eq(minus(tunables.max_cwnd, state.excess)),
+            self._target.eq(tunables.target_delay - Mux(state.unmarked_queue, tunables.target_delay >> 2, 0)),
             self._size.eq(state.cwnd),
             wanted.eq(self._size + self._change),
             states.row.eq(state),
@@ -168,20 +176,26 @@ class Nscc(Block):
 
         with m.State("MEASURE"):
             delay, marked = Signal(AGE_BITS), Signal()
-            late = delay >= tunables.target_delay
+            late = delay >= self._target
             m.d.comb += delay.eq(Mux(signal.has_rtt, minus(signal.rtt, self._base_rtt), average))
             m.d.comb += marked.eq(signal.marked | signal.trimmed | (state.unmarked_queue & late))
             m.d.sync += [self._delay.eq(delay), self._marked.eq(marked), add("achieved"), add("received")]
             m.d.sync += state.ignored.eq(minus(state.ignored, signal.delivered + signal.lost))
 
             # A trim stands for a full queue. A delay without a mark is of one that has since drained.
-            sample = Mux(signal.trimmed, tunables.base_rtt, Mux(late & ~marked, self._base_rtt >> 2, delay))
+            sample = Signal(AGE_BITS)
+            m.d.comb += sample.eq(Mux(signal.trimmed, tunables.base_rtt, Mux(late & ~marked, self._base_rtt >> 2, delay)))
+            gap = (sample << AVERAGE_SHIFT) - state.average
             with m.If(signal.has_rtt | signal.trimmed):
-                m.d.sync += state.average.eq(state.average - average + sample)
+                quick = signal.has_rtt & state.unmarked_queue
+                step = Mux(quick, gap >> QUICK_AVERAGE_SHIFT, sample - average)
+                m.d.sync += state.average.eq(state.average + step)
             with m.If(signal.trimmed):
                 m.d.sync += assign(state, must_adapt=1, unmarked_queue=state.unmarked_queue | signal.last_hop)
-            with m.If(signal.delivered != 0):
-                m.d.sync += state.backoffs.eq(state.backoffs >> 1)
+            with m.Elif(state.cwnd >= self._max_cwnd):
+                m.d.sync += state.unmarked_queue.eq(0)
+            with m.If((signal.delivered != 0) & ~late):
+                m.d.sync += state.backoffs.eq(Mux(delay < tunables.no_delay, 0, state.backoffs >> 1))
 
             with m.If(signal.has_rtt & signal.full & (signal.rtt < self._base_rtt)):
                 m.d.sync += state.min_rtt.eq(signal.rtt)
@@ -217,7 +231,7 @@ class Nscc(Block):
     def _quick_adapt(self, m: Module) -> None:
         """Under heavy congestion, fall at once to what was delivered in the last round trip."""
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
-        period = saturate(self._base_rtt + tunables.target_delay, AGE_BITS)
+        period = saturate(self._base_rtt + self._target, AGE_BITS)
 
         def settled() -> None:
             m.d.sync += assign(state, earned=0, received=0)
@@ -240,7 +254,7 @@ class Nscc(Block):
     def _react(self, m: Module) -> None:
         """Table 8-1."""
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
-        delay, target, average = self._delay, tunables.target_delay, state.average[AVERAGE_SHIFT:]
+        delay, target, average = self._delay, self._target, state.average[AVERAGE_SHIFT:]
         calm = saturate(state.calm + signal.delivered, WINDOW_BITS)
 
         with m.State("REACT"):
@@ -262,7 +276,6 @@ class Nscc(Block):
                 fast = is_calm & (state.fast | (calm > state.cwnd))
                 m.d.sync += assign(state, calm=Mux(is_calm, calm, 0), fast=fast)
                 with m.If(fast):
-                    m.d.sync += state.unmarked_queue.eq(0)
                     self._multiply(m, signal.delivered, tunables.fi_scale, "FAST")
                 with m.Else():
                     self._multiply(m, target - delay, tunables.alpha, "PROPORTIONAL")
@@ -312,21 +325,25 @@ class Nscc(Block):
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
 
         with m.State("LOSSES"):
-            self._resize(m, by=-signal.lost)
-            m.next = "STORE"
-            with m.If(signal.trimmed):
-                m.next = "BACK_OFF"
+            # Room in the window that was never used must not be filled with resends into a full queue.
+            used = saturate(signal.in_flight + signal.lost, WINDOW_BITS)
+            self._resize(m, to=Mux(signal.last_hop, smaller(state.cwnd, used), state.cwnd), by=-signal.lost)
+            m.next = "BACK_OFF"
 
         with m.State("BACK_OFF"):
+            drained = signal.in_flight == 0
+            longer = signal.trimmed & drained & (state.cwnd <= tunables.min_cwnd) & (tunables.backoff != 0)
+            backoffs = saturate(state.backoffs + longer, len(state.backoffs))
+            m.d.sync += state.backoffs.eq(backoffs)
             m.next = "STORE"
-            with m.If(signal.trimmed & (signal.in_flight == 0) & (state.cwnd <= tunables.min_cwnd)):
-                backoffs = saturate(state.backoffs + 1, len(state.backoffs))
-                m.d.sync += state.backoffs.eq(backoffs)
-                self._multiply(m, tunables.backoff, backoffs, "DRAW")
+            with m.If(backoffs != 0):
+                self._resize(m, to=tunables.min_cwnd)
+                with m.If(drained):
+                    self._multiply(m, tunables.backoff, backoffs, "DRAW")
 
         with m.State("DRAW"):
             self._multiply(m, self._scaled(0), random, "PAUSE")
 
         with m.State("PAUSE"):
-            m.d.sync += pause.eq(saturate(self._product[len(random) :] + (tunables.backoff != 0), AGE_BITS))
+            m.d.sync += pause.eq(saturate(self._product[len(random) :] + 1, AGE_BITS))
             m.next = "STORE"

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In
 
 from ...ethernet.packets import ev_layout
 from ...layouts.queues import Status
+from ...layouts.registers import WINDOW_BITS
 from ...layouts.wire import PSN_BITS
-from ...lib.bits import assign, index_bits
+from ...lib.bits import assign, index_bits, saturate
 from ...lib.block import Block
 from ...lib.streams import Outbox, source
 from ...lib.table import Table
@@ -21,7 +22,7 @@ from ..congestion.messages import signal_layout
 from ..marks import Marks, Op
 from ..messages import nominal_sizes
 from ..retries import out_of_retries
-from ..state import last_in_range, scoreboard_layout, slot_bits
+from ..state import BYTE_COUNT_BITS, RequesterTables, last_in_range, scoreboard_layout, slot_bits
 
 
 class Desk(Block):
@@ -33,7 +34,7 @@ class Desk(Block):
     now: Signal
     report: stream.Interface
 
-    def __init__(self, host: HostTables) -> None:
+    def __init__(self, host: HostTables, tables: RequesterTables) -> None:
         self.config = config = host.config
         super().__init__({"now": In(TICK_BITS), "report": source(report_layout(config))})
         transmission = data.StructLayout(
@@ -49,6 +50,7 @@ class Desk(Block):
         self.log = Table(transmission, config.qps * config.window, collisions=False)
         self._log_reader = self.log.reader()
         self.settings_reader = host.settings.reader()
+        self.sender_reader = tables.sender.reader()
         self.marks = Marks(config)
 
         self.qp = Signal(index_bits(config.qps))
@@ -63,6 +65,7 @@ class Desk(Block):
         """The last PSN that has left."""
         self.limit = Signal(PSN_BITS)
         """The last that the responder would take."""
+        self.in_flight = Signal(WINDOW_BITS)
         self.age = Signal(AGE_BITS)
         """Of `logged`, in ticks."""
         self.restart_timer = Signal()
@@ -80,7 +83,10 @@ class Desk(Block):
         self.add(m, "log", self.log)
         self.add(m, "marks", self.marks)
         report = Outbox(m, self.report)
+        balance = (self.sender_reader.row.charged - self.state.settled)[:BYTE_COUNT_BITS]
         m.d.comb += [
+            # SACKs round their count up, so the balance can be a little below nothing.
+            self.in_flight.eq(Mux(balance[-1], 0, saturate(balance, WINDOW_BITS))),
             self.oldest.eq(self.state.cack + 1),
             self.newest.eq(self.state.next_psn - 1),
             self.limit.eq(last_in_range(self.state, self.settings)),
@@ -100,9 +106,10 @@ class Desk(Block):
 
     @property
     def may_probe(self) -> Value:
-        """A packet that waits to be resent will draw an answer by itself."""
+        """A resend will draw an answer by itself, unless it is waiting for bytes in flight."""
         state = self.state
-        return (state.probes < self.settings.tail_probes) & (state.losses == 0) & (state.staged == 0)
+        will_resend = (state.staged != 0) | ((state.losses != 0) & (self.in_flight == 0))
+        return (state.probes < self.settings.tail_probes) & ~will_resend
 
     def is_outstanding(self, number: Value) -> Value:
         return before(self.state.cack, number) & before(number, self.state.next_psn)

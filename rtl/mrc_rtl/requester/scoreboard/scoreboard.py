@@ -12,7 +12,7 @@ from ...layouts import wire
 from ...layouts.queues import Status
 from ...layouts.registers import Counter, EventKind
 from ...layouts.wire import Opcode
-from ...lib.bits import assign, index_bits, saturate
+from ...lib.bits import assign, index_bits
 from ...lib.block import Block
 from ...lib.streams import Outbox, chain, sink, source
 from ...paths.messages import Way, dispatch_layout, report_layout
@@ -22,7 +22,7 @@ from ...timers import timer_setting_layout
 from ..congestion.messages import signal_layout
 from ..messages import departure_layout, feedback_layout, resend_layout
 from ..retries import timeout_ticks
-from ..state import BYTE_COUNT_BITS, RequesterTables, has_failed
+from ..state import RequesterTables, has_failed
 from . import acknowledgements, losses, transmissions
 from .desk import Desk
 
@@ -65,9 +65,8 @@ class Scoreboard(Block):
     def __init__(self, host: HostTables, tables: RequesterTables) -> None:
         config = host.config
         self._tables = tables
-        self._sender = tables.sender.reader()
         self._own = tables.scoreboard.reader()
-        self._desk = Desk(host)
+        self._desk = Desk(host, tables)
         qp = index_bits(config.qps)
         super().__init__(
             {
@@ -116,7 +115,7 @@ class Scoreboard(Block):
             with m.State("IDLE"):
                 for kind, (port, qp) in reversed(inputs.items()):
                     with m.If(port.valid):
-                        m.d.comb += [self._own.fetch(qp), self._sender.fetch(qp), desk.settings_reader.fetch(qp)]
+                        m.d.comb += [each.fetch(qp) for each in (self._own, desk.sender_reader, desk.settings_reader)]
                         m.d.sync += [desk.qp.eq(qp), event.eq(kind)]
                         m.next = "LOAD"
 
@@ -197,10 +196,7 @@ class Scoreboard(Block):
             probe.post(qp=desk.qp, way=Way.ANY, opcode=Opcode.PROBE, psn=state.probes, rtx=state.probes != 1)
             m.d.sync += assign(self.probe.payload, ack_request=1, data_class=1)
         with m.If((event == Event.FEEDBACK) | (event == Event.EXPIRY) | failed):
-            balance = (self._sender.row.charged - state.settled)[:BYTE_COUNT_BITS]
-            # SACKs count in units of 256 bytes, rounded up, so nothing may look like less than nothing.
-            in_flight = Mux(balance[-1], 0, saturate(balance, len(desk.signal.in_flight)))
-            signal.post(desk.signal, qp=desk.qp, in_flight=in_flight)
+            signal.post(desk.signal, qp=desk.qp, in_flight=desk.in_flight)
         with m.If(desk.lacks_mpr):
             notice.post(kind=EventKind.NO_MPR, index=desk.qp)
         with m.If(desk.concerns_completer | failed):

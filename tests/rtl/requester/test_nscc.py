@@ -1,0 +1,155 @@
+"""The fixed-point NSCC and a floating-point model get the same signals, and run free of each other."""
+
+import random
+from dataclasses import asdict, replace
+
+import pytest
+
+from mrc_host.congestion import FixedWindow, Nscc
+from mrc_rtl.requester.congestion.nscc import Nscc as NsccBlock
+from mrc_rtl.serial import STAMP_BITS
+from mrc_rtl.tables import HostTables
+from tests.rtl.harness import send, simulate, small_config
+from tests.rtl.requester.nscc_model import NsccModel, Signal
+
+QP, TICK, MTU = 1, 128, 4096
+BASE_RTT = 96 * TICK
+START = ((1 << STAMP_BITS) - 2000) * TICK
+"""So that the NIC's time wraps."""
+TOLERANCE = 0.02
+
+
+def tunables(gbps=100, **changes):
+    """Times are whole ticks, so that only the arithmetic can differ."""
+    defaults = Nscc.for_path(rate_bps=gbps * 10**9, base_rtt=BASE_RTT, mtu=MTU, trimming=changes.pop("trimming", True))
+    return replace(defaults, **{"no_delay": 8 * TICK} | changes)
+
+
+def with_nscc(settings, scenario, width=64):
+    """Runs `scenario(tell)`, where `tell` gives a signal and returns the allowance."""
+    host = HostTables(small_config(width=width))
+    dut = NsccBlock(host)
+
+    async def bench(ctx):
+        async def answer(port, payload):
+            await send(ctx, port, payload | {"qp": QP})
+            return (await ctx.tick().sample(dut.allowance.payload).until(dut.allowance.valid))[0]
+
+        async def tell(signal):
+            fields = asdict(signal)
+            ctx.set(dut.now, fields.pop("now") // TICK % (1 << STAMP_BITS))
+            rtt = {"has_rtt": signal.rtt is not None, "rtt": (signal.rtt or 0) // TICK}
+            return await answer(dut.signal, fields | rtt)
+
+        ctx.set(host.congestion.memory.data[QP], settings.fields())
+        ctx.set(dut.allowance.ready, 1)
+        ctx.set(dut.now, START // TICK)
+        await answer(dut.opening, {})
+        await scenario(tell)
+
+    simulate([host, dut], bench, cycles=200_000)
+
+
+def bottleneck(rng, gbps, window, *, trimming, last_hop):
+    """Signals from a queue that is shared with flows that come and go. `window()` is this flow's."""
+    now, rate, base = START, gbps / 8, BASE_RTT - 6 * TICK
+    for sharers in (1, 2, 3, 1, 30, 8, 1, 2):
+        ends = now + 14 * BASE_RTT
+        while now < ends:
+            delay = max(0, sharers * window() / rate - base) * rng.uniform(0.9, 1.1)
+            size = min(window(), MTU * gbps // 25)
+            now += TICK * (1 + int(size * sharers / rate / TICK))
+            signal = Signal(now, in_flight=window())
+            if trimming and delay > base and rng.random() > base / delay:
+                yield replace(signal, lost=MTU, trimmed=True, last_hop=last_hop)
+                continue
+            delay = min(delay, base if trimming else 5 * base)
+            marked = not last_hop and rng.uniform(0.2, 0.8) < delay / base
+            rtt = None if rng.random() < 0.05 else base + int(delay) // TICK * TICK
+            lost = MTU * (rng.random() < 0.02)
+            yield replace(signal, sacked=True, delivered=size, marked=marked, rtt=rtt, lost=lost)
+
+
+@pytest.mark.parametrize(
+    ("gbps", "trimming", "last_hop"),
+    [(100, True, False), (100, True, True), (100, False, False), (800, True, False)],
+)
+def test_the_window_follows_the_floating_point_model(gbps, trimming, last_hop):
+    settings = tunables(gbps, trimming=trimming)
+    model, errors = NsccModel(settings, START), []
+
+    async def scenario(tell):
+        window = settings.max_cwnd
+        for signal in bottleneck(random.Random(gbps), gbps, lambda: window, trimming=trimming, last_hop=last_hop):
+            window = (await tell(signal)).window
+            model.take(signal)
+            errors.append(abs(window / model.cwnd - 1))
+
+    with_nscc(settings, scenario, width=64 if gbps == 100 else 2048)
+    assert len(errors) > 300
+    assert max(errors) < TOLERANCE
+    assert model.rules >= {"nearer", "fast", "proportional", "multiplicative", "quick adapt", "adjust", "loss"}
+
+
+@pytest.mark.parametrize("restore", [False, True])
+def test_a_penalty_of_64_halves_the_window_in_a_round_trip(restore):
+    settings = tunables(max_cwnd=40 * MTU, eta=0)
+
+    async def scenario(tell):
+        sack = Signal(START, sacked=True, delivered=MTU, rtt=BASE_RTT + 20 * TICK)
+        for _ in range(40):
+            allowance = await tell(replace(sack, penalty=64))
+        assert allowance.window == 20 * MTU
+        assert (await tell(replace(sack, restore=restore, delivered=0))).window == (40 if restore else 20) * MTU
+
+    with_nscc(settings, scenario)
+
+
+def test_the_rules_of_table_8_1():
+    settings = tunables(disable_qa=True, eta=0, adjust_bytes_threshold=0)
+    early, late = BASE_RTT + 20 * TICK, 3 * BASE_RTT
+
+    async def scenario(tell):
+        async def change(count, **fields):
+            nonlocal now
+            before = (await tell(Signal(now))).window
+            for _ in range(count):
+                now += 4 * TICK
+                after = (await tell(Signal(now, sacked=True, delivered=MTU, **fields))).window
+            return after - before
+
+        now = START
+        assert await change(100, marked=True, rtt=late) < 0
+        assert await change(10, marked=True, rtt=early) == 0
+        window = (await tell(Signal(now))).window
+        assert await change(1, rtt=late) == pytest.approx(settings.fi * MTU / window, abs=2)
+        window = (await tell(Signal(now))).window
+        proportional = settings.alpha * (settings.target_delay - 20 * TICK) * MTU / window
+        assert await change(1, rtt=early) == pytest.approx(proportional, abs=2)
+
+    with_nscc(settings, scenario)
+
+
+def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer():
+    settings, pauses = tunables(max_cwnd=3 * MTU), []
+
+    async def scenario(tell):
+        trim = Signal(START, lost=MTU, trimmed=True, last_hop=True)
+        assert (await tell(trim)).pause == 0
+        assert (await tell(replace(trim, in_flight=MTU))).pause == 0
+        pauses.extend([(await tell(trim)).pause * TICK for _ in range(40)])
+        assert (await tell(Signal(START, sacked=True, delivered=MTU))).pause == 0
+
+    with_nscc(settings, scenario)
+    assert all(0 < pause <= min(count, 15) * settings.backoff + TICK for count, pause in enumerate(pauses, 1))
+    assert len(set(pauses)) > 30
+    assert max(pauses) > 10 * settings.backoff
+
+
+def test_without_congestion_control_the_window_is_fixed():
+    async def scenario(tell):
+        for signal in (Signal(START, lost=MTU, trimmed=True), Signal(START, sacked=True, delivered=MTU, penalty=127)):
+            allowance = await tell(signal)
+            assert (allowance.window, allowance.pause) == (12345, 0)
+
+    with_nscc(FixedWindow(12345), scenario)
