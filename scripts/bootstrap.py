@@ -12,6 +12,9 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin/python"
 PIP_ZIPAPP = os.environ.get("MRCLAB_PIP_ZIPAPP", "https://bootstrap.pypa.io/pip/pip.pyz")
 
+EXTRAS = ("base", "mininet", "dev")
+"""Each includes those before it."""
+
 MISSING_TOOL = 3
 INTERRUPTED = 130
 
@@ -49,11 +52,11 @@ def find_pip() -> list[str | Path]:
     return [PYTHON, "-I", zipapp]
 
 
-def install(dev: bool) -> None:
+def install(extra: str) -> None:
     # An editable install holds the checkout's path, so a checkout that has moved is installed again.
     state = repr((str(ROOT), sys.version_info[:2])).encode() + (ROOT / "pyproject.toml").read_bytes()
     wanted = hashlib.sha256(state).hexdigest()
-    stamps = [VENV / "installed-base", *([VENV / "installed-dev"] if dev else [])]
+    stamps = [VENV / f"installed-{name}" for name in EXTRAS[: EXTRAS.index(extra) + 1]]
 
     def current() -> bool:
         return PYTHON.exists() and stamps[-1].exists() and stamps[-1].read_text() == wanted
@@ -68,7 +71,8 @@ def install(dev: bool) -> None:
         print(f"Installing mrclab and its Python packages into {VENV}", file=sys.stderr)
         if not PYTHON.exists():
             create_venv()
-        options = ["--quiet", "--disable-pip-version-check", "--editable", ".[dev]" if dev else "."]
+        project = "." if extra == "base" else f".[{extra}]"
+        options = ["--quiet", "--disable-pip-version-check", "--editable", project]
         if subprocess.run([*find_pip(), "install", *options], cwd=ROOT, stdout=sys.stderr).returncode:
             raise OSError("pip failed, as it says above. Check the network and try again")
         for stamp in stamps:
@@ -76,10 +80,10 @@ def install(dev: bool) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    dev = arguments[:1] == ["--dev"]
-    command = arguments[dev:] or ["true"]
+    chosen = arguments[:1] in (["--mininet"], ["--dev"])
+    command = arguments[chosen:] or ["true"]
     try:
-        install(dev)
+        install(arguments[0].removeprefix("--") if chosen else "base")
         os.environ["VIRTUAL_ENV"] = str(VENV)
         os.environ["PATH"] = f"{PYTHON.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         os.execvp(command[0], command)

@@ -2,7 +2,9 @@
 
 import time
 
+import mrc_p4
 from mrclab.backends.native import NativeEngine
+from mrclab.errors import InputError
 from mrclab.experiment.experiment import Experiment
 from mrclab.options import Backend, RunOptions
 from mrclab.progress import Progress
@@ -13,11 +15,13 @@ from mrclab.translator import SwitchProgram
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
     if options.backend is Backend.COCOTB:
+        if scenario.fabric.program:
+            raise InputError("fabric.program needs --backend native or mininet")
         from mrclab.backends.cocotb import launcher  # only this backend pays for importing cocotb
 
         return launcher.run(scenario, options, progress)
     began = time.monotonic()
-    program = SwitchProgram.load(progress.building)
+    program = SwitchProgram.load(progress.building, scenario.fabric.program or mrc_p4.COMPILED)
     engine = NativeEngine(scenario, options.threads, progress.building)
     build_s = time.monotonic() - began
     with engine.kernel:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mrc_rtl import export
 from mrc_rtl.layouts.registers import MAX_TIMEOUT, RETRY_FOREVER
 from mrclab.build.toolchain import toolchain
-from mrclab.errors import LabError
+from mrclab.errors import InputError, LabError
 from mrclab.experiment import verdicts
 from mrclab.experiment.engine import Engine, Program
 from mrclab.experiment.fabric import Fabric
@@ -34,7 +34,7 @@ class Experiment:
         self._scenario = scenario
         self._engine = engine
         self._program = program
-        self._fabric = Fabric(scenario, engine, program, captures)
+        self._fabric = _fabric(scenario, engine, program, captures)
         self._connections = connections_of(scenario)
         self._applications = [
             Application(number, host, device, self._fabric.plan, scenario.seed)
@@ -154,6 +154,20 @@ class Experiment:
 
     def _after(self, duration_ps: int) -> int:
         return min(self._engine.kernel.now_ps + duration_ps, MAX_TIME_PS)
+
+
+def _fabric(scenario: Scenario, engine: Engine, program: SwitchProgram, captures: Path | None) -> Fabric:
+    if scenario.fabric.program is None:
+        return Fabric(scenario, engine, program, captures)
+    try:
+        fabric = Fabric(scenario, engine, program, captures)
+        fabric.switch_counters()  # a counter that is missing must not cost a whole run
+    except ValueError as error:
+        raise InputError(
+            f"fabric.program: {scenario.fabric.program} must keep the tables and counters that the fabric "
+            f"manager uses: {error}"
+        ) from None
+    return fabric
 
 
 def _retry_span_ps(transport: Transport) -> int:

@@ -28,6 +28,10 @@ def load(path: str | os.PathLike[str], *, overrides: Sequence[str] = (), seed: i
             f"{path}: a scenario is a mapping with 'fabric' and 'traffic', but this holds {found}"
         )
 
+    # A path in the file starts from the file, and one on the command line from the working directory.
+    if isinstance(fabric := data.get("fabric"), dict) and isinstance(fabric.get("program"), str):
+        fabric["program"] = fabric["program"] and str(Path(path).parent / fabric["program"])
+
     options = [(apply_override(data, setting), f"--set {setting}") for setting in overrides]
     if seed is not None:
         options.append((apply_override(data, f"seed={seed}"), f"--seed {seed}"))

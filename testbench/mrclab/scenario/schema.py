@@ -1,6 +1,8 @@
 """Every key of a scenario file, with its unit, its range and its default."""
 
+import os
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, model_validator
@@ -63,6 +65,12 @@ def _parse_clock(value: object) -> int:
     return hertz
 
 
+def _parse_directory(value: object) -> Path:
+    if not isinstance(value, str) or not value or not value.isprintable():
+        raise Invalid(f"expected the directory that 'mrclab p4 build' wrote, not {quoted(value)}")
+    return Path(os.path.realpath(value))
+
+
 def _parse_plane(value: object) -> int:
     return units.parse_integer(value.lower().removeprefix("p") if isinstance(value, str) else value)
 
@@ -95,6 +103,8 @@ class Fabric(Section):
     ecn_min_bytes: QueueSize = Field(DERIVED, alias="ecn_min")
     ecn_max_bytes: QueueSize = Field(DERIVED, alias="ecn_max")
     ecn_last_hop: Flag = False
+    program: Annotated[Path, read_by(_parse_directory, str)] | None = None
+    """None is the program of `mrc_p4`."""
 
 
 class Nic(Section):
