@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from mrclab.errors import InputError, LabError, MissingToolError
-from mrclab.options import Backend, RunOptions
+from mrclab.options import Backend, RunOptions, SwitchKind
 
 INTERRUPTED = 130
 
@@ -58,7 +58,10 @@ def run(
             "--set", metavar="KEY=VALUE", help="Replace a key, as in traffic.0.size=1MB. Repeatable."
         ),
     ] = None,
-    backend: Annotated[Backend, typer.Option(help="cocotb runs one NIC under cocotb.")] = Backend.NATIVE,
+    backend: Annotated[
+        Backend,
+        typer.Option(help="cocotb runs one NIC under cocotb. mininet runs BMv2 switches, and needs root."),
+    ] = Backend.NATIVE,
     threads: Annotated[
         int | None, typer.Option(min=1, max=1024, metavar="N", help="Results do not depend on it.")
     ] = None,
@@ -68,6 +71,15 @@ def run(
     ] = False,
     dut: Annotated[
         str | None, typer.Option(metavar="HOST", help="Whose NIC runs under cocotb.", show_default="h0")
+    ] = None,
+    switch: Annotated[
+        SwitchKind | None, typer.Option(help="What runs the P4 program under Mininet.", show_default="bmv2")
+    ] = None,
+    slowdown: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**9, metavar="N", help="Under Mininet, run N times slower than the scenario's time."
+        ),
     ] = None,
 ) -> None:
     """Run a scenario, check every byte, and write results.json."""
@@ -80,6 +92,8 @@ def run(
 
         if backend is not Backend.COCOTB and (waves or dut):
             raise InputError(f"{'--waves' if waves else '--dut'} needs --backend cocotb")
+        if backend is not Backend.MININET and (slowdown or switch is SwitchKind.BMV2):
+            raise InputError(f"{'--slowdown' if slowdown else '--switch bmv2'} needs --backend mininet")
         loaded = load(scenario, overrides=overrides or (), seed=seed)
         dut_number = loaded.host_number(dut or "h0", option="--dut")
         out = out or Path("runs", scenario.stem)
@@ -93,6 +107,8 @@ def run(
                 pcap=pcap,
                 waves=waves,
                 dut=dut_number,
+                switch=switch or SwitchKind.BMV2,
+                slowdown=slowdown,
             )
             try:
                 with progress.shown_on(Console(stderr=True)) as shown:

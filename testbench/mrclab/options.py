@@ -1,4 +1,4 @@
-"""How to run a scenario, as against what it holds: nothing here changes a simulated result."""
+"""How to run a scenario, as against what it holds: nothing here changes a result in simulated time."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +8,12 @@ from pathlib import Path
 class Backend(StrEnum):
     NATIVE = "native"
     COCOTB = "cocotb"
+    MININET = "mininet"
+
+
+class SwitchKind(StrEnum):
+    BMV2 = "bmv2"
+    EMBEDDED = "embedded"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,3 +27,7 @@ class RunOptions:
     waves: bool = False
     dut: int = 0
     """The number of the host whose NIC runs under cocotb."""
+    switch: SwitchKind = SwitchKind.BMV2
+    """What runs the program under Mininet. The other backends always embed it."""
+    slowdown: int | None = None
+    """Under Mininet, the least wall time for each unit of the scenario's. None derives it from the load."""

@@ -17,12 +17,18 @@ class Progress(Protocol):
 
     def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None: ...
 
+    def say(self, line: str) -> None:
+        """Something that the user needs while the command runs. It stays on the screen."""
+
 
 class Silent:
     def building(self, name: str) -> None:
         pass
 
     def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
+        pass
+
+    def say(self, line: str) -> None:
         pass
 
 
@@ -59,6 +65,9 @@ class _Bar:
         detail = _state(done_bytes, total_bytes, sim_ps)
         self._display.update(self._task, completed=done_bytes, total=total_bytes or None, detail=detail)
 
+    def say(self, line: str) -> None:
+        self._display.console.out(line, highlight=False)
+
     def _enter(self, step: str) -> None:
         if step != self._step:
             self._display.remove_task(self._task)
@@ -73,13 +82,16 @@ class _Lines:
         self._next_line = time.monotonic()
 
     def building(self, name: str) -> None:
-        self._console.out(f"Building {name}", highlight=False)
+        self.say(f"Building {name}")
 
     def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
         if (now := time.monotonic()) >= self._next_line:
             self._next_line = now + self.PERIOD_S
-            self._console.out(f"Running: {_state(done_bytes, total_bytes, sim_ps)}", highlight=False)
+            self.say(f"Running: {_state(done_bytes, total_bytes, sim_ps)}")
+
+    def say(self, line: str) -> None:
+        self._console.out(line, highlight=False)
 
 
 def _state(done_bytes: int, total_bytes: int, sim_ps: int) -> str:
-    return f"{decimal(done_bytes)} of {decimal(total_bytes)}, {sim_ps / 1e6:,.1f} us simulated"
+    return f"{decimal(done_bytes)} of {decimal(total_bytes)} at {sim_ps / 1e6:,.1f} us"

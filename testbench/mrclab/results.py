@@ -69,6 +69,11 @@ class FaultResult:
 class RunInfo:
     backend: str
     switch: str
+    clock: Literal["simulated", "wall"] = "simulated"
+    slowdown: float | None = None
+    """On the wall clock: the wall time that counts as one unit of the scenario's time."""
+    late_s: float | None = None
+    """On the wall clock: how long the NICs' time stood still because the machine did not keep up."""
     rtl_hash: str | None = None
     p4_hash: str | None = None
     tools: dict[str, str] = field(default_factory=dict)

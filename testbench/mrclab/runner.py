@@ -20,6 +20,10 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
         from mrclab.backends.cocotb import launcher  # only this backend pays for importing cocotb
 
         return launcher.run(scenario, options, progress)
+    if options.backend is Backend.MININET:
+        from mrclab.backends import mininet
+
+        return mininet.run(scenario, options, progress)
     began = time.monotonic()
     program = SwitchProgram.load(progress.building, scenario.fabric.program or mrc_p4.COMPILED)
     engine = NativeEngine(scenario, options.threads, progress.building)

@@ -19,6 +19,7 @@ from mrclab.scenario.units import format_probability, format_rate, format_time
 MOST_FLOWS = 20
 SLOWEST_FLOWS = 10
 MOST_REASONS = 10
+TOLERABLE_LATENESS = 0.05
 
 
 def print_summary(
@@ -28,10 +29,11 @@ def print_summary(
     def say(line: str, style: str = "") -> None:
         console.print(Text(line, style))
 
-    topology = scenario.topology
+    topology, run = scenario.topology, results.run
+    clock = f"the wall clock's, divided by {run.slowdown:,.0f}" if run.slowdown else "simulated"
     say(
         f"{topology.hosts} hosts on {topology.planes} x {format_rate(scenario.fabric.link_rate_bps)}, "
-        f"base RTT {results.base_rtt_us:.2f} us, seed {scenario.seed}. Time is simulated."
+        f"base RTT {results.base_rtt_us:.2f} us, seed {scenario.seed}. Time is {clock}."
     )
     say("")
     shown = _selection(results.flows)
@@ -48,10 +50,12 @@ def print_summary(
     say(_verdict(results), "bold green" if results.ok else "bold red")
     for reason in _reasons(results):
         say(textwrap.fill(reason, console.width, initial_indent="  ", subsequent_indent="    "))
-    run = results.run
     # Finding everything in the cache takes a moment too.
     building = f", after {run.build_s:.0f} s of building" if run.build_s >= 2 else ""
-    say(f"Wall time {run.wall_s:.1f} s on the {run.backend} backend{building}.")
+    switches = f" with {run.switch} switches" if run.slowdown else ""
+    say(f"Wall time {run.wall_s:.1f} s on the {run.backend} backend{switches}{building}.")
+    if run.late_s and run.late_s > TOLERABLE_LATENESS * (run.wall_s - run.setup_s):
+        say(f"The NICs fell {run.late_s:.1f} s behind, so queues were too short. Raise --slowdown.", "yellow")
     others = f" and {_count(len(files) - 1, 'more file')}" if len(files) > 1 else ""
     console.print(Text(f"Wrote {out / 'results.json'}{others}"), soft_wrap=True)
 

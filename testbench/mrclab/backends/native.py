@@ -14,13 +14,15 @@ _HOSTS_PER_THREAD = 4
 
 
 class NativeEngine:
+    _KERNEL = Kernel
+
     def __init__(
         self, scenario: Scenario, threads: int | None, on_build: OnBuild | None, *, skip_idle: bool = True
     ) -> None:
         self._scenario = scenario
         self._model = NicModel.build(scenario.nic_config, on_build)
         self._hosts: list[NicHost] = []
-        self.kernel = Kernel(
+        self.kernel = self._KERNEL(
             seed=scenario.seed,
             threads=threads or max(1, min(usable_cores(), scenario.topology.hosts // _HOSTS_PER_THREAD)),
             reaction_ps=scenario.host.reaction_ps,

@@ -4,7 +4,7 @@ from mrclab.kernel.device import NicHost, SimDevice
 from mrclab.kernel.faults import Corrupt, Delay, Down, Duplicate, Fault, Loss, Slow
 from mrclab.kernel.kernel import Kernel, Link
 from mrclab.kernel.nic_model import NicModel
-from mrclab.kernel.nodes import ExternalHost, Host, Node, PortLimits, ReceivedFrame, SimBuffer
+from mrclab.kernel.nodes import ExternalHost, ExternalSwitch, Host, Node, PortLimits, ReceivedFrame, SimBuffer
 from mrclab.kernel.reports import FaultReport, HostReport, SinkReport, Totals
 from mrclab.kernel.scheduler import Ending, Outcome
 
@@ -15,6 +15,7 @@ __all__ = [
     "Duplicate",
     "Ending",
     "ExternalHost",
+    "ExternalSwitch",
     "Fault",
     "FaultReport",
     "Host",

@@ -21,7 +21,7 @@ from mrclab.kernel.native import (
     check_range,
 )
 from mrclab.kernel.nic_model import NicModel
-from mrclab.kernel.nodes import ExternalHost, Node, PortLimits
+from mrclab.kernel.nodes import ExternalHost, ExternalSwitch, Node, PortLimits
 from mrclab.kernel.reports import FaultReport, Totals
 from mrclab.kernel.scheduler import Ending, Outcome, Programs, Progress, Scheduler
 
@@ -112,6 +112,10 @@ class Kernel:
             raise LabError("A switch needs its SwitchOps")
         self._switch_owners.append((ops, handle, owner))
         return Node(self._native, self._native.call("add_switch", ops, handle, latency_ps))
+
+    def add_external_switch(self, *, latency_ps: int = 0) -> ExternalSwitch:
+        check_range("latency_ps", latency_ps, 0, MAX_TIME_PS)
+        return ExternalSwitch(self._native, self._native.call("add_external_switch", latency_ps))
 
     def add_link(self, a: Node, port_a: int, b: Node, port_b: int, *, rate_bps: int, delay_ps: int) -> Link:
         for node, port in (a, port_a), (b, port_b):

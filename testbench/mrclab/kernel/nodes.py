@@ -1,4 +1,4 @@
-"""Handles on the kernel's nodes: their memory, their reports, and the ports of an external host."""
+"""Handles on the kernel's nodes: their memory, their reports, and the ports of those that run outside it."""
 
 import ctypes
 from dataclasses import dataclass
@@ -103,13 +103,41 @@ class Host(Node):
         return SimBuffer(self.native.call("allocate", self.index, kind, size, offset, key), size)
 
 
-class ExternalHost(Host):
-    """A host whose NIC runs outside the kernel. Its owner calls these between steps of `Kernel.run_until`."""
+class _External(Node):
+    """Its owner calls its methods between steps of `Kernel.run_until`."""
 
     def __init__(self, native: Native, index: int) -> None:
         super().__init__(native, index)
         self._frame = ctypes.create_string_buffer(_MAX_FRAME_BYTES)
         self._arrival = (ctypes.c_int64 * 2)()
+
+    def _take(self, function: str) -> ReceivedFrame | None:
+        length = self.native.call(function, self.index, self._frame, _MAX_FRAME_BYTES, self._arrival)
+        if not length:
+            return None
+        return ReceivedFrame(self._arrival[0], self._arrival[1], ctypes.string_at(self._frame, length))
+
+
+class ExternalSwitch(_External):
+    """A switch whose pipeline and queues run outside the kernel."""
+
+    def take(self) -> ReceivedFrame | None:
+        """The oldest frame that has arrived, and has waited out the switch's latency."""
+        return self._take("switch_take")
+
+    def inject(self, port: int, frame: bytes) -> None:
+        """The first bit of `frame` leaves the switch now, even if the last frame is still on its way out."""
+        check_range("port", port, 0, (1 << 32) - 1)
+        check_range("a frame's length", len(frame), 1, _MAX_FRAME_BYTES)
+        self.native.call("switch_inject", self.index, bytes(frame), len(frame), port)
+
+    def rate_bps(self, port: int) -> int:
+        """The rate at which that port should send now, with any fault that slows its link."""
+        return self.native.call("switch_rate", self.index, port)
+
+
+class ExternalHost(Host, _External):
+    """A host whose NIC runs outside the kernel."""
 
     @property
     def port_up(self) -> int:
@@ -129,10 +157,7 @@ class ExternalHost(Host):
 
     def take(self) -> ReceivedFrame | None:
         """The oldest frame that has arrived. Until it is taken, it fills its port's receive FIFO."""
-        length = self.native.call("take", self.index, self._frame, _MAX_FRAME_BYTES, self._arrival)
-        if not length:
-            return None
-        return ReceivedFrame(self._arrival[0], self._arrival[1], ctypes.string_at(self._frame, length))
+        return self._take("take")
 
     def bus_read(self, address: int, size: int) -> bytes | None:
         """Read as the NIC does, usually a beat. None is a bus error: it touched no buffer."""

@@ -41,6 +41,17 @@ struct ReceivedFrame {
     int64_t port;
 };
 
+// Copies out the frame that is first in `queue`, if there is one, and releases it.
+static uint32_t take(auto& queue, const auto* first, uint8_t* to, uint32_t capacity, ReceivedFrame* frame) {
+    if (!first) return 0;
+    const uint32_t length = first->packet->length;
+    require(length <= capacity, "a received frame is too long");
+    std::memcpy(to, first->packet->data, length);
+    *frame = {first->time, first->port};
+    queue.release();
+    return length;
+}
+
 extern "C" {
 
 const char* mrck_error() { return last_error.c_str(); }
@@ -64,6 +75,10 @@ int64_t mrck_add_external_host(Kernel* kernel, const HostConfig* config) {
 
 int64_t mrck_add_switch(Kernel* kernel, const SwitchOps* ops, void* program, Time latency) {
     return guarded([&] { return kernel->add(std::make_unique<SwitchNode>(*ops, program, latency)); });
+}
+
+int64_t mrck_add_external_switch(Kernel* kernel, Time latency) {
+    return guarded([&] { return kernel->add(std::make_unique<ExternalSwitch>(latency)); });
 }
 
 int64_t mrck_add_link(Kernel* kernel, uint32_t a, uint32_t port_a, uint32_t b, uint32_t port_b,
@@ -154,16 +169,9 @@ int64_t mrck_inject(Kernel* kernel, uint32_t id, const uint8_t* frame, uint32_t 
 
 // Returns the frame's length, or 0 if none waits.
 int64_t mrck_take(Kernel* kernel, uint32_t host, uint8_t* to, uint32_t capacity, ReceivedFrame* frame) {
-    return guarded([&]() -> uint32_t {
+    return guarded([&] {
         Ports& ports = kernel->node<ExternalHost>(host).ports;
-        const Ports::Received* first = ports.received();
-        if (!first) return 0;
-        const uint32_t length = first->packet->length;
-        require(length <= capacity, "a received frame is too long");
-        std::memcpy(to, first->packet->data, length);
-        *frame = {first->time, first->port};
-        ports.release();
-        return length;
+        return take(ports, ports.received(), to, capacity, frame);
     });
 }
 
@@ -183,6 +191,27 @@ int64_t mrck_bus_write(Kernel* kernel, uint32_t host, uint64_t address, const ui
                        Time time) {
     return guarded(
         [&] { return kernel->node<ExternalHost>(host).memory.bus_write(address, from, size, time); });
+}
+
+// External switches.
+
+int64_t mrck_switch_inject(Kernel* kernel, uint32_t id, const uint8_t* frame, uint32_t length, uint32_t port) {
+    return guarded([&] {
+        kernel->change<ExternalSwitch>(
+            id, [&](ExternalSwitch& node, Time now) { node.inject(frame, length, port, now); });
+    });
+}
+
+// As `mrck_take`.
+int64_t mrck_switch_take(Kernel* kernel, uint32_t id, uint8_t* to, uint32_t capacity, ReceivedFrame* frame) {
+    return guarded([&] {
+        ExternalSwitch& node = kernel->node<ExternalSwitch>(id);
+        return take(node, node.received(kernel->now()), to, capacity, frame);
+    });
+}
+
+int64_t mrck_switch_rate(Kernel* kernel, uint32_t id, uint32_t port) {
+    return guarded([&] { return kernel->node<ExternalSwitch>(id).rate_bps(port, kernel->now()); });
 }
 
 // Reports.
@@ -207,7 +236,7 @@ int64_t mrck_fault_report(Kernel* kernel, uint32_t fault, FaultReport* report) {
     return guarded([&] { *report = kernel->ledger().report(fault); });
 }
 
-int64_t mrck_totals(Kernel* kernel, Totals* totals) { return *totals = kernel->ledger().totals(), 0; }
+int64_t mrck_totals(Kernel* kernel, Totals* totals) { return *totals = kernel->totals(), 0; }
 
 int64_t mrck_bytes_placed(Kernel* kernel) {
     int64_t sum = 0;

@@ -10,6 +10,7 @@
 #include <deque>
 
 #include "agenda.h"
+#include "external_switch.h"
 #include "nic_host.h"
 #include "switch_node.h"
 #include "workers.h"
@@ -119,6 +120,13 @@ public:
         if (pause.reason == Pause::RESUME) resumed_ = pause;
         broken_ = false;
         return pause;
+    }
+
+    Totals totals() const {
+        Totals totals = ledger_.totals();
+        for (const Slot& slot : nodes_)
+            if (auto* outside = dynamic_cast<ExternalSwitch*>(slot.node.get())) totals.dropped += outside->missing();
+        return totals;
     }
 
     Time now() const { return resumed_ ? resumed_->time : now_; }

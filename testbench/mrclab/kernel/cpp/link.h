@@ -51,12 +51,17 @@ public:
         return next;
     }
 
-    // Starts a frame at `time` and returns when the wire is free again. A lost frame takes its time too.
-    Time send(PacketPtr packet, Time time, Outbox& out) {
+    int64_t rate_bps(Time time) const {
         int64_t rate = rate_bps_;
         for (const Fault& fault : faults_)
             if (fault.kind == Fault::SLOW && fault.overlaps(time, time))
                 rate = std::min(rate, fault.rate_bps);
+        return rate;
+    }
+
+    // Starts a frame at `time` and returns when the wire is free again. A lost frame takes its time too.
+    Time send(PacketPtr packet, Time time, Outbox& out) {
+        const int64_t rate = rate_bps(time);
         const Time free = time + ((packet->length + OVERHEAD_BYTES) * 8 * SECOND + rate - 1) / rate;
         Time arrival = free + delay_;
         if (cuts(*packet, time, arrival, time, out)) return free;

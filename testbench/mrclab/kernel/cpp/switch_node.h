@@ -9,6 +9,22 @@
 
 namespace mrclab {
 
+// The ledger learns what a program did from the frame alone, so it works with any program.
+inline void observe_switching(Packet& packet, uint32_t arrived_length, bool arrived_marked, Time now,
+                              Outbox& out) {
+    if (!packet.sent_as) return;
+    if (!packet.marked && !arrived_marked && wire::congestion_experienced(packet.data, packet.length)) {
+        packet.marked = true;
+        out.note(Note::MARKED, packet, now);
+    }
+    if (!packet.trimmed && packet.length < arrived_length) {
+        // Decapsulation shortens a frame too, but leaves the datagram whole.
+        const auto header = wire::parse_data(packet.data, packet.length);
+        packet.trimmed = (header ? header->udp_bytes : packet.length) < packet.sent_as->udp_length;
+        if (packet.trimmed) out.note(Note::TRIMMED, packet, now);
+    }
+}
+
 class SwitchNode final : public Node {
 public:
     SwitchNode(const SwitchOps& ops, void* program, Time latency)
@@ -128,24 +144,8 @@ private:
         }
         packet.data = transit.view.data;
         packet.length = transit.view.length;
-        if (packet.sent_as) observe(transit, now, out);
+        observe_switching(packet, transit.arrived_length, transit.arrived_marked, now, out);
         return true;
-    }
-
-    // The ledger learns what the program did from the frame alone, so it works with any program.
-    static void observe(const Transit& transit, Time now, Outbox& out) {
-        Packet& packet = *transit.packet;
-        if (!packet.marked && !transit.arrived_marked &&
-            wire::congestion_experienced(packet.data, packet.length)) {
-            packet.marked = true;
-            out.note(Note::MARKED, packet, now);
-        }
-        if (!packet.trimmed && packet.length < transit.arrived_length) {
-            // Decapsulation shortens a frame too, but leaves the datagram whole.
-            const auto header = wire::parse_data(packet.data, packet.length);
-            packet.trimmed = (header ? header->udp_bytes : packet.length) < packet.sent_as->udp_length;
-            if (packet.trimmed) out.note(Note::TRIMMED, packet, now);
-        }
     }
 
     using PortTime = std::pair<Time, uint32_t>;

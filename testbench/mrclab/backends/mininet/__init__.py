@@ -1,0 +1,18 @@
+"""Switches that are processes on the wall clock, in Mininet, programmed over P4Runtime (docs/mininet.md)."""
+
+from mrclab.backends.mininet.requirements import obstacle
+from mrclab.errors import MissingToolError
+from mrclab.options import RunOptions
+from mrclab.progress import Progress
+from mrclab.results import Results
+from mrclab.scenario import Scenario
+
+__all__ = ["obstacle", "run"]
+
+
+def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
+    if reason := obstacle(options.switch):
+        raise MissingToolError(f"--backend mininet {reason}")
+    from mrclab.backends.mininet import launcher  # its imports are among what may have been missing
+
+    return launcher.run(scenario, options, progress)

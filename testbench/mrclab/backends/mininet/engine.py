@@ -1,0 +1,138 @@
+"""Runs the kernel against the wall clock, and carries frames between its links and the switches' ports."""
+
+import selectors
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mrclab.backends.mininet.pace import Pace, WallClock
+from mrclab.backends.mininet.switches import SwitchProcess
+from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
+from mrclab.backends.native import NativeEngine
+from mrclab.build.cache import OnBuild
+from mrclab.errors import LabError
+from mrclab.experiment.engine import Watcher
+from mrclab.kernel import ExternalSwitch, Kernel, Node
+from mrclab.scenario import FaultKind, Scenario
+
+_STEP_S = 0.0005
+"""Wall time between two looks at the ports."""
+_WATCH_S = 0.1
+_QUIET_S = 0.1
+
+
+@dataclass
+class WiredSwitch:
+    """A process, as `Fabric` takes a switch, with a socket at the far end of each port's veth."""
+
+    process: SwitchProcess
+    sockets: Sequence[socket.socket]
+    node: ExternalSwitch = field(init=False)
+    rates_bps: dict[int, int] = field(default_factory=dict)
+    ops = handle = None
+
+    def __post_init__(self) -> None:
+        self.install, self.read_counter = self.process.install, self.process.read_counter
+
+
+class _Kernel(Kernel):
+    def add_switch(self, ops: Any, handle: Any, *, latency_ps: int = 0, owner: object = None) -> Node:
+        assert isinstance(owner, WiredSwitch)
+        owner.node = self.add_external_switch(latency_ps=latency_ps)
+        return owner.node
+
+
+class MininetEngine(NativeEngine):
+    """The NICs, their memories, the links and their faults stay in the kernel."""
+
+    _KERNEL = _Kernel
+
+    def __init__(self, scenario: Scenario, pace: Pace, threads: int | None, on_build: OnBuild | None) -> None:
+        super().__init__(scenario, threads or 1, on_build)  # the other cores are for the switches
+        self.clock = WallClock(pace.slowdown)
+        self._pace = pace
+        self._switches: list[WiredSwitch] = []
+        # select() takes microseconds and epoll only milliseconds, so this is never used to wait.
+        self._ports = selectors.DefaultSelector()
+        self._rates_vary = any(fault.kind is FaultKind.SLOW for fault in scenario.link_faults())
+
+    def attach(self, switch: WiredSwitch) -> None:
+        self._switches.append(switch)
+        for port, wire in enumerate(switch.sockets):
+            self._ports.register(wire, selectors.EVENT_READ, (switch, port))
+
+    def close(self) -> None:
+        self._ports.close()
+        self.kernel.close()
+
+    def advance(self, limit_ps: int, watcher: Watcher | None = None) -> bool:
+        self._follow_the_clock(limit_ps, watcher, until_done=True)
+        return not self.kernel.running
+
+    def cancel(self) -> None:
+        super().cancel()
+        self._settle()
+
+    def drain(self, duration_ps: int) -> None:
+        self._follow_the_clock(self.kernel.now_ps + duration_ps, None, until_done=False)
+        self._settle()
+
+    def _follow_the_clock(self, limit_ps: int, watcher: Watcher | None, *, until_done: bool) -> None:
+        kernel, clock = self.kernel, self.clock
+        self._set_rates()
+        kernel.run_until(kernel.now_ps)  # the first call resets the NICs, which takes no time of theirs
+        clock.resume(kernel.now_ps)
+        step_ps, watch_at = max(1, clock.span_ps(_STEP_S)), 0.0
+        while kernel.now_ps < limit_ps and (kernel.running or not until_done):
+            end_ps = min(kernel.now_ps + step_ps, limit_ps)
+            time.sleep(max(0, -clock.lag_s(end_ps)))
+            kernel.run_until(end_ps)
+            if self._rates_vary:
+                self._set_rates()
+            self._feed_switches()
+            self._collect()
+            if time.monotonic() >= watch_at:
+                watch_at = time.monotonic() + _WATCH_S
+                self._check_switches()
+                if watcher:
+                    watcher(end_ps, kernel.bytes_placed)
+
+    def _feed_switches(self) -> None:
+        for switch in self._switches:
+            for frame in iter(switch.node.take, None):
+                try:
+                    switch.sockets[frame.port].send(frame.data)
+                except OSError as error:
+                    raise LabError(f"Cannot send to {switch.process.name}: {error.strerror}") from None
+
+    def _collect(self) -> bool:
+        """Put what the switches have sent on its links. False if there was nothing."""
+        any_came = False
+        while ready := self._ports.select(0):
+            any_came = True
+            for key, _ in ready:
+                switch, port = key.data
+                switch.node.inject(port, switch.sockets[port].recv(MAX_FRAME_BYTES))
+        return any_came
+
+    def _set_rates(self) -> None:
+        for switch in self._switches:
+            for port in range(len(switch.sockets)):
+                if (rate_bps := switch.node.rate_bps(port)) != switch.rates_bps.get(port):
+                    switch.rates_bps[port] = rate_bps
+                    switch.process.set_rate(port, rate_bps, self._pace)
+
+    def _settle(self) -> None:
+        """Let the queues run empty, so that only what a switch has dropped is missing from the ledger."""
+        slowest_bps = min(rate for switch in self._switches for rate in switch.rates_bps.values())
+        while True:
+            time.sleep(_QUIET_S + 2 / self._pace.data_pps(slowest_bps))
+            self._check_switches()
+            if not self._collect():
+                return
+
+    def _check_switches(self) -> None:
+        for switch in self._switches:
+            switch.process.check()
