@@ -6,23 +6,22 @@ from pathlib import Path
 from mrclab.build.cache import OnBuild
 from mrclab.build.toolchain import usable_cores
 from mrclab.experiment.engine import LabDevice, Program, Watcher
-from mrclab.kernel import Ending, Host, Kernel, NicHost, NicModel, PortLimits
+from mrclab.kernel import Ending, Host, Kernel, NicHost, NicModel, Node, PortLimits
 from mrclab.scenario import Scenario
+from mrclab.translator import EmbeddedSwitch
 
 _HOSTS_PER_THREAD = 4
 """With fewer, threads spend their time waiting for each other."""
 
 
 class NativeEngine:
-    _KERNEL = Kernel
-
     def __init__(
         self, scenario: Scenario, threads: int | None, on_build: OnBuild | None, *, skip_idle: bool = True
     ) -> None:
         self._scenario = scenario
         self._model = NicModel.build(scenario.nic_config, on_build)
         self._hosts: list[NicHost] = []
-        self.kernel = self._KERNEL(
+        self.kernel = Kernel(
             seed=scenario.seed,
             threads=threads or max(1, min(usable_cores(), scenario.topology.hosts // _HOSTS_PER_THREAD)),
             reaction_ps=scenario.host.reaction_ps,
@@ -40,6 +39,9 @@ class NativeEngine:
         )
         self._hosts.append(host)
         return host, host.device
+
+    def add_switch(self, switch: EmbeddedSwitch, latency_ps: int) -> Node:
+        return self.kernel.add_switch(switch.ops, switch.handle, latency_ps=latency_ps, owner=switch)
 
     def start(self, programs: Sequence[Program]) -> None:
         self.kernel.start(dict(zip(self._hosts, programs, strict=True)))

@@ -9,7 +9,7 @@ from mrc_rtl.layouts.registers import MAX_TIMEOUT, RETRY_FOREVER
 from mrclab.build.toolchain import toolchain
 from mrclab.errors import InputError, LabError
 from mrclab.experiment import verdicts
-from mrclab.experiment.engine import Engine, Program
+from mrclab.experiment.engine import Engine, Program, SwitchSource
 from mrclab.experiment.fabric import Fabric
 from mrclab.experiment.workload import Application, connections_of
 from mrclab.kernel.native import MAX_TIME_PS
@@ -17,7 +17,6 @@ from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo, Totals
 from mrclab.scenario import Scenario, Transport
 from mrclab.scenario.units import format_time
-from mrclab.translator import SwitchProgram
 
 _US = 10**6
 _CHORE_CYCLES = 2_000
@@ -28,7 +27,7 @@ class Experiment:
     """Everything that needs building must have been built: the clock for `wall_s` starts here."""
 
     def __init__(
-        self, scenario: Scenario, engine: Engine, program: SwitchProgram, captures: Path | None
+        self, scenario: Scenario, engine: Engine, program: SwitchSource, captures: Path | None
     ) -> None:
         self._began = time.monotonic()
         self._scenario = scenario
@@ -156,7 +155,7 @@ class Experiment:
         return min(self._engine.kernel.now_ps + duration_ps, MAX_TIME_PS)
 
 
-def _fabric(scenario: Scenario, engine: Engine, program: SwitchProgram, captures: Path | None) -> Fabric:
+def _fabric(scenario: Scenario, engine: Engine, program: SwitchSource, captures: Path | None) -> Fabric:
     if scenario.fabric.program is None:
         return Fabric(scenario, engine, program, captures)
     try:

@@ -4,14 +4,13 @@ from pathlib import Path
 
 from mrc_host.fabric import Plan, QueuePolicy, read_counters, switch_entries
 from mrclab import kernel
-from mrclab.experiment.engine import Engine
+from mrclab.experiment.engine import Engine, SwitchSource
 from mrclab.scenario import FaultKind, LinkFault, Scenario
-from mrclab.translator import SwitchProgram
 
 
 class Fabric:
     def __init__(
-        self, scenario: Scenario, engine: Engine, program: SwitchProgram, captures: Path | None
+        self, scenario: Scenario, engine: Engine, program: SwitchSource, captures: Path | None
     ) -> None:
         topology, settings = scenario.topology, scenario.fabric
         self._kernel = engine.kernel
@@ -40,9 +39,7 @@ class Fabric:
         for number, name in enumerate(switch.name for switch in topology.switches):
             switch = self._switches[name] = program.create(seed=(scenario.seed << 20 | number) % (1 << 64))
             switch.install(switch_entries(self.plan, name, policy))
-            nodes[name] = self._kernel.add_switch(
-                switch.ops, switch.handle, latency_ps=settings.switch_latency_ps, owner=switch
-            )
+            nodes[name] = engine.add_switch(switch, settings.switch_latency_ps)
 
         self._directions = {}
         for link in topology.links:

@@ -1,9 +1,7 @@
 """Runs the kernel against the wall clock, and carries frames between its links and the switches' ports."""
 
 import selectors
-import socket
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +12,7 @@ from mrclab.backends.native import NativeEngine
 from mrclab.build.cache import OnBuild
 from mrclab.errors import LabError
 from mrclab.experiment.engine import Watcher
-from mrclab.kernel import ExternalSwitch, Kernel, Node
+from mrclab.kernel import ExternalSwitch, Node
 from mrclab.scenario import FaultKind, Scenario
 
 _STEP_S = 0.0005
@@ -24,44 +22,30 @@ _QUIET_S = 0.1
 
 
 @dataclass
-class WiredSwitch:
-    """A process, as `Fabric` takes a switch, with a socket at the far end of each port's veth."""
-
+class _Attached:
     process: SwitchProcess
-    sockets: Sequence[socket.socket]
-    node: ExternalSwitch = field(init=False)
+    node: ExternalSwitch
     rates_bps: dict[int, int] = field(default_factory=dict)
-    ops = handle = None
-
-    def __post_init__(self) -> None:
-        self.install, self.read_counter = self.process.install, self.process.read_counter
-
-
-class _Kernel(Kernel):
-    def add_switch(self, ops: Any, handle: Any, *, latency_ps: int = 0, owner: object = None) -> Node:
-        assert isinstance(owner, WiredSwitch)
-        owner.node = self.add_external_switch(latency_ps=latency_ps)
-        return owner.node
 
 
 class MininetEngine(NativeEngine):
     """The NICs, their memories, the links and their faults stay in the kernel."""
 
-    _KERNEL = _Kernel
-
     def __init__(self, scenario: Scenario, pace: Pace, threads: int | None, on_build: OnBuild | None) -> None:
         super().__init__(scenario, threads or 1, on_build)  # the other cores are for the switches
         self.clock = WallClock(pace.slowdown)
         self._pace = pace
-        self._switches: list[WiredSwitch] = []
-        # select() takes microseconds and epoll only milliseconds, so this is never used to wait.
+        self._switches: list[_Attached] = []
+        # Only polled, because epoll's timeouts come in whole milliseconds.
         self._ports = selectors.DefaultSelector()
         self._rates_vary = any(fault.kind is FaultKind.SLOW for fault in scenario.link_faults())
 
-    def attach(self, switch: WiredSwitch) -> None:
-        self._switches.append(switch)
-        for port, wire in enumerate(switch.sockets):
-            self._ports.register(wire, selectors.EVENT_READ, (switch, port))
+    def add_switch(self, switch: Any, latency_ps: int) -> Node:
+        attached = _Attached(switch, self.kernel.add_external_switch(latency_ps=latency_ps))
+        self._switches.append(attached)
+        for port, wire in enumerate(attached.process.wires):
+            self._ports.register(wire, selectors.EVENT_READ, (attached, port))
+        return attached.node
 
     def close(self) -> None:
         self._ports.close()
@@ -103,7 +87,7 @@ class MininetEngine(NativeEngine):
         for switch in self._switches:
             for frame in iter(switch.node.take, None):
                 try:
-                    switch.sockets[frame.port].send(frame.data)
+                    switch.process.wires[frame.port].send(frame.data)
                 except OSError as error:
                     raise LabError(f"Cannot send to {switch.process.name}: {error.strerror}") from None
 
@@ -114,12 +98,12 @@ class MininetEngine(NativeEngine):
             any_came = True
             for key, _ in ready:
                 switch, port = key.data
-                switch.node.inject(port, switch.sockets[port].recv(MAX_FRAME_BYTES))
+                switch.node.inject(port, switch.process.wires[port].recv(MAX_FRAME_BYTES))
         return any_came
 
     def _set_rates(self) -> None:
         for switch in self._switches:
-            for port in range(len(switch.sockets)):
+            for port in range(len(switch.process.wires)):
                 if (rate_bps := switch.node.rate_bps(port)) != switch.rates_bps.get(port):
                     switch.rates_bps[port] = rate_bps
                     switch.process.set_rate(port, rate_bps, self._pace)

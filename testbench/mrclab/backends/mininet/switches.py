@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -36,15 +36,20 @@ _T = TypeVar("_T")
 class SwitchProcess(ABC):
     """Started in its namespace, whose ports must exist. As a context, it is a P4Runtime session with it.
 
-    P4Runtime is on a Unix socket in `directory`, so only those who may enter that can reach it.
+    `wires` has a socket at the far end of each port's veth. P4Runtime is on a Unix socket in `directory`,
+    so only those who may enter that can reach it.
     """
 
-    def __init__(self, network: Network, node: Namespace, ports: int, directory: Path, seed: int) -> None:
+    def __init__(
+        self, network: Network, node: Namespace, wires: Sequence[socket.socket], directory: Path, seed: int
+    ) -> None:
         self.name: str = node.name
+        self.wires = wires
         self._node = node
         self._socket, self._log = directory / f"{self.name}.sock", directory / f"{self.name}.log"
         self.address = f"unix:{self._socket}"
-        self._process = network.start(node, self._command(ports, seed), self._log)
+        self._process = network.start(node, self._command(len(wires), seed), self._log)
+        self.pid = self._process.pid
         self._session = ExitStack()
 
     def __enter__(self) -> Self:

@@ -1,0 +1,81 @@
+"""A scenario's switches, started in their namespaces and running its program."""
+
+import hashlib
+import json
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mrc_host.fabric import LeafSpine
+from mrc_p4 import CompiledProgram
+from mrclab.backends.mininet.network import Namespace, Network
+from mrclab.backends.mininet.switches import Bmv2, Embedded, SwitchProcess
+from mrclab.errors import InputError
+from mrclab.options import SwitchKind
+from mrclab.scenario import Scenario
+
+_LONGEST_SOCKET_PATH = 107
+
+
+class SwitchSet:
+    """A `SwitchSource` whose switches are running already, with empty tables."""
+
+    def __init__(self, program: CompiledProgram, processes: list[SwitchProcess]) -> None:
+        self.digest = hashlib.sha256(json.dumps(program.bmv2_json, sort_keys=True).encode()).hexdigest()
+        self.processes = processes
+        self._unclaimed = iter(processes)
+
+    def create(self, seed: int) -> SwitchProcess:
+        return next(self._unclaimed)
+
+
+@contextmanager
+def started(scenario: Scenario, kind: SwitchKind, program: CompiledProgram) -> Iterator[SwitchSet]:
+    """However the context ends, no process, namespace, interface or file of it is left."""
+    topology = scenario.topology
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(TemporaryDirectory(prefix="mrclab-")))
+        if (
+            max(len(bytes(directory / f"{each.name}.sock")) for each in topology.switches)
+            > _LONGEST_SOCKET_PATH
+        ):
+            raise InputError(
+                f"The path {directory} is too long for a Unix socket. Set TMPDIR to a shorter one."
+            )
+        network = stack.enter_context(Network())
+        nodes = {switch.name: network.add_switch(switch.name) for switch in topology.switches}
+        sockets = _wire(network, topology, nodes)
+
+        start = Bmv2 if kind is SwitchKind.BMV2 else Embedded
+        processes: list[SwitchProcess] = []
+        # All start before the first is waited for.
+        for number, switch in enumerate(topology.switches):
+            wires = [sockets[switch.name, port] for port in range(switch.ports)]
+            processes.append(
+                start(network, nodes[switch.name], wires, directory, scenario.seed << 20 | number)
+            )
+        for process in processes:
+            stack.enter_context(process).load(program)
+        yield SwitchSet(program, processes)
+
+
+def _wire(
+    network: Network, topology: LeafSpine, switches: dict[str, Namespace]
+) -> dict[tuple[str, int], socket.socket]:
+    """A socket for each port of each switch.
+
+    A host's link is one veth pair. A link between switches is two, which meet in the node `cables`: there
+    the kernel gives it its delay and its faults, and sees what becomes of each packet.
+    """
+    hosts = {f"h{number}": network.add_host(f"h{number}") for number in range(topology.hosts)}
+    cables, free_port = network.add_host("cables"), count()
+    sockets = {}
+    for link in topology.links:
+        for end, other in (link.a, link.b), (link.b, link.a):
+            if end.node in switches:
+                far = (hosts[other.node], other.port) if other.node in hosts else (cables, next(free_port))
+                sockets[end.node, end.port] = network.plug(switches[end.node], end.port, *far)
+    return sockets
