@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import icrc, size, speed, transport
+from benchmarks import icrc, size, speed, switching, transport
 
 BENCHMARKS = {
     "goodput": transport.goodput,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "cycles": speed.cycles,
     "example": speed.example,
     "fresh": speed.fresh,
+    "switching": switching.measure,
     "size": size.measure,
 }
 

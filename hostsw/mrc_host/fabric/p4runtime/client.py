@@ -40,7 +40,7 @@ class Client:
         self._stub = p4runtime_pb2_grpc.P4RuntimeStub(self._channel)
         high, low = divmod(election_id, 1 << 64)
         self._identity = {"device_id": DEVICE_ID, "election_id": {"high": high, "low": low}}
-        self._p4info, self._codec = P4Info({}), Codec({})
+        self._schema: tuple[P4Info, Codec] | None = None
         self._requests: SimpleQueue[Message] = SimpleQueue()
         self._requests.put(pb.StreamMessageRequest(arbitration=self._identity))
         try:
@@ -69,32 +69,47 @@ class Client:
         request.config.p4_device_config = json.dumps(program.bmv2_json).encode()
         with _errors():
             self._stub.SetForwardingPipelineConfig(request, timeout=_PATIENCE_S)
-        self._p4info, self._codec = P4Info(program.p4info), Codec(program.p4info)
+        self._schema = P4Info(program.p4info), Codec(program.p4info)
 
     def install(self, entries: Iterable[Entry]) -> None:
         """Add entries. If one does not fit P4Info, raise ValueError and add none."""
         entries = list(entries)
-        self._p4info.check(entries)
+        p4info, codec = self._learn()
+        p4info.check(entries)
         for first in range(0, len(entries), _BATCH):
             batch = entries[first : first + _BATCH]
             request = pb.WriteRequest(**self._identity)
             for entry in batch:
-                request.updates.add(type="INSERT", entity={"table_entry": self._codec.encode(entry)})
+                request.updates.add(type="INSERT", entity={"table_entry": codec.encode(entry)})
             with _errors(batch):
                 self._stub.Write(request, timeout=_PATIENCE_S)
 
     def entries(self) -> list[Entry]:
-        return [self._codec.decode(each.table_entry) for each in self._read([{"table_entry": {}}])]
+        _, codec = self._learn()
+        return [codec.decode(each.table_entry) for each in self._read([{"table_entry": {}}])]
 
     def read_counter(self, name: str, cells: int) -> list[tuple[int, int]]:
         """(packets, bytes) of the first `cells` cells of a counter array."""
-        counter = self._codec.counters[name]
+        _, codec = self._learn()
+        counter = codec.counters[name]
         if cells > int(counter["size"]):
             raise ValueError(f"{name} has {counter['size']} cells, not {cells}")
         wanted = [{"counter_id": counter["id"], "index": {"index": index}} for index in range(cells)]
         read = self._read([{"counter_entry": each} for each in wanted])
         data = {each.counter_entry.index.index: each.counter_entry.data for each in read}
         return [(data[index].packet_count, data[index].byte_count) for index in range(cells)]
+
+    def _learn(self) -> tuple[P4Info, Codec]:
+        """What this client has loaded, or else what the switch runs."""
+        if self._schema is None:
+            request = pb.GetForwardingPipelineConfigRequest(
+                device_id=DEVICE_ID, response_type="P4INFO_AND_COOKIE"
+            )
+            with _errors():
+                response = self._stub.GetForwardingPipelineConfig(request, timeout=_PATIENCE_S)
+            p4info = json_format.MessageToDict(response.config.p4info)
+            self._schema = P4Info(p4info), Codec(p4info)
+        return self._schema
 
     def _read(self, entities: list[Message]) -> list[Message]:
         with _errors():

@@ -8,7 +8,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -142,7 +141,7 @@ class Bmv2(SwitchProcess):
 
     @staticmethod
     def version() -> str:
-        return _ask_bmv2("--version")
+        return subprocess.run([BMV2, "--version"], capture_output=True, text=True).stdout.strip()
 
     def load(self, program: CompiledProgram) -> None:
         super().load(program)
@@ -160,11 +159,8 @@ class Bmv2(SwitchProcess):
             self._call("set_egress_priority_queue_rate", port, 0, pps=pace.data_pps(rate_bps))
 
     def _command(self, ports: int, seed: int) -> list[str]:
-        # A BMv2 with nanomsg would otherwise take over a socket in /tmp that all of one device id share.
-        notifications = f"--notifications-addr=ipc://{self._socket.with_suffix('.ipc')}"
         return [
             *(BMV2, "--no-p4", "--device-id", str(DEVICE_ID), "--log-console", "--log-level", "warn"),
-            *([notifications] if "--notifications-addr" in _ask_bmv2("--help") else []),
             *(f"--interface={port}@{interface(port)}" for port in range(ports)),
             *("--", "--grpc-server-addr", self.address, "--priority-queues", "8"),
         ]
@@ -193,8 +189,3 @@ class Bmv2(SwitchProcess):
         thrift.skip(TType.STRUCT)
         if kind != TMessageType.REPLY:
             raise TException(f"it does not know {method}")
-
-
-@cache
-def _ask_bmv2(flag: str) -> str:
-    return subprocess.run([BMV2, flag], capture_output=True, text=True).stdout.strip()
