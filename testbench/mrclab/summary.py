@@ -55,7 +55,7 @@ def print_summary(
     switches = f" with {run.switch} switches" if run.slowdown else ""
     say(f"Wall time {run.wall_s:.1f} s on the {run.backend} backend{switches}{building}.")
     if run.late_s and run.late_s > TOLERABLE_LATENESS * (run.wall_s - run.setup_s):
-        say(f"The NICs fell {run.late_s:.1f} s behind, so queues were too short. Raise --slowdown.", "yellow")
+        say(f"The NICs fell {run.late_s:.1f} s behind, so queues built less. Raise --slowdown.", "yellow")
     others = f" and {_count(len(files) - 1, 'more file')}" if len(files) > 1 else ""
     console.print(Text(f"Wrote {out / 'results.json'}{others}"), soft_wrap=True)
 

@@ -126,7 +126,7 @@ class ExternalSwitch(_External):
         return self._take("switch_take")
 
     def inject(self, port: int, frame: bytes) -> None:
-        """The first bit of `frame` leaves the switch now, even if the last frame is still on its way out."""
+        """The first bit of `frame` leaves now, or when 7/8 of the last frame on that port have left."""
         check_range("port", port, 0, (1 << 32) - 1)
         check_range("a frame's length", len(frame), 1, _MAX_FRAME_BYTES)
         self.native.call("switch_inject", self.index, bytes(frame), len(frame), port)

@@ -30,6 +30,15 @@ def test_a_frame_is_handed_over_after_the_latency_and_sent_on_at_once(kernel, li
     assert take_all(b) == [(due + US + wire_time(1000), 0, frame())]
 
 
+def test_a_burst_is_spread_out_a_little_faster_than_the_wire(kernel, line):
+    _, switch, b, _ = line
+    for psn in range(3):
+        switch.inject(1, frame(psn))
+    kernel.drain(9 * US)
+    gap = wire_time(1000) * 7 // 8
+    assert take_all(b) == [(US + wire_time(1000) + psn * gap, 0, frame(psn)) for psn in range(3)]
+
+
 def test_the_ledger_sees_what_happened_outside(kernel, line):
     a, switch, _, _ = line
     for psn in range(4):

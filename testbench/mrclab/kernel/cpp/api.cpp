@@ -195,7 +195,8 @@ int64_t mrck_bus_write(Kernel* kernel, uint32_t host, uint64_t address, const ui
 
 // External switches.
 
-int64_t mrck_switch_inject(Kernel* kernel, uint32_t id, const uint8_t* frame, uint32_t length, uint32_t port) {
+int64_t mrck_switch_inject(Kernel* kernel, uint32_t id, const uint8_t* frame, uint32_t length,
+                           uint32_t port) {
     return guarded([&] {
         kernel->change<ExternalSwitch>(
             id, [&](ExternalSwitch& node, Time now) { node.inject(frame, length, port, now); });

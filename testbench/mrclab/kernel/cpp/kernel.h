@@ -125,7 +125,8 @@ public:
     Totals totals() const {
         Totals totals = ledger_.totals();
         for (const Slot& slot : nodes_)
-            if (auto* outside = dynamic_cast<ExternalSwitch*>(slot.node.get())) totals.dropped += outside->missing();
+            if (auto* outside = dynamic_cast<ExternalSwitch*>(slot.node.get()))
+                totals.dropped += outside->missing();
         return totals;
     }
 

@@ -59,10 +59,14 @@ public:
         return rate;
     }
 
+    Time wire_time(uint32_t length, Time time) const {
+        const int64_t rate = rate_bps(time);
+        return ((length + OVERHEAD_BYTES) * 8 * SECOND + rate - 1) / rate;
+    }
+
     // Starts a frame at `time` and returns when the wire is free again. A lost frame takes its time too.
     Time send(PacketPtr packet, Time time, Outbox& out) {
-        const int64_t rate = rate_bps(time);
-        const Time free = time + ((packet->length + OVERHEAD_BYTES) * 8 * SECOND + rate - 1) / rate;
+        const Time free = time + wire_time(packet->length, time);
         Time arrival = free + delay_;
         if (cuts(*packet, time, arrival, time, out)) return free;
 

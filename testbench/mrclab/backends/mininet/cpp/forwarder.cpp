@@ -17,6 +17,7 @@
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Nanoseconds = std::chrono::nanoseconds;
 using Seconds = std::chrono::duration<double>;
 
 constexpr uint32_t PRIORITIES = 8;
@@ -57,7 +58,7 @@ public:
 
     [[noreturn]] void run() {
         for (Clock::time_point due = Clock::time_point::max();;) {
-            const int64_t wait_ns = std::max<int64_t>(0, std::chrono::nanoseconds(due - Clock::now()).count());
+            const int64_t wait_ns = std::max<int64_t>(0, Nanoseconds(due - Clock::now()).count());
             const timespec timeout{wait_ns / 1'000'000'000, wait_ns % 1'000'000'000};
             ppoll(sockets_.data(), sockets_.size(), &timeout, nullptr);
 
@@ -73,15 +74,16 @@ public:
     }
 
 private:
-    uint64_t uptime_ns(Clock::time_point now) const { return std::chrono::nanoseconds(now - started_).count(); }
+    uint64_t uptime_ns(Clock::time_point now) const { return Nanoseconds(now - started_).count(); }
 
     bool receive(uint32_t from) {
         const ssize_t length = recv(sockets_[from].fd, frame_.data(), frame_.size(), MSG_DONTWAIT);
         if (length <= 0 || !ops_) return length > 0;
         const Clock::time_point now = Clock::now();
 
-        Transit transit{std::make_unique_for_overwrite<uint8_t[]>(ops_->state_bytes + HEADROOM + length), {}, 0};
-        uint8_t* data = transit.memory.get() + ops_->state_bytes + HEADROOM;
+        const size_t offset = ops_->state_bytes + HEADROOM;
+        Transit transit{std::make_unique_for_overwrite<uint8_t[]>(offset + length), {}, 0};
+        uint8_t* data = transit.memory.get() + offset;
         std::memcpy(data, frame_.data(), length);
         transit.view = {data, static_cast<uint32_t>(length), HEADROOM, transit.memory.get()};
         const SwitchVerdict verdict = ops_->ingress(program_, &transit.view, from, uptime_ns(now));
@@ -106,7 +108,8 @@ private:
                 *std::find_if(port.queues.rbegin(), port.queues.rend(), [](auto& q) { return !q.empty(); });
             Transit transit = std::move(queue.front());
             queue.pop_front();
-            if (!ops_->egress(program_, &transit.view, transit.enq_depth, queue.size(), uptime_ns(now))) continue;
+            if (!ops_->egress(program_, &transit.view, transit.enq_depth, queue.size(), uptime_ns(now)))
+                continue;
             // A frame that the veth refuses, as too long or too short, is lost as it would be by BMv2.
             send(sockets_[number].fd, transit.view.data, transit.view.length, 0);
             // From when the wire was free and not from now, so that waking late costs no bandwidth.
