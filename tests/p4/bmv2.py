@@ -7,7 +7,10 @@ import shutil
 import struct
 import subprocess
 import time
+from collections import defaultdict
 from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
 
 import pytest
 
@@ -67,6 +70,7 @@ class _Switch:
     def __init__(self, directory, bmv2_json, ports, process, gate):
         self._directory, self._ports, self._process, self._gate = directory, ports, process, gate
         self._json = bmv2_json
+        self._handles = defaultdict(count)  # BMv2 numbers each profile's members and groups from 0
         # Only then is the process known to be in its namespace, where the CLI must follow it.
         started = self._wait(lambda: "Thrift server was started" in self._log())
         assert started, self._log()
@@ -86,7 +90,7 @@ class _Switch:
         return done.stdout
 
     def install(self, entries):
-        self.cli(*map(self._table_add, entries))
+        self.cli(*(command for entry in entries for command in self._commands(entry)))
 
     def outputs(self, expected):
         """Start the traffic, and return each port's frames when that many are out, or patience ends."""
@@ -96,10 +100,22 @@ class _Switch:
         return self._captured()
 
     def read_counter(self, name, cells):
-        text = self.cli(*(f"counter_read {name} {index}" for index in range(cells)))
-        return [
-            (int(packets), int(size)) for size, packets in re.findall(r"(\d+) bytes, (\d+) packets", text)
+        return self._counters[name][:cells]
+
+    @cached_property
+    def _counters(self):
+        """The start of every array at once, because the CLI is slow to start."""
+        arrays = self._json["counter_arrays"]
+        cells = [
+            (each["name"], index) for each in arrays for index in range(min(each["size"], 8 * self._ports))
         ]
+        text = self.cli(*(f"counter_read {name} {index}" for name, index in cells))
+        counters = defaultdict(list)
+        for (name, _), (size, packets) in zip(
+            cells, re.findall(r"(\d+) bytes, (\d+) packets", text), strict=True
+        ):
+            counters[name].append((int(packets), int(size)))
+        return counters
 
     def _log(self):
         return (self._directory / "log").read_text()
@@ -114,14 +130,29 @@ class _Switch:
     def _captured(self):
         return [_frames((self._directory / f"{port}_out.pcap").read_bytes()) for port in range(self._ports)]
 
-    def _table_add(self, entry):
-        table = next(t for p in self._json["pipelines"] for t in p["tables"] if t["name"] == entry.table)
-        action = next(action for action in self._json["actions"] if action["name"] == entry.action)
-        keys = [_match(key["match_type"], entry.match.get(key["name"])) for key in table["key"]]
-        arguments = [entry.params[parameter["name"]] for parameter in action["runtime_data"]]
-        if entry.priority:
-            arguments.append(2**31 - 1 - entry.priority)  # in BMv2's own API the lowest wins
-        return " ".join(map(str, ["table_add", entry.table, entry.action, *keys, "=>", *arguments]))
+    def _commands(self, entry):
+        (table,) = (t for p in self._json["pipelines"] for t in p["tables"] if t["name"] == entry.table)
+        keys = " ".join(str(_match(key["match_type"], entry.match.get(key["name"]))) for key in table["key"])
+        priority = 2**31 - 1 - entry.priority if entry.priority else ""  # in BMv2's own API the lowest wins
+        if not entry.members:
+            yield f"table_add {entry.table} {entry.action} {keys} => {self._arguments(entry)} {priority}"
+            return
+        # As BMv2's P4Runtime server does it: a member for each unit of weight.
+        profile, members = table["action_profile"], []
+        for member in (each for each in entry.members for _ in range(each.weight)):
+            yield f"act_prof_create_member {profile} {member.action} {self._arguments(member)}"
+            members.append(next(self._handles[profile, "members"]))
+        if table["type"] == "indirect":
+            yield f"table_indirect_add {entry.table} {keys} => {members[0]} {priority}"
+            return
+        group = next(self._handles[profile, "groups"])
+        yield f"act_prof_create_group {profile}"
+        yield from (f"act_prof_add_member_to_group {profile} {member} {group}" for member in members)
+        yield f"table_indirect_add_with_group {entry.table} {keys} => {group} {priority}"
+
+    def _arguments(self, call):
+        action, *_ = (action for action in self._json["actions"] if action["name"] == call.action)
+        return " ".join(str(call.params[parameter["name"]]) for parameter in action["runtime_data"])
 
 
 def _match(kind, match):

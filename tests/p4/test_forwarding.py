@@ -33,7 +33,6 @@ def test_un_changes_only_the_macs_the_destination_and_the_hop_limit():
         pytest.param("fcbb:bb00:1200:c02:1201::", 2, "fcbb:bb00:1201::", id="uN, then uA"),
         pytest.param("fcbb:bb00:1401:1201::", 3, "fcbb:bb00:1401:1201::", id="another's uN"),
         pytest.param("fd00::2", 1, "fd00::2", id="a host on this leaf"),
-        pytest.param("fd00:0:0:1::1", 2, "fd00:0:0:1::1", id="a host on another"),
     ],
 )
 def test_routes(destination, port, leaves_as):
@@ -53,7 +52,7 @@ GOOD = frame(TO_H1)
         (GOOD[:-1], "malformed"),
         (frame(TO_H1, version=4), "malformed"),
         (frame(TO_H1, plen=0xFFFF), "malformed"),
-        (GOOD[:12] + b"\x08\x00" + GOOD[14:], "not_ipv6"),
+        (GOOD[:12] + b"\x08\x06" + GOOD[14:], "not_ip"),
         (frame(TO_H1, sender=PLAN.endpoint(3)), "wrong_mac"),
         (frame("fcbb:bb00:1200::"), "last_usid"),
         (frame("fcbb:bb00:c02::"), "last_usid"),

@@ -1,13 +1,13 @@
 """The same JSON and the same entries on BMv2 and on the embedded switch."""
 
-import json
-import random
 from dataclasses import replace
-from ipaddress import IPv6Address
+
+import pytest
 
 import mrc_p4
 from mrc_host.fabric import switch_entries
 from tests.p4.bmv2 import needs_bmv2, simple_switch
+from tests.p4.differential import CASES, on_bmv2, on_embedded
 from tests.p4.frames import (
     CE,
     DSCP,
@@ -26,54 +26,22 @@ from tests.p4.frames import (
 
 pytestmark = needs_bmv2
 
-PROGRAM = json.loads(mrc_p4.BMV2_JSON.read_text())
-USIDS = [0, 0x1200, 0x1201, 0x1400, 0x1401, 0x0200, 0x0C00, 0x0C03, 0x0C04, 0x0E00, 0x0E01, 0x0E02]
+PROGRAM = mrc_p4.load().bmv2_json
+FRAMES = 10_000 // len(CASES)
 
 
-def generated_frames(count):
-    rng = random.Random(1)
-    templates = [frame(TO_H1, size=size) for size in (102, 122, 154, 1000, 4234)]
-    for _ in range(count):
-        data = bytearray(rng.choice(templates))
-        data[14:18] = (6 << 28 | rng.getrandbits(28)).to_bytes(4)
-        data[21] = rng.choice([0, 1, 2, 64, 64, 64, 64, 255])
-        if rng.random() < 0.8:
-            usids = [0x1200] * rng.randrange(2) + rng.choices(USIDS, k=rng.randrange(6))
-            data[42:54] = b"".join(usid.to_bytes(2) for usid in usids).ljust(12, b"\0")
-        else:
-            data[38:54] = IPv6Address(
-                f"fd00:0:{rng.randrange(2)}:{rng.randrange(3)}::{rng.randrange(4)}"
-            ).packed
-        match rng.randrange(10):
-            case 0:
-                del data[rng.randrange(1, 102) :]
-            case 1:
-                data[rng.randrange(54)] ^= 1 << rng.randrange(8)
-            case 2:
-                data += bytes(rng.randrange(9))
-        yield rng.randrange(4), bytes(data)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_ports_bytes_and_counters_agree(case, tmp_path):
+    arrivals = case.arrivals(FRAMES)
+    outputs, counted = on_embedded(case, arrivals)
+    assert all(len(frames) > 10 for frames in outputs)
+    assert on_bmv2(case, arrivals, tmp_path) == (outputs, counted)
 
 
-def test_forwarding_and_counters_agree(tmp_path):
-    arrivals = [*generated_frames(10_000), (0, frame(TO_H1))]
-    embedded = make_switch()
-    sent = [result for port, data in arrivals if (result := embedded.forward(data, port))]
-    assert set(drops(embedded)) == {
-        "malformed",
-        "not_ipv6",
-        "wrong_mac",
-        "last_usid",
-        "no_route",
-        "hop_limit",
-    }
-    assert all(port.tx_packets > 300 for port in counters(embedded).ports)
-
-    with simple_switch(tmp_path, PROGRAM, 4, arrivals) as bmv2:
-        bmv2.install(switch_entries(PLAN, LEAF, ROOMY))
-        for port, frames in enumerate(bmv2.outputs(len(sent))):
-            # Sorted, because BMv2's timing decides how the priorities interleave.
-            assert sorted(frames) == sorted(data for out, data in sent if out == port)
-        assert counters(bmv2) == counters(embedded)
+def test_the_frames_meet_every_reason_to_drop_that_needs_no_timing_and_no_wrong_entry():
+    counts = [on_embedded(case, case.arrivals(FRAMES))[1].drops for case in CASES]
+    unmet = {reason for reason in counts[0] if not any(each[reason] for each in counts)}
+    assert unmet == {"trimmed_queue_full", "control_queue_full", "no_neighbour"}
 
 
 def test_trimming_marking_and_tail_drop_agree_when_queues_fill(tmp_path):

@@ -3,10 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mrc_host.fabric.entries import TRIMMED_FRAME_BYTES, DropReason
+from mrc_host.fabric.entries import TRIMMED_DATAGRAM_BYTES, DropReason
 
 CounterReader = Callable[[str, int], Sequence[tuple[int, int]]]
 """Given a counter's P4Info name and a count, returns (packets, bytes) of that many cells from index 0."""
+
+# By the switch program's enum Framing: other, IPv4, IPv6, SRv6, with an SRH, with a long one, and two spare.
+_TUNNEL_BYTES = (0, 0, 0, 40, 40 + 24, 40 + 40, 0, 0)
+_IP_HEADER_BYTES = (0, 20, 40, 40, 40, 40, 0, 0)
+_FRAMINGS = len(_TUNNEL_BYTES)
+_ETHERNET_BYTES = 14
 
 
 @dataclass(frozen=True)
@@ -38,24 +44,34 @@ def read_counters(read: CounterReader, ports: int) -> SwitchCounters:
         return [cell[0] for cell in read(name, count)]
 
     received = read("ingress.filter.received", ports)
-    whole = read("egress.departure.sent_whole", ports)
-    trimmed = packets("egress.departure.sent_trimmed")
+    whole = read("egress.departure.sent_whole", ports * _FRAMINGS)
+    trimmed = packets("egress.departure.sent_trimmed", ports * _FRAMINGS)
     marked = packets("egress.marking.marked")
     refused = packets("ingress.admission.refused")
     drops = packets("ingress.discard.dropped", max(DropReason) + 1)
-    return SwitchCounters(
-        ports=tuple(
-            PortCounters(
-                rx_packets=received[port][0],
-                rx_bytes=received[port][1],
-                tx_packets=whole[port][0] + trimmed[port],
-                # v1model counts the bytes that arrived, so those of trimmed frames are added here.
-                tx_bytes=whole[port][1] + trimmed[port] * TRIMMED_FRAME_BYTES,
-                trimmed=trimmed[port],
-                ecn_marked=marked[port],
-                queue_drops=refused[port],
+
+    def port_counters(port: int) -> PortCounters:
+        # v1model counts the bytes that arrived, so those that left are worked out for each framing.
+        cells = slice(port * _FRAMINGS, (port + 1) * _FRAMINGS)
+        tx_packets = tx_bytes = 0
+        for (count, arrived), cut, tunnel, ip in zip(
+            whole[cells], trimmed[cells], _TUNNEL_BYTES, _IP_HEADER_BYTES, strict=True
+        ):
+            tx_packets += count + cut
+            tx_bytes += (
+                arrived - count * tunnel + cut * (_ETHERNET_BYTES + tunnel + ip + TRIMMED_DATAGRAM_BYTES)
             )
-            for port in range(ports)
-        ),
+        return PortCounters(
+            rx_packets=received[port][0],
+            rx_bytes=received[port][1],
+            tx_packets=tx_packets,
+            tx_bytes=tx_bytes,
+            trimmed=sum(trimmed[cells]),
+            ecn_marked=marked[port],
+            queue_drops=refused[port],
+        )
+
+    return SwitchCounters(
+        ports=tuple(map(port_counters, range(ports))),
         drops={reason.name.lower(): drops[reason] for reason in DropReason},
     )

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from ipaddress import IPv6Network
 
 from mrc_host.addressing import CodePoints
-from mrc_host.fabric.p4info import Entry, Lpm, Match, Range
+from mrc_host.fabric.forwarding import forwarding_entries
+from mrc_host.fabric.p4info import Entry, Match, Range
 from mrc_host.fabric.plan import Plan
 from mrc_host.fabric.topology import Switch
 
-TRIMMED_FRAME_BYTES = 14 + 40 + 40 + 8 + 12 + 4 + 4
-"""Ethernet, two IPv6 headers, UDP, BTH, METH and TSETH: what MRC 1.0, 7.5.3 asks a trim to keep."""
+TRIMMED_DATAGRAM_BYTES = 8 + 12 + 4 + 4
+"""UDP, BTH, METH and TSETH: what MRC 1.0, 7.5.3 asks a trim to keep behind the IP headers."""
 
 _DROP_PORT = 511
 # The switch's byte counts wrap at 2^32, so a depth plus a frame must stay well below that.
@@ -21,7 +21,7 @@ _MAX_QUEUE_BYTES = 1 << 31
 class DropReason(IntEnum):
     """The switch program's enum of the same name."""
 
-    NOT_IPV6 = 1
+    NOT_IP = 1
     MALFORMED = 2
     WRONG_MAC = 3
     LAST_USID = 4
@@ -31,6 +31,9 @@ class DropReason(IntEnum):
     DATA_QUEUE_FULL = 8
     TRIMMED_QUEUE_FULL = 9
     CONTROL_QUEUE_FULL = 10
+    BAD_CHECKSUM = 11
+    IPV4_OPTIONS = 12
+    BAD_TUNNEL = 13
 
 
 class _Priority(IntEnum):
@@ -73,31 +76,7 @@ def switch_entries(plan: Plan, switch_name: str, policy: QueuePolicy) -> list[En
             f"{switch_name} has {switch.ports} ports, but v1model drops what is sent to port {_DROP_PORT}: "
             f"a switch that runs can have at most {_DROP_PORT}"
         )
-    return [*_forwarding(plan, switch), *_classes(policy.code_points), *_queues(plan, switch, policy)]
-
-
-def _forwarding(plan: Plan, switch: Switch) -> Iterator[Entry]:
-    def destination(prefix: IPv6Network) -> dict[str, Lpm]:
-        return {"destination": Lpm(int(prefix.network_address), prefix.prefixlen)}
-
-    yield Entry("ingress.filter.router_macs", {"mac": plan.mac(switch)}, "NoAction")
-    yield Entry("ingress.usid.nodes", destination(plan.node_sid(switch)), "ingress.usid.un")
-    for route in plan.routes(switch):
-        yield Entry(
-            "ingress.routing.routes",
-            destination(route.prefix),
-            "ingress.routing.forward",
-            {"port": route.port},
-        )
-    for port in range(switch.ports):
-        macs = {"source": plan.mac(switch), "destination": plan.mac(plan.topology.neighbour(switch, port))}
-        yield Entry("ingress.next_hop.neighbours", {"port": port}, "ingress.next_hop.set_macs", macs)
-        yield Entry(
-            "ingress.usid.adjacencies",
-            destination(plan.adjacency_sid(port)),
-            "ingress.usid.ua",
-            {"port": port},
-        )
+    return [*forwarding_entries(plan, switch), *_classes(policy.code_points), *_queues(plan, switch, policy)]
 
 
 def _classes(points: CodePoints) -> Iterator[Entry]:
@@ -138,7 +117,7 @@ def _queues(plan: Plan, switch: Switch, policy: QueuePolicy) -> Iterator[Entry]:
         if policy.trimming and ports:
             params = {
                 "limit_bytes": policy.queue_bytes,
-                "keep_bytes": TRIMMED_FRAME_BYTES,
+                "keep_bytes": TRIMMED_DATAGRAM_BYTES,
                 "dscp": dscp,
                 "priority": int(_Priority.TRIMMED),
             }

@@ -6,9 +6,10 @@
 
 // Takes a packet off its queue's account, and counts what the port sends.
 control Departure(in metadata_t meta, in standard_metadata_t std) {
-    counter(PORTS, CounterType.packets_and_bytes) sent_whole;
-    // Apart, because a counter adds the bytes that a packet arrived with.
-    counter(PORTS, CounterType.packets) sent_trimmed;
+    // A counter adds the bytes that a packet arrived with. So that a reader can work out those that left,
+    // whole packets are counted by the tunnel that they lost, and trimmed ones by their framing.
+    counter(PORTS * FRAMINGS, CounterType.packets_and_bytes) sent_whole;
+    counter(PORTS * FRAMINGS, CounterType.packets) sent_trimmed;
 
     apply {
         // BMv2 has several egress threads, but each port belongs to one of them.
@@ -17,9 +18,9 @@ control Departure(in metadata_t meta, in standard_metadata_t std) {
         dequeued_bytes.write(queue_index(std.egress_port, std.priority), total + meta.frame_bytes);
 
         if (meta.trimmed) {
-            sent_trimmed.count((bit<32>) std.egress_port);
+            sent_trimmed.count((bit<32>) (std.egress_port ++ (bit<3>) meta.framing));
         } else {
-            sent_whole.count((bit<32>) std.egress_port);
+            sent_whole.count((bit<32>) (std.egress_port ++ (bit<3>) meta.decapsulated));
         }
     }
 }

@@ -3,7 +3,7 @@
 
 #include "types.p4"
 
-// Counts what arrives, and lets in only whole IPv6 packets that were sent to this router.
+// Counts what arrives, and lets in only whole IP packets that were sent to this router.
 control Filter(in headers_t hdr, inout metadata_t meta, in standard_metadata_t std) {
     counter(PORTS, CounterType.packets_and_bytes) received;
 
@@ -20,10 +20,17 @@ control Filter(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
 
         if (std.parser_error != error.NoError) {
             meta.drop = DropReason.MALFORMED;
-        } else if (!hdr.ipv6.isValid()) {
-            meta.drop = DropReason.NOT_IPV6;
-        } else if (hdr.ipv6.version != 6
-                || ETHERNET_AND_IPV6_BYTES + (bytes_t) hdr.ipv6.payload_length > std.packet_length) {
+        } else if (!hdr.ipv6.isValid() && !hdr.ipv4.isValid()) {
+            meta.drop = DropReason.NOT_IP;
+        } else if ((hdr.ipv6.isValid() && hdr.ipv6.version != 6)
+                || (hdr.ipv4.isValid() && (hdr.ipv4.version != 4 || hdr.ipv4.header_words < 5))) {
+            meta.drop = DropReason.MALFORMED;
+        } else if (hdr.ipv4.isValid() && hdr.ipv4.header_words > 5) {
+            meta.drop = DropReason.IPV4_OPTIONS;
+        } else if (std.checksum_error == 1) {
+            meta.drop = DropReason.BAD_CHECKSUM;
+        } else if (meta.ip.packet_bytes < meta.ip.header_bytes
+                || ETHERNET_BYTES + meta.ip.packet_bytes > std.packet_length) {
             // A longer frame is not malformed: Ethernet pads short ones.
             meta.drop = DropReason.MALFORMED;
         } else if (router_macs.apply().miss) {

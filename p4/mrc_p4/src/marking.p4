@@ -6,7 +6,7 @@
 
 // ECN with a random ramp. It marks at dequeue, by the bytes that a packet leaves behind it, so the signal
 // does not wait in the queue that it reports.
-control Marking(inout ipv6_t ipv6, in standard_metadata_t std) {
+control Marking(inout ip_t ip, in standard_metadata_t std) {
     counter(PORTS, CounterType.packets) marked;
     QueueDepth() queue;
     bytes_t low = 0;
@@ -29,7 +29,7 @@ control Marking(inout ipv6_t ipv6, in standard_metadata_t std) {
     }
 
     apply {
-        if (ipv6.ecn != ECN_NOT_ECT && ipv6.ecn != ECN_CE) {
+        if (ip.ecn != ECN_NOT_ECT && ip.ecn != ECN_CE) {
             if (ramps.apply().hit) {
                 bytes_t depth;
                 queue.apply(std.egress_port, std.priority, depth);
@@ -41,7 +41,7 @@ control Marking(inout ipv6_t ipv6, in standard_metadata_t std) {
                     random(threshold, low, high - 1);
                 }
                 if (depth > threshold) {
-                    ipv6.ecn = ECN_CE;
+                    ip.ecn = ECN_CE;
                     marked.count((bit<32>) std.egress_port);
                 }
             }

@@ -1,12 +1,23 @@
 #ifndef MRC_ROUTING_P4
 #define MRC_ROUTING_P4
 
+#include "multipath.p4"
 #include "types.p4"
 
-// Static routes: to the next uSID once this switch's own is gone, and to plain IPv6 addresses.
-control Routing(in ipv6_t ipv6, inout metadata_t meta, inout standard_metadata_t std) {
+// Static routes: to the next uSID once this switch's own is gone, and to plain IPv6 and IPv4 addresses.
+control Routing(in headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+    Multipath() multipath;
+    group_t port_group = 0;
+    bit<32> hash_seed = 0;
+
     action forward(port_t port) {
         std.egress_spec = port;
+        meta.port_chosen = true;
+    }
+
+    action spread(group_t group, bit<32> seed) {
+        port_group = group;
+        hash_seed = seed;
     }
 
     action no_route() {
@@ -14,15 +25,25 @@ control Routing(in ipv6_t ipv6, inout metadata_t meta, inout standard_metadata_t
     }
 
     table routes {
-        key = { ipv6.destination : lpm @name("destination"); }
-        actions = { forward; no_route; }
+        key = { hdr.ipv6.destination : lpm @name("destination"); }
+        actions = { forward; spread; no_route; }
+        const default_action = no_route();
+        size = 4096;
+    }
+
+    table ipv4_routes {
+        key = { hdr.ipv4.destination : lpm @name("destination"); }
+        actions = { forward; spread; no_route; }
         const default_action = no_route();
         size = 4096;
     }
 
     apply {
         if (!meta.port_chosen) {
-            routes.apply();
+            if (hdr.ipv6.isValid()) { routes.apply(); } else { ipv4_routes.apply(); }
+            if (!meta.port_chosen && meta.drop == DropReason.NONE) {
+                multipath.apply(hdr, port_group, hash_seed, meta, std);
+            }
         }
     }
 }

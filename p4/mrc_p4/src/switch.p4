@@ -1,11 +1,13 @@
-// An SRv6 switch for MRC fabrics. It forwards by static tables alone and never reacts to a failure:
-// choosing paths is the NIC's job.
+// A switch for MRC fabrics: SRv6, structured EVs and ECMP. It forwards by static tables alone and never
+// reacts to a failure: choosing paths is the NIC's job.
 
 #include <core.p4>
 #include <v1model.p4>
 
 #include "admission.p4"
+#include "checksums.p4"
 #include "classifier.p4"
+#include "decapsulation.p4"
 #include "departure.p4"
 #include "discard.p4"
 #include "filter.p4"
@@ -13,6 +15,7 @@
 #include "marking.p4"
 #include "next_hop.p4"
 #include "parser.p4"
+#include "rewrite.p4"
 #include "routing.p4"
 #include "trimming.p4"
 #include "types.p4"
@@ -21,6 +24,7 @@
 control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     Filter() filter;
     Usid() usid;
+    Decapsulation() decapsulation;
     Routing() routing;
     HopLimit() hop_limit;
     NextHop() next_hop;
@@ -32,13 +36,14 @@ control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
     // A stage refuses a packet by giving a reason. The first reason stands.
     apply {
         filter.apply(hdr, meta, std);
-        if (meta.drop == DropReason.NONE) { usid.apply(hdr.ipv6, meta, std); }
-        if (meta.drop == DropReason.NONE) { routing.apply(hdr.ipv6, meta, std); }
-        if (meta.drop == DropReason.NONE) { hop_limit.apply(hdr.ipv6, meta); }
+        if (meta.drop == DropReason.NONE && hdr.ipv6.isValid()) { usid.apply(hdr, meta, std); }
+        if (meta.drop == DropReason.NONE && meta.tunnel_ends) { decapsulation.apply(hdr, meta); }
+        if (meta.drop == DropReason.NONE) { routing.apply(hdr, meta, std); }
+        if (meta.drop == DropReason.NONE) { hop_limit.apply(meta); }
         if (meta.drop == DropReason.NONE) { next_hop.apply(hdr.ethernet, meta, std); }
         if (meta.drop == DropReason.NONE) {
-            classifier.apply(hdr.ipv6, meta, std);
-            trimming.apply(hdr.ipv6, meta, std);
+            classifier.apply(meta, std);
+            trimming.apply(meta, std);
             admission.apply(meta, std);
         }
         discard.apply(meta, std);
@@ -48,16 +53,13 @@ control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
 control egress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     Departure() departure;
     Marking() marking;
+    Rewrite() rewrite;
 
     apply {
         departure.apply(meta, std);
-        marking.apply(hdr.ipv6, std);
+        marking.apply(meta.ip, std);
+        rewrite.apply(hdr, meta.ip);
     }
 }
 
-// IPv6 has no header checksum, and MRC's iCRC covers nothing that a switch changes.
-control NoChecksum(inout headers_t hdr, inout metadata_t meta) {
-    apply {}
-}
-
-V1Switch(FrameParser(), NoChecksum(), ingress(), egress(), NoChecksum(), FrameDeparser()) main;
+V1Switch(FrameParser(), VerifyChecksums(), ingress(), egress(), UpdateChecksums(), FrameDeparser()) main;

@@ -4,25 +4,19 @@
 #include <core.p4>
 #include <v1model.p4>
 
+#include "headers.p4"
+
 typedef bit<9> port_t;
 typedef bit<3> priority_t;  // the highest is served first
-typedef bit<6> dscp_t;
-typedef bit<48> mac_t;
 typedef bit<32> bytes_t;
 
 const bit<32> PORTS = 512;
 const bit<32> QUEUES = PORTS * 8;
 
-const bit<16> ETHER_TYPE_IPV6 = 0x86dd;
-const bytes_t ETHERNET_AND_IPV6_BYTES = 14 + 40;
-
-const bit<2> ECN_NOT_ECT = 0;
-const bit<2> ECN_CE = 3;
-
 // The index of a drop's counter.
 enum bit<4> DropReason {
     NONE = 0,
-    NOT_IPV6 = 1,
+    NOT_IP = 1,
     MALFORMED = 2,
     WRONG_MAC = 3,
     LAST_USID = 4,
@@ -31,40 +25,53 @@ enum bit<4> DropReason {
     NO_NEIGHBOUR = 7,
     DATA_QUEUE_FULL = 8,
     TRIMMED_QUEUE_FULL = 9,
-    CONTROL_QUEUE_FULL = 10
+    CONTROL_QUEUE_FULL = 10,
+    BAD_CHECKSUM = 11,
+    IPV4_OPTIONS = 12,
+    BAD_TUNNEL = 13
 }
 const bit<32> DROP_REASONS = 16;
 
-header ethernet_t {
-    mac_t destination;
-    mac_t source;
-    bit<16> ether_type;
+// What lies between Ethernet and UDP (MRC 1.0, 7.4.3 and 9.3.5.1).
+enum bit<3> Framing {
+    OTHER = 0,    // not MRC: it is routed, but neither trimmed nor decapsulated
+    IPV4 = 1,
+    IPV6 = 2,
+    SRV6 = 3,     // IPv6 in IPv6
+    SRH = 4,      // and between the two, an SRH with one segment
+    LONG_SRH = 5  // with two
 }
+const bit<32> FRAMINGS = 8;
 
-header ipv6_t {
-    bit<4> version;
+// The outermost IP header, of either version. The parser fills it in, the stages work on it, and Rewrite
+// puts it back.
+struct ip_t {
     dscp_t dscp;
     bit<2> ecn;
-    bit<20> flow_label;
-    bit<16> payload_length;
-    bit<8> next_header;
     bit<8> hop_limit;
-    bit<128> source;
-    bit<128> destination;
+    bytes_t packet_bytes;  // with that header
+    bytes_t header_bytes;  // with the SRH and the inner header too
 }
 
-struct headers_t {
-    ethernet_t ethernet;
-    ipv6_t ipv6;
+// Zero where the packet has no such field.
+struct entropy_t {
+    bit<16> source_port;
+    bit<16> destination_port;
+    bit<20> flow_label;
 }
 
 // v1model starts every field at 0.
 struct metadata_t {
+    ip_t ip;
+    entropy_t entropy;
+    Framing framing;
+    Framing decapsulated;  // what it arrived as, if this switch removed its tunnel
     DropReason drop;
-    bool port_chosen;     // by a uA, so no route is needed
+    bool port_chosen;      // by a uSID, so no route is needed
+    bool tunnel_ends;
     bool trimmable;
-    bool trimmed;         // by this switch
-    bytes_t frame_bytes;  // as it will leave; v1model's packet_length does not follow a truncation
+    bool trimmed;          // by this switch
+    bytes_t frame_bytes;   // as it will leave; v1model's packet_length does not follow a truncation
 }
 
 #endif

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mrc_host.fabric import Plan, QueuePolicy, read_counters, switch_entries
+from mrc_host.fabric import QueuePolicy, read_counters, switch_entries
 from mrclab import kernel
 from mrclab.experiment.engine import Engine, SwitchSource
 from mrclab.scenario import FaultKind, LinkFault, Scenario
@@ -15,7 +15,7 @@ class Fabric:
         topology, settings = scenario.topology, scenario.fabric
         self._kernel = engine.kernel
         self._topology = topology
-        self.plan = Plan(topology)
+        self.plan = scenario.plan
 
         names = [f"h{number}" for number in range(topology.hosts)]
         self.hosts = [

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mrc_host.fabric.topology import LeafSpine
+from mrc_host.fabric import LeafSpine, Plan
 from mrc_rtl.config import NicConfig
 from mrc_rtl.layouts.registers import RETRY_FOREVER
 from mrclab.errors import InputError
@@ -12,6 +12,7 @@ from mrclab.scenario.faults import LinkFault, completed_fault, link_fault
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import entry_ids, find_host
 from mrclab.scenario.nic import completed_nic, nic_config
+from mrclab.scenario.routing import plan_of
 from mrclab.scenario.schema import Fabric, Host, ScenarioFile, TrafficEntry, Transport
 from mrclab.scenario.traffic import Flow, QueuePair, host_pairs, queue_pairs
 
@@ -28,6 +29,7 @@ class Scenario:
     stop_ps: int | None
     """None runs until every flow has ended."""
     topology: LeafSpine
+    plan: Plan
     nic_config: NicConfig
     clock_hz: int
     base_rtt_ps: int
@@ -67,6 +69,7 @@ class Scenario:
 def resolve(file: ScenarioFile) -> Scenario:
     with within("fabric"):
         topology = defaults.topology_of(file.fabric)
+        plan = plan_of(file.fabric, topology, file.seed)
     with within("traffic"):
         pairs = host_pairs(file.traffic, topology, file.seed)
     nic = completed_nic(file, pairs)
@@ -99,6 +102,7 @@ def resolve(file: ScenarioFile) -> Scenario:
         transport=transport,
         stop_ps=file.stop_ps,
         topology=topology,
+        plan=plan,
         nic_config=config,
         clock_hz=nic.clock_hz,
         base_rtt_ps=base_rtt,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
+from mrc_host.addressing import EvFormat
 from mrc_host.fabric.topology import MAX_PLANES, MAX_SWITCH_PORTS
 from mrc_rtl.config import MAX_EVS, MAX_MESSAGE_BYTES, MTUS, PROFILES
 from mrc_rtl.layouts.registers import MAX_TIMEOUT, RETRY_FOREVER
@@ -65,6 +66,12 @@ def _parse_clock(value: object) -> int:
     return hertz
 
 
+def _parse_ip_version(value: object) -> int:
+    if (version := str(value).strip().lower().removeprefix("ip").removeprefix("v")) not in ("4", "6"):
+        raise Invalid(f"must be 4 or 6, not {quoted(value)}")
+    return int(version)
+
+
 def _parse_directory(value: object) -> Path:
     if not isinstance(value, str) or not value or not value.isprintable():
         raise Invalid(f"expected the directory that 'mrclab p4 build' wrote, not {quoted(value)}")
@@ -87,6 +94,11 @@ NicSize = Annotated[int, integer(1, 1 << 16)]
 """`NicConfig` knows the exact ranges."""
 
 
+class LinkWeight(Section):
+    link: Names
+    percent: Annotated[int, read_by(units.parse_percent, "{}%".format)] = Field(alias="weight")
+
+
 class Fabric(Section):
     planes: Annotated[int, integer(1, MAX_PLANES)] = 1
     leaves: Annotated[int, integer(1, MAX_SWITCH_PORTS - 1)]
@@ -95,7 +107,11 @@ class Fabric(Section):
     link_rate_bps: Rate = Field(100 * 10**9, alias="link_rate")
     link_delay_ps: Annotated[int, time(NS, S)] = Field(US, alias="link_delay")
     switch_latency_ps: Annotated[int, time(0, S)] = Field(0, alias="switch_latency")
-    routing: Annotated[str, choice(["srv6"], later=["ecmp", "structured", "adaptive"])] = "srv6"
+    routing: Annotated[EvFormat, choice(EvFormat, later=["adaptive"])] = EvFormat.SRV6
+    ip: Annotated[int, read_by(_parse_ip_version)] = 6
+    decapsulate: Flag = False
+    srh: Flag = False
+    weights: tuple[LinkWeight, ...] = ()
     trimming: Flag = True
     queue_bytes: QueueSize = Field(DERIVED, alias="queue")
     control_queue_bytes: QueueSize = Field(DERIVED, alias="control_queue")

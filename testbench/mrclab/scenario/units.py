@@ -71,6 +71,14 @@ def parse_probability(value: object) -> float:
     return float(number)
 
 
+def parse_percent(value: object) -> int:
+    number, unit = _split(value, "a share such as 25% or 0.25")
+    percent = number if unit == "%" else 100 * number
+    if unit not in ("", "%") or percent not in range(101):
+        raise Invalid(f"must be a whole percentage from 0% to 100%, such as 25% or 0.25, not {quoted(value)}")
+    return int(percent)
+
+
 def format_time(ps: int) -> str:
     return _decimal(ps, _TIMES) if ps else "0s"
 

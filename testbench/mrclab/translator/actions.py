@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from mrclab.translator.expressions import Expressions, Value
-from mrclab.translator.program import Header, Node, Program, UnsupportedError, identifier, indented, refuse
+from mrclab.translator.hashes import digest
+from mrclab.translator.program import Node, Program, UnsupportedError, identifier, indented, refuse
 from mrclab.translator.tables import word_count
 
 _P4_NAMES = {
@@ -11,7 +12,6 @@ _P4_NAMES = {
     "clone_ingress_pkt_to_egress": "clone",
     "execute_meter": "meters",
     "generate_digest": "digest",
-    "modify_field_with_hash_based_offset": "hash",
 }
 
 
@@ -47,18 +47,12 @@ def statement(scope: Expressions, call: Node, owner: Node) -> str:
 
 
 def _store(scope: Expressions, target: Node, value: Value) -> str:
-    if target["type"] != "field":
-        raise UnsupportedError(f"assignment to an operand of type '{target['type']}'")
-    if target["value"] == ["standard_metadata", "mcast_grp"]:
+    if target.get("value") == ["standard_metadata", "mcast_grp"]:
         raise UnsupportedError("multicast")
-    code, bits = scope.program.field(target["value"])
+    if (field := scope.field(target)) is None:
+        raise UnsupportedError(f"assignment to an operand of type '{target['type']}'")
+    code, bits = field
     return f"{code} = {value.masked(bits)};"
-
-
-def _header(scope: Expressions, node: Node) -> Header:
-    if node["type"] != "header":
-        raise UnsupportedError(f"a header given as '{node['type']}'")
-    return scope.program.headers[node["value"]]
 
 
 def _assign(scope: Expressions, target: Node, source: Node) -> str:
@@ -66,20 +60,42 @@ def _assign(scope: Expressions, target: Node, source: Node) -> str:
 
 
 def _add_header(scope: Expressions, node: Node) -> str:
-    header = _header(scope, node)
+    header = scope.header(node)
     it = f"s.{header.member}"
     return f"if (!{it}.valid) {{ {it} = {{}}; {it}.valid = true; s.length += {header.bytes}; }}"
 
 
 def _remove_header(scope: Expressions, node: Node) -> str:
-    header = _header(scope, node)
+    header = scope.header(node)
     return f"if (s.{header.member}.valid) {{ s.{header.member}.valid = false; s.length -= {header.bytes}; }}"
 
 
 def _assign_header(scope: Expressions, target: Node, source: Node) -> str:
     # Like BMv2's, it leaves the packet length that egress sees as it was.
-    to, of = (f"s.{_header(scope, node).member}" for node in (target, source))
+    to, of = (f"s.{scope.header(node).member}" for node in (target, source))
     return f"if ({of}.valid) {to} = {of}; else {to}.valid = false;"
+
+
+def _stack(scope: Expressions, node: Node) -> str:
+    return f"s.{scope.program.stacks[node['value']].member}"
+
+
+def _assign_stack(scope: Expressions, target: Node, source: Node) -> str:
+    return f"{_stack(scope, target)} = {_stack(scope, source)};"
+
+
+def _push(scope: Expressions, stack: Node, count: Node) -> str:
+    return f"{_stack(scope, stack)}.push_front({scope.value(count).exact()});"
+
+
+def _pop(scope: Expressions, stack: Node, count: Node) -> str:
+    return f"{_stack(scope, stack)}.pop_front({scope.value(count).exact()});"
+
+
+def _hash(scope: Expressions, target: Node, base: Node, calculation: Node, count: Node) -> str:
+    result = digest(scope.program, scope.program.named("calculations", calculation["value"]))
+    first, size = scope.value(base).masked(64), scope.value(count).masked(64)
+    return _store(scope, target, Value(f"u64({first} + {result.code} % std::max<u64>({size}, 1))", 64))
 
 
 def _mark_to_drop(scope: Expressions, standard_metadata: Node) -> str:
@@ -102,8 +118,7 @@ def _count(scope: Expressions, array: Node, index: Node) -> str:
 
 def _register(scope: Expressions, array: Node, index: Node) -> tuple[str, int]:
     """The head of an `if` that finds `cell`, and the cell's width. Out of range, BMv2 does nothing."""
-    program = scope.program
-    node = program.document["register_arrays"][program.position("register_arrays", array["value"])]
+    node = scope.program.named("register_arrays", array["value"])
     return f"if (auto* cell = {identifier(node)}.at({scope.value(index).exact()}))", node["bitwidth"]
 
 
@@ -135,10 +150,14 @@ _PRIMITIVES: dict[str, Callable[..., str]] = {
     "add_header": _add_header,
     "assign": _assign,
     "assign_header": _assign_header,
+    "assign_header_stack": _assign_stack,
     "count": _count,
     "exit": _exit,
     "mark_to_drop": _mark_to_drop,
     "modify_field_rng_uniform": _random,
+    "modify_field_with_hash_based_offset": _hash,
+    "pop": _pop,
+    "push": _push,
     "register_read": _register_read,
     "register_write": _register_write,
     "remove_header": _remove_header,

@@ -1,13 +1,15 @@
 """Ingress and egress as C++: BMv2's graph of tables and conditions becomes labels and gotos."""
 
 from mrclab.translator.expressions import Expressions
+from mrclab.translator.hashes import digest
 from mrclab.translator.program import Node, Program, UnsupportedError, identifier, indented, refuse
 from mrclab.translator.tables import Table, action_data
 
 
 def table_member(table: Table) -> str:
     kind = "PriorityTable" if table.by_priority else "PrefixTable"
-    return f"{kind}<{table.key_words}, {table.row_words}> table_{table.index}{{{table.node['max_size']}}};"
+    row = f"{'Group' if table.profile else 'Call'}<{table.call_words}>"
+    return f"{kind}<{table.key_words}, {row}> table_{table.index}{{{table.node['max_size']}}};"
 
 
 def control_function(program: Program, pipeline: Node, tables: dict[str, Table]) -> list[str]:
@@ -48,20 +50,31 @@ class _Control:
     def _lookup(self, table: Table) -> list[str]:
         words = []
         for key in table.keys:
-            words += [f"u64({key.code})", f"u64({key.code} >> 64)"] if key.bits > 64 else [key.code]
+            words += [f"u64({key.code})", f"u64({key.code} >> 64)"] if key.bits > 64 else [f"u64({key.code})"]
         cases = [
-            f"case {action['id']}: {self._call(table.node, action, 'row + 1', '__HIT__')}"
+            f"case {action['id']}: {self._call(table.node, action, 'call + 1', '__HIT__')}"
             for action in table.actions
         ]
         return [
-            f"if (const u64* row = table_{table.index}.find({{{', '.join(words)}}})) switch (row[0]) {{",
+            f"if (const auto* row = table_{table.index}.find({{{', '.join(words)}}}))",
+            f"switch (const u64* call = row->choose({self._selection(table)}); call[0]) {{",
             *indented(cases),
             "}",
             *self._miss(table.node),
         ]
 
+    def _selection(self, table: Table) -> str:
+        if table.profile is None or "selector" not in table.profile:
+            return "0"
+        try:
+            return digest(self._program, table.profile["selector"]).code
+        except UnsupportedError as what:
+            refuse(what, table.profile, table.node)
+
     def _miss(self, table: Node) -> list[str]:
-        default = table["default_entry"]
+        # A table with an action profile has no default action.
+        if (default := table.get("default_entry")) is None:
+            return [self._go(table["next_tables"].get("__MISS__", table["base_default_next"]))]
         action = self._program.actions[default["action_id"]]
         data = action_data(action, (int(value, 16) for value in default["action_data"]))
         if not data:

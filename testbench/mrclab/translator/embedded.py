@@ -16,7 +16,7 @@ from mrclab.build.toolchain import toolchain
 from mrclab.errors import InputError
 from mrclab.translator.abi import SwitchOps, SwitchPacket, open_library
 from mrclab.translator.program import Node, Program
-from mrclab.translator.tables import keyed_tables
+from mrclab.translator.tables import Table, keyed_tables
 from mrclab.translator.translate import translate
 
 _RUNTIME = Path(__file__).parent / "cpp"
@@ -47,7 +47,7 @@ class SwitchProgram:
         return cls(compiled.bmv2_json, compiled.p4info, on_build)
 
     def create(self, seed: int) -> "EmbeddedSwitch":
-        """A switch with empty tables. `seed` starts the stream behind its `random()`."""
+        """A switch with only the entries that the program lists. `seed` starts its `random()`."""
         return EmbeddedSwitch(self, seed)
 
 
@@ -76,6 +76,9 @@ class EmbeddedSwitch:
         self.handle: int = self._library.p4_create(seed % (1 << 64))
         # Not at exit, when a kernel's threads may still be running.
         weakref.finalize(self, self._library.p4_destroy, self.handle).atexit = False
+        for table in program._tables.values():
+            for record in table.initial_records():
+                self._library.p4_insert(self.handle, table.index, _words(record))
 
     def install(self, entries: Iterable[Entry]) -> None:
         """Add entries, or raise ValueError.
@@ -83,17 +86,25 @@ class EmbeddedSwitch:
         If one of them does not fit P4Info, none is added. If one clashes with an earlier call's, those before
         it stay.
         """
-        entries = list(entries)
+        for entry, table in self._checked(entries):
+            if status := self._library.p4_insert(self.handle, table.index, _words(table.encode(entry))):
+                raise ValueError(f"{entry.table}, entry {dict(entry.match)}: {_REFUSALS[status]}")
+
+    def remove(self, entries: Iterable[Entry]) -> None:
+        """Take out entries. Raises ValueError for the first whose match is not installed."""
+        for entry, table in self._checked(entries):
+            if not self._library.p4_remove(self.handle, table.index, _words(table.encode(entry))):
+                raise ValueError(
+                    f"{entry.table}, entry {dict(entry.match)}: no installed entry has that match"
+                )
+
+    def _checked(self, entries: Iterable[Entry]) -> list[tuple[Entry, Table]]:
+        entries, tables = list(entries), self._program._tables
         self._program._p4info.check(entries)
         for entry in entries:
-            table = self._program._tables.get(entry.table)
-            if table is None:
+            if entry.table not in tables:
                 raise ValueError(f"{entry.table} has no key, so it takes no entries")
-            record = table.encode(entry)
-            if status := self._library.p4_insert(
-                self.handle, table.index, (ctypes.c_uint64 * len(record))(*record)
-            ):
-                raise ValueError(f"{entry.table}, entry {dict(entry.match)}: {_REFUSALS[status]}")
+        return [(entry, tables[entry.table]) for entry in entries]
 
     def read_counter(self, name: str, cells: int) -> list[tuple[int, int]]:
         """(packets, bytes) of the first `cells` cells of a counter array."""
@@ -131,6 +142,10 @@ class EmbeddedSwitch:
         if queued is None or (sent := self.egress(queued)) is None:
             return None
         return queued.port, sent
+
+
+def _words(record: list[int]) -> ctypes.Array[ctypes.c_uint64]:
+    return (ctypes.c_uint64 * len(record))(*record)
 
 
 def _build(source: str, on_build: OnBuild | None) -> Path:

@@ -9,7 +9,7 @@ depend only on low bits, until a mask bounds it again; any other use of it is re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mrclab.translator.program import MAX_BITS, Node, Program, UnsupportedError
+from mrclab.translator.program import MAX_BITS, Header, Node, Program, UnsupportedError
 
 _COMPARISONS = {"==", "!=", "<", "<=", ">", ">="}
 _LOGIC = {"and": "&&", "or": "||"}
@@ -17,7 +17,6 @@ _NAMES = {
     "two_comp_mod": "signed arithmetic",
     "sat_cast": "signed saturating arithmetic",
     "usat_cast": "saturating arithmetic",
-    "lookahead": "lookahead",
 }
 
 
@@ -52,26 +51,52 @@ class Expressions:
         self.program = program
         self._parameters = parameters
 
+    def header(self, node: Node) -> Header:
+        node = _unwrapped(node)
+        if node.get("op") == "dereference_header_stack":
+            stack = self.program.stacks[node["left"]["value"]]
+            return stack.element(f"at({self.value(node['right']).exact()})")
+        if node.get("type") != "header":
+            raise UnsupportedError(f"a header given as '{node.get('type') or node['op']}'")
+        return self.program.headers[node["value"]]
+
+    def field(self, node: Node) -> tuple[str, int] | None:
+        """The C++ lvalue and its width, if the operand is a field."""
+        node = _unwrapped(node)
+        match node.get("op") or node["type"]:
+            case "field":
+                return self.program.field(node["value"])
+            case "stack_field":
+                stack, name = node["value"]
+                return self.program.stacks[stack].element("last()").field(name)
+            case "access_field":
+                header = self.header(node["left"])
+                return header.field([*header.fields, "$valid$"][node["right"]])
+        return None
+
     def value(self, node: Node) -> Value:
+        node = _unwrapped(node)
+        if field := self.field(node):
+            return Value(*field)
         if "op" in node:
             return self._operation(node)
         match node["type"]:
-            case "expression":
-                return self.value(node["value"])
-            case "field":
-                return Value(*self.program.field(node["value"]))
+            case "lookahead":
+                return _lookahead(*node["value"])
             case "hexstr":
                 return constant(int(node["value"], 16))
             case "bool":
                 return constant(int(node["value"]))
             case "runtime_data" | "local":
                 return self._parameters[node["value"]]
-        raise UnsupportedError(_NAMES.get(node["type"], f"an operand of type '{node['type']}'"))
+        raise UnsupportedError(f"an operand of type '{node['type']}'")
 
     def _operation(self, node: Node) -> Value:
         op = node["op"]
         if op in ("d2b", "b2d"):
             return Value(f"bool({self.value(node['right']).exact()})", 1)
+        if op == "last_stack_index":
+            return Value(f"u32(s.{self.program.stacks[node['right']['value']].member}.next - 1)", 32)
         if op == "not":
             return Value(f"(!{self.value(node['right']).exact()})", 1)
         if op == "~":
@@ -96,6 +121,24 @@ class Expressions:
             condition = self.value(node["cond"]).exact()
             return _bounded(f"{condition} ? {word}({left.code}) : {word}({right.code})", bits)
         return _bounded(f"{word}({left.code}) {op} {word}({right.code})", bits)
+
+
+def _lookahead(offset: int, bits: int) -> Value:
+    """For the parser: bits of the frame, at an offset in bits from what it has taken so far."""
+    first, skipped = divmod(offset, 8)
+    size = -(-(skipped + bits) // 8)
+    if 8 * size > MAX_BITS:
+        raise UnsupportedError(f"a lookahead of more than {MAX_BITS} bits")
+    loaded = Value(
+        f"(load<{size}>(frame + s.parsed + {first}) >> {8 * size - skipped - bits})", skipped + bits
+    )
+    return Value(loaded.masked(bits), bits)
+
+
+def _unwrapped(node: Node) -> Node:
+    while node.get("type") == "expression":
+        node = node["value"]
+    return node
 
 
 def _width(op: str, left: int | None, right: int | None) -> int | None:

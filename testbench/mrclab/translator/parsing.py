@@ -30,8 +30,10 @@ def parser_function(program: Program) -> list[str]:
     body = [jumps[parser["init_state"]]]
     for state in parser["parse_states"]:
         try:
-            lines = [line for call in state["parser_ops"] for line in _operation(scope, call, state)]
-            lines += _transitions(scope, state, jumps)
+            lines = []
+            for call in state["parser_ops"]:
+                lines += [*_look_ahead(program, call), *_operation(scope, call, state)]
+            lines += [*_look_ahead(program, state["transition_key"]), *_transitions(scope, state, jumps)]
         except UnsupportedError as what:
             refuse(f"{what} in parser state {state['name']}", state, parser)
         body += [f"{labels[state['name']]}: {{", *indented(lines), "}"]
@@ -65,6 +67,21 @@ def _operation(scope: Expressions, call: Node, state: Node) -> list[str]:
     match call["op"]:
         case "extract" if parameters[0]["type"] == "regular":
             return _extract(scope.program, scope.program.headers[parameters[0]["value"]])
+        case "extract" if parameters[0]["type"] == "stack":
+            stack = scope.program.stacks[parameters[0]["value"]]
+            filled = f"s.{stack.member}.next"
+            return [
+                f"if ({filled} == {len(stack.headers)}) return {scope.program.errors['StackOutOfBounds']};",
+                *_extract(scope.program, stack.element(f"headers[{filled}]")),
+                f"++{filled};",
+            ]
+        case "advance":
+            bits = scope.value(parameters[0]).exact()
+            return [
+                f"if ({bits} % 8) return {scope.program.errors['ParserInvalidArgument']};",
+                _require(scope.program, f"{bits} / 8"),
+                f"s.parsed += {bits} / 8;",
+            ]
         case "verify":
             condition, error = (scope.value(parameter).exact() for parameter in parameters)
             return [f"if (!{condition}) return {error};"]
@@ -73,8 +90,22 @@ def _operation(scope: Expressions, call: Node, state: Node) -> list[str]:
     return [statement(scope, call, state)]
 
 
+def _require(program: Program, size: int | str) -> str:
+    return f"if (s.arrived - s.parsed < {size}) return {program.errors['PacketTooShort']};"
+
+
+def _look_ahead(program: Program, tree: object) -> Iterator[str]:
+    """A check of the frame's length for each lookahead in a part of the JSON."""
+    match tree:
+        case {"type": "lookahead", "value": [offset, bits]}:
+            yield _require(program, -(-(offset + bits) // 8))
+        case dict() | list():
+            for branch in tree.values() if isinstance(tree, dict) else tree:
+                yield from _look_ahead(program, branch)
+
+
 def _extract(program: Program, header: Header) -> list[str]:
-    lines = [f"if (s.arrived - s.parsed < {header.bytes}) return {program.errors['PacketTooShort']};"]
+    lines = [_require(program, header.bytes)]
     for offset, size, fields in _runs(header):
         for field, shift in fields:
             bits = Value(f"(load<{size}>(frame + s.parsed + {offset}) >> {shift})", 8 * size - shift)

@@ -1,7 +1,7 @@
 """A compiled program's headers and fields, and the C++ names that the other parts know them by."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from mrclab.errors import InputError
@@ -49,13 +49,35 @@ class Header:
     """An instance of a header or of metadata."""
 
     member: str
-    """Its name in the C++ `State`."""
+    """How the C++ `State` reaches it."""
     fields: dict[str, Field]
     type_node: Node
+    is_metadata: bool
+
+    @property
+    def present(self) -> str:
+        """The C++ for whether BMv2 holds it valid."""
+        return "true" if self.is_metadata else f"s.{self.member}.valid"
 
     @property
     def bytes(self) -> int:
         return sum(field.bits for field in self.fields.values()) // 8
+
+    def field(self, name: str) -> tuple[str, int]:
+        """A field as a C++ lvalue in `State s`, and its width."""
+        if name == "$valid$":
+            return f"s.{self.member}.valid", 1
+        return f"s.{self.member}.{self.fields[name].member}", self.fields[name].bits
+
+
+@dataclass(frozen=True)
+class Stack:
+    member: str
+    headers: tuple[Header, ...]
+
+    def element(self, accessor: str) -> Header:
+        """The header that a method of the C++ `Stack` chooses at run time."""
+        return replace(self.headers[0], member=f"{self.member}.{accessor}")
 
 
 class Program:
@@ -67,13 +89,22 @@ class Program:
         self.headers = {
             node["name"]: _header(node, types[node["header_type"]]) for node in document["headers"]
         }
+        self.stacks = {node["name"]: self._stack(node) for node in document["header_stacks"]}
+
+    def _stack(self, node: Node) -> Stack:
+        """The JSON lists its elements as headers of their own. They move into it."""
+        names = {header["id"]: header["name"] for header in self.document["headers"]}
+        elements = [names[number] for number in node["header_ids"]]
+        member = f"stack_{identifier(node)}"
+        for index, name in enumerate(elements):
+            self.headers[name] = replace(self.headers[name], member=f"{member}.headers[{index}]")
+        return Stack(member, tuple(self.headers[name] for name in elements))
 
     def field(self, reference: list[str]) -> tuple[str, int]:
-        """A field as a C++ lvalue in `State s`, and its width."""
-        header, name = self.headers[reference[0]], reference[1]
-        if name == "$valid$":
-            return f"s.{header.member}.valid", 1
-        return f"s.{header.member}.{header.fields[name].member}", header.fields[name].bits
+        return self.headers[reference[0]].field(reference[1])
+
+    def named(self, section: str, name: str) -> Node:
+        return next(node for node in self.document[section] if node["name"] == name)
 
     def position(self, section: str, name: str) -> int:
         """The index of a counter or register array, which is also its index in the C++."""
@@ -93,7 +124,7 @@ def _header(instance: Node, type_node: Node) -> Header:
         if any(signed):
             refuse(f"the signed field {label}", type_node, instance)
         fields[name] = Field(name if standard else f"{_plain(name)}_{position}", bits)
-    return Header("standard" if standard else identifier(instance), fields, type_node)
+    return Header("standard" if standard else identifier(instance), fields, type_node, instance["metadata"])
 
 
 def _plain(name: str) -> str:

@@ -5,16 +5,15 @@ cpp/v1model.h, included last, puts the architecture around the two.
 
 from mrclab.translator.actions import action_function
 from mrclab.translator.controls import control_function, table_member
+from mrclab.translator.hashes import checksum_functions
 from mrclab.translator.parsing import deparser_functions, parser_function
 from mrclab.translator.program import MAX_BITS, Program, identifier, indented, integer_type, refuse
 from mrclab.translator.tables import Table, keyed_tables
 
 _UNCOVERED_SECTIONS = {
-    "header_stacks": "header stack",
     "header_unions": "header union",
     "parse_vsets": "value set",
     "meter_arrays": "meter",
-    "checksums": "checksum",
     "extern_instances": "extern",
 }
 
@@ -27,12 +26,14 @@ def translate(program: Program) -> str:
     tables = keyed_tables(program)
 
     members = [*_storage(program, tables), *parser_function(program), *deparser_functions(program)]
+    members += checksum_functions(program)
     for action in program.actions.values():
         members += action_function(program, action)
     for pipeline in program.document["pipelines"]:
         members += control_function(program, pipeline, tables)
 
     lines = [
+        '#include "hashes.h"',
         '#include "runtime.h"',
         '#include "tables.h"',
         "namespace {",
@@ -48,13 +49,18 @@ def translate(program: Program) -> str:
 
 def _state(program: Program) -> list[str]:
     types, instances = {}, []
+    stacked = {header.member for stack in program.stacks.values() for header in stack.headers}
     for header in program.headers.values():
         name = f"type_{identifier(header.type_node)}"
         # Widest first, so that the struct has no holes: one is kept for every queued packet.
         fields = sorted(header.fields.values(), key=lambda field: -field.bits)
         members = [f"{integer_type(field.bits)} {field.member};" for field in fields]
         types[name] = [f"struct {name} {{", *indented([*members, "bool valid;"]), "};"]
-        instances.append(f"{name} {header.member};")
+        if header.member not in stacked:
+            instances.append(f"{name} {header.member};")
+    for stack in program.stacks.values():
+        name = f"type_{identifier(stack.headers[0].type_node)}"
+        instances.append(f"Stack<{name}, {len(stack.headers)}> {stack.member};")
     return [
         *(line for lines in types.values() for line in lines),
         "struct State : FrameState {",

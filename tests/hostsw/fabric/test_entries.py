@@ -6,6 +6,7 @@ import pytest
 import mrc_p4
 from mrc_host.addressing import CodePoints
 from mrc_host.fabric import Entry, LeafSpine, Lpm, P4Info, Plan, Range, Ternary, switch_entries
+from mrc_host.fabric.forwarding import forwarding_entries
 from tests.p4.frames import LEAF, PLAN, ROOMY
 
 P4INFO = P4Info(json.loads(mrc_p4.P4INFO.read_text()))
@@ -67,6 +68,7 @@ def test_impossible_policies_are_refused(change, message):
 
 def test_a_switch_of_512_ports_is_planned_but_cannot_run_on_v1model():
     plan = Plan(LeafSpine(8, 512, 256, 256))
-    assert {route.port for route in plan.routes(plan.topology.switch("p7.spine255"))} == set(range(512))
+    entries = forwarding_entries(plan, plan.topology.switch("p7.spine255"))
+    assert {entry.params["port"] for entry in entries if entry.table == ROUTE.table} == set(range(512))
     with pytest.raises(ValueError, match=r"512 ports.* port 511"):
         switch_entries(plan, "p7.spine255", ROOMY)

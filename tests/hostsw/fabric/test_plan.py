@@ -1,10 +1,20 @@
 from collections import Counter
+from dataclasses import replace
+from functools import cache
 from itertools import permutations, product
 
 import pytest
 
 from mrc_host.fabric import Attachment, LeafSpine, Plan
-from tests.p4.frames import frame, make_switch
+from tests.p4.frames import framed, make_switch
+
+template = cache(framed)
+MODES = {
+    "srv6": {},
+    "srh, decapsulated": {"srh": True, "decapsulate": True},
+    "structured": {"routing": "structured"},
+    "structured ipv4": {"routing": "structured", "ip_version": 4},
+}
 
 
 class Fabric:
@@ -14,11 +24,34 @@ class Fabric:
         self.plan = plan
         self.switches = {switch.name: make_switch(switch.name, plan) for switch in plan.topology.switches}
         self.across = {x: y for link in plan.topology.links for x, y in permutations((link.a, link.b))}
-        self.frames = [frame("::", sender=plan.endpoint(host)) for host in range(plan.topology.hosts)]
 
-    def walk(self, source, port, address, destination):
+    def spray(self, source, destination, evs):
+        """The path of each EV, with the frame that a NIC would send on it."""
+        ev_set = self.plan.ev_set(source, destination, evs)
+        assert (ev_set.peer, ev_set.format) == (self.plan.endpoint(destination).address, self.plan.routing)
+        return [
+            self.walk(source, port, self.frame(source, ev_set, port, path), destination)
+            for port, path in product(range(ev_set.ports), range(ev_set.paths))
+        ]
+
+    def frame(self, source, ev_set, port, path):
+        source_port, label = divmod(ev_set.entropy_of(path), 1 << 16)
+        if ev_set.format != "structured":
+            label = source_port  # Table 7-2
+        if ev_set.format == "srv6":
+            data = bytearray(template("srh" if ev_set.srh else "srv6", None))
+            data[38:54] = ev_set.address(port, path).packed
+        else:
+            data = bytearray(template(f"ipv{ev_set.peer.version}", str(ev_set.peer)))
+            if ev_set.peer.version == 6:
+                data[16:18], data[54:56] = label.to_bytes(2), source_port.to_bytes(2)
+            else:
+                data[34:36] = source_port.to_bytes(2)
+        return self.plan.endpoint(source).gateway_mac.to_bytes(6) + data[6:]
+
+    def walk(self, source, port, sent, destination):
         """The switches that a frame passes, after a check that the destination's NIC would take it."""
-        data = self.frames[source][:38] + address.packed + self.frames[source][54:]
+        data = sent
         path, at = [], self.across[Attachment(f"h{source}", port)]
         while at.node in self.switches:
             path.append(at.node)
@@ -26,7 +59,8 @@ class Fabric:
             at = self.across[Attachment(at.node, out)]
         assert at == Attachment(f"h{destination}", port)
         assert int.from_bytes(data[:6]) == self.plan.endpoint(destination).mac
-        assert data[54:] == self.frames[source][54:]
+        assert data[-90:] == sent[-90:]
+        assert (len(data) < len(sent)) == self.plan.decapsulate
         assert len(path) < self.plan.topology.max_hops
         return tuple(path)
 
@@ -35,32 +69,65 @@ class Fabric:
     ("shape", "evs"),
     [((1, 1, 0, 3), 256), ((4, 4, 4, 4), 256), ((3, 3, 5, 2), 8), ((16, 2, 2, 1), 256), ((8, 2, 3, 2), 3)],
 )
-def test_every_ev_of_every_pair_arrives_by_its_own_path(shape, evs):
-    plan = Plan(LeafSpine(*shape))
-    fabric = Fabric(plan)
-    for source, destination in permutations(range(plan.topology.hosts), 2):
-        ev_set = plan.ev_set(source, destination, evs)
-        assert ev_set.peer == plan.endpoint(destination).address
-        paths = {
-            fabric.walk(source, port, ev_set.address(port, path), destination)
-            for port, path in product(range(ev_set.ports), range(ev_set.paths))
-        }
-        assert 0 < len(paths) == ev_set.ports * ev_set.paths <= evs
+@pytest.mark.parametrize("mode", MODES)
+def test_every_ev_of_every_pair_arrives_by_its_own_path(shape, evs, mode):
+    fabric = Fabric(Plan(LeafSpine(*shape), **MODES[mode]))
+    for source, destination in permutations(range(fabric.plan.topology.hosts), 2):
+        paths = fabric.spray(source, destination, evs)
+        assert 0 < len(paths) == len(set(paths)) <= evs
 
 
-def test_plain_ipv6_reaches_every_host_in_every_plane():
-    plan = Plan(LeafSpine(2, 3, 2, 2))
+@pytest.mark.parametrize("ip_version", [4, 6])
+def test_ecmp_has_enough_evs_to_reach_every_spine_of_every_plane(ip_version):
+    fabric = Fabric(Plan(LeafSpine(2, 3, 3, 2), routing="ecmp", ip_version=ip_version))
+    for source, destination in permutations(range(6), 2):
+        paths = fabric.spray(source, destination, 256)
+        assert (len(paths), len(set(paths))) == ((2, 2) if source // 2 == destination // 2 else (96, 6))
+    assert len(fabric.spray(0, 5, 16)) == 16
+
+
+def test_with_srv6_an_answer_by_plain_ipv6_retraces_the_path_whose_entropy_it_repeats():
+    plan = Plan(LeafSpine(2, 3, 5, 2))
     fabric = Fabric(plan)
-    for (source, destination), port in product(permutations(range(6), 2), range(2)):
-        path = fabric.walk(source, port, plan.endpoint(destination).address, destination)
-        assert len(path) == (1 if source // 2 == destination // 2 else 3)
+    for source, destination in permutations(range(6), 2):
+        echo = replace(plan.ev_set(source, destination, 4), format="ecmp", peer=plan.endpoint(source).address)
+        back = [
+            fabric.walk(destination, port, fabric.frame(destination, echo, port, path), source)[::-1]
+            for port, path in product(range(echo.ports), range(echo.paths))
+        ]
+        assert back == fabric.spray(source, destination, 4)
+
+
+@pytest.mark.parametrize(("version", "last"), [(6, "fd00:0:0:1ff::1ff"), (4, "10.7.253.255")])
+def test_the_largest_fabric_has_addresses(version, last):
+    plan = Plan(LeafSpine(1, 512, 1, 511), routing="ecmp", ip_version=version)
+    address = plan.endpoint(512 * 511 - 1).address
+    assert (str(address), address in plan.subnet(511), address in plan.hosts) == (last, True, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"routing": "rip"}, "rip"),
+        ({"ip_version": 4}, "must be 6 with srv6, not 4"),
+        ({"routing": "ecmp", "ip_version": 5}, "4 or 6"),
+        ({"routing": "structured", "srh": True}, "srh is only for the routing srv6"),
+        ({"weights": {("p0.leaf0", "p0.spine0"): 1}}, "only for the routing ecmp"),
+        ({"routing": "ecmp", "weights": {("p0.spine0", "p0.leaf0"): 1}}, "a leaf and then a spine"),
+        ({"routing": "ecmp", "weights": {("p0.leaf0", "p0.spine0"): 101}}, "not 101"),
+        ({"routing": "ecmp", "weights": {("p0.leaf1", "p0.spine0"): 0}}, "p0.leaf1 and the others"),
+    ],
+)
+def test_impossible_plans_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        Plan(LeafSpine(1, 2, 1, 2), **settings)
 
 
 def test_the_widest_switch_that_runs_reaches_all_its_ports():
     plan = Plan(LeafSpine(1, 1, 0, 511))
     fabric = Fabric(plan)
     for host in range(1, 511):
-        assert fabric.walk(0, 0, plan.ev_set(0, host, 1).address(0, 0), host) == ("p0.leaf0",)
+        assert fabric.spray(0, host, 1) == [("p0.leaf0",)]
 
 
 @pytest.mark.parametrize(

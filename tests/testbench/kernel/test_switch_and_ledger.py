@@ -1,3 +1,6 @@
+import struct
+from dataclasses import replace
+
 import pytest
 
 from mrclab.kernel import Corrupt, Down, FaultReport, Totals
@@ -121,3 +124,31 @@ def test_the_ledger_agrees_with_the_p4_switch(kernel):
         > 0
     )
     assert totals.ecn_marked == sum(p4.outer(data).tc & 3 == p4.CE for data in received) > 0
+
+
+@pytest.mark.parametrize("timestamped", [False, True])
+@pytest.mark.parametrize("opcode", [0xCA, 0xCB], ids=["write", "with immediate"])
+@pytest.mark.parametrize("framing", [*p4.FRAMINGS, "decapsulated"])
+def test_the_ledger_follows_data_in_every_framing(kernel, framing, opcode, timestamped):
+    policy = {"queue_bytes": 4000, "ecn_min_bytes": 0, "ecn_max_bytes": 0}
+    if framing == "decapsulated":
+        framing, program = "srh", p4.make_switch(plan=replace(p4.PLAN, decapsulate=True), **policy)
+    else:
+        program = p4.switch_for(framing, **policy)
+    switch = kernel.add_switch(program.ops, program.handle, owner=program)
+    a, b = (kernel.add_external_host(ports=1) for _ in range(2))
+    first = kernel.add_link(a, 0, switch, 0, **CABLE)
+    kernel.add_link(b, 0, switch, 1, rate_bps=10**10, delay_ps=US)
+    cut = kernel.add_fault(Down(), first, start_ps=0, until_ps=US)
+
+    data = p4.framed(framing, size=1000)
+    bth_at = data.index(bytes(range(12)))
+    for time, psn in (0, 0), *((2 * US, psn) for psn in range(10)):
+        bth = struct.pack(">B3xII", opcode, 7, timestamped << 28 | psn)
+        a.inject(time, 0, data[:bth_at] + bth + data[bth_at + 12 :])
+    kernel.drain(99 * US)
+    totals, port = kernel.totals(), p4.counters(program).ports[1]
+    assert (totals.lost, totals.trimmed, totals.ecn_marked) == (1, port.trimmed, port.ecn_marked)
+    assert 0 < port.trimmed < 9
+    assert port.ecn_marked > 0
+    assert kernel.fault_report(cut).recovered_ps == b.take().time_ps

@@ -29,14 +29,12 @@ def expression(op, left, right):
     ("change", "what"),
     [
         ({"op": "recirculate"}, "'recirculate'"),
-        ({"op": "modify_field_with_hash_based_offset"}, "hash"),
         (
             {"parameters": [{"type": "field", "value": ["standard_metadata", "mcast_grp"]}, FIELD]},
             "multicast",
         ),
         ({"parameters": [FIELD, expression("two_comp_mod", FIELD, FIELD)]}, "signed arithmetic"),
         ({"parameters": [FIELD, expression("%", FIELD, FIELD)]}, "the operator '%'"),
-        ({"parameters": [FIELD, {"type": "lookahead", "value": [0, 8]}]}, "lookahead"),
         (
             {"parameters": [FIELD, expression(">>", expression("+", FIELD, FIELD), FIELD)]},
             "a value that may be negative or wider than 128 bits",
@@ -55,9 +53,8 @@ def test_a_statement_is_refused_with_its_line(change, what):
 @pytest.mark.parametrize(
     ("change", "what"),
     [
-        ({"type": "indirect_ws"}, "the action profile or selector"),
         ({"with_counters": True}, "the direct counter"),
-        ({"entries": [{}]}, "the constant entries"),
+        ({"support_timeout": True}, "the idle timeout"),
     ],
 )
 def test_a_table_is_refused_with_its_line(change, what):
@@ -85,8 +82,8 @@ def test_a_field_is_refused_by_name(field, what):
 
 def test_a_declaration_that_p4c_gives_no_line_is_refused_by_name():
     bmv2, p4info = compiled()
-    bmv2["header_stacks"].append({"name": "tags"})
-    assert refusal(bmv2, p4info) == "the embedded switch does not cover the header stack tags"
+    bmv2["header_unions"].append({"name": "tags"})
+    assert refusal(bmv2, p4info) == "the embedded switch does not cover the header union tags"
 
 
 @pytest.mark.skipif(not shutil.which(COMPILER), reason=f"needs p4c: {COMPILER} is not on PATH")

@@ -13,7 +13,7 @@ namespace mrclab {
 
 // The receiving end of a connection.
 struct Responder {
-    std::array<uint8_t, 16> address;
+    std::array<uint8_t, 16> address;  // one of IPv4 is followed by zeros
     uint32_t qp;
 
     bool operator<(const Responder& other) const {
@@ -30,32 +30,39 @@ struct DataHeader {
 
 namespace wire {
 
-constexpr uint32_t ETHERNET = 14, IPV6 = 40, UDP = 8, BTH = 12;
-constexpr uint8_t NEXT_IPV6 = 41, NEXT_ROUTING = 43, NEXT_UDP = 17;
+constexpr uint32_t ETHERNET = 14, IPV4 = 20, IPV6 = 40, UDP = 8, BTH = 12;
+constexpr uint8_t NEXT_IPV4 = 4, NEXT_IPV6 = 41, NEXT_ROUTING = 43, NEXT_UDP = 17, NEXT_NONE = 59;
 constexpr uint8_t FIRST_WRITE_OPCODE = 0xC6, LAST_WRITE_OPCODE = 0xCB;
 
 inline uint32_t big16(const uint8_t* p) { return p[0] << 8 | p[1]; }
 inline uint32_t big24(const uint8_t* p) { return p[0] << 16 | big16(p + 1); }
 
-inline bool is_ipv6(const uint8_t* frame, uint32_t length) {
-    return length >= ETHERNET + IPV6 && big16(frame + 12) == 0x86DD;
+// What follows the Ethernet header, as an IP header would name it.
+inline uint8_t first_header(const uint8_t* frame, uint32_t length) {
+    if (length >= ETHERNET + IPV6 && big16(frame + 12) == 0x86DD) return NEXT_IPV6;
+    if (length >= ETHERNET + IPV4 && big16(frame + 12) == 0x0800) return NEXT_IPV4;
+    return NEXT_NONE;
 }
 
 inline bool congestion_experienced(const uint8_t* frame, uint32_t length) {
-    return is_ipv6(frame, length) && (frame[ETHERNET + 1] >> 4 & 3) == 3;
+    const uint8_t first = first_header(frame, length);
+    return first != NEXT_NONE && (frame[ETHERNET + 1] >> (first == NEXT_IPV6 ? 4 : 0) & 3) == 3;
 }
 
-// Recognises an MRC data packet, with or without an outer header and SRH (MRC 1.0, 9.3.5.1). The UDP port
-// is the operator's choice, so it is not looked at.
+// Recognises an MRC data packet over IPv4 or IPv6, with or without an outer header and SRH (MRC 1.0,
+// 9.3.5.1). The UDP port is the operator's choice, so it is not looked at, and nor is anything after the BTH.
 inline std::optional<DataHeader> parse_data(const uint8_t* frame, uint32_t length) {
-    if (!is_ipv6(frame, length)) return {};
-    const uint8_t* destination = nullptr;
+    std::array<uint8_t, 16> destination{};
     uint32_t at = ETHERNET;
-    for (uint8_t next = NEXT_IPV6; next != NEXT_UDP;) {
+    for (uint8_t next = first_header(frame, length); next != NEXT_UDP;) {
         if (next == NEXT_IPV6 && at + IPV6 <= length) {
-            destination = frame + at + 24;
+            std::memcpy(destination.data(), frame + at + 24, 16);
             next = frame[at + 6];
             at += IPV6;
+        } else if (next == NEXT_IPV4 && at == ETHERNET && frame[at] == 0x45) {
+            std::memcpy(destination.data(), frame + at + 16, 4);
+            next = frame[at + 9];
+            at += IPV4;
         } else if (next == NEXT_ROUTING && at + 8 <= length) {
             next = frame[at];
             at += 8 + 8 * frame[at + 1];
@@ -66,9 +73,7 @@ inline std::optional<DataHeader> parse_data(const uint8_t* frame, uint32_t lengt
     if (at + UDP + BTH > length) return {};
     const uint8_t* bth = frame + at + UDP;
     if (bth[0] < FIRST_WRITE_OPCODE || bth[0] > LAST_WRITE_OPCODE) return {};
-    DataHeader header{{{}, big24(bth + 5)}, big24(bth + 9), big16(frame + at + 4), length - at};
-    std::memcpy(header.responder.address.data(), destination, 16);
-    return header;
+    return DataHeader{{destination, big24(bth + 5)}, big24(bth + 9), big16(frame + at + 4), length - at};
 }
 
 }  // namespace wire

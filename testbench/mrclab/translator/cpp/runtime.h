@@ -1,4 +1,4 @@
-// What generated code needs besides tables: integers, bytes on the wire, externs.
+// What generated code needs besides tables and hashes: integers, bytes on the wire, stacks, externs.
 #pragma once
 #include <algorithm>
 #include <array>
@@ -47,6 +47,30 @@ void store(u8* to, u128 value) {
         std::memcpy(to, &word, Bytes);
     }
 }
+
+// P4 leaves open what an index out of range gives, and BMv2 stops. Here it is the last header.
+template <class Header, u32 Size>
+struct Stack {
+    std::array<Header, Size> headers;
+    u32 next;
+
+    Header& at(u128 index) { return headers[index < Size ? u32(index) : Size - 1]; }
+    Header& last() { return at(next - 1); }
+
+    void push_front(u32 count) {
+        count = std::min(count, Size);
+        std::rotate(headers.begin(), headers.end() - count, headers.end());
+        for (u32 i = 0; i < count; ++i) headers[i].valid = false;
+        next = std::min(next + count, Size);
+    }
+
+    void pop_front(u32 count) {
+        count = std::min(count, Size);
+        for (u32 i = 0; i < count; ++i) headers[i].valid = false;
+        std::rotate(headers.begin(), headers.begin() + count, headers.end());
+        next -= std::min(next, count);
+    }
+};
 
 // What BMv2 keeps about a packet outside its headers.
 struct FrameState {

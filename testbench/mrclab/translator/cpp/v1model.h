@@ -18,6 +18,11 @@ u32 wire_length(const State& s) {
     return std::min(s.truncated, Pipeline::header_bytes(s) + s.arrived - s.parsed);
 }
 
+// What follows the parsed headers. BMv2 applies a truncation's length to it as if it were the whole frame.
+std::span<const u8> payload(const State& s, const SwitchPacket& packet) {
+    return {packet.data + s.parsed, std::min(s.truncated, s.arrived - s.parsed)};
+}
+
 [[gnu::flatten]] SwitchVerdict run_ingress(void* self, SwitchPacket* packet, u32 port, u64 now_ns) {
     Pipeline& pipeline = *static_cast<Pipeline*>(self);
     State& s = *new (packet->state) State{};
@@ -27,6 +32,7 @@ u32 wire_length(const State& s) {
     s.truncated = UINT32_MAX;
 
     s.standard.parser_error = pipeline.parse(s, packet->data);
+    s.standard.checksum_error = !Pipeline::checksums_hold(s, payload(s, *packet));
     pipeline.ingress(s);
     if (s.standard.egress_spec == kDropPort) return {-1, 0, 0};
 
@@ -49,6 +55,7 @@ u32 wire_length(const State& s) {
 
     pipeline.egress(s);
     if (s.standard.egress_spec == kDropPort) return false;
+    Pipeline::update_checksums(s, payload(s, *packet));
 
     // The payload stays where it is, and the headers are written to end where it starts.
     u32 headers = Pipeline::header_bytes(s);
@@ -79,6 +86,10 @@ void p4_destroy(void* self) { delete static_cast<Pipeline*>(self); }
 
 Inserted p4_insert(void* self, u32 table, const u64* record) {
     return static_cast<Pipeline*>(self)->tables[table]->insert(record);
+}
+
+bool p4_remove(void* self, u32 table, const u64* record) {
+    return static_cast<Pipeline*>(self)->tables[table]->remove(record);
 }
 
 void p4_read_counter(void* self, u32 counter, u32 cells, Count* out) {
