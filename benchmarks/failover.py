@@ -23,7 +23,7 @@ def _watch(planes: int, until_us: int, fault: dict[str, Any]) -> list[tuple[Resu
     for seed in SEEDS:
         with TemporaryDirectory() as directory:
             scenario = one_flow(planes, size, fault | {"kind": "down", "at": f"{DIES_US}us"})
-            results = run(scenario | {"seed": seed}, captures=Path(directory))
+            results = run(scenario | {"seed": seed}, threads=1, captures=Path(directory))
             watched.append((results, Arrivals.read(Path(directory, "h1.pcapng"), results.run.time_zero_us)))
     return watched
 

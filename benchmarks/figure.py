@@ -50,4 +50,4 @@ def run(data: dict[str, Any], *, threads: int | None = None, captures: Path | No
 
 
 def run_seeds(data: dict[str, Any]) -> list[Results]:
-    return [run(data | {"seed": seed}) for seed in SEEDS]
+    return [run(data | {"seed": seed}, threads=1) for seed in SEEDS]

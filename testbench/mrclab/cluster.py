@@ -4,6 +4,7 @@ from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import mrc_p4
 from mrc_host.device import Device
 from mrclab import scenario
 from mrclab.backends.native import NativeEngine
@@ -31,7 +32,7 @@ class Cluster:
             raise InputError(f"a cluster has no '{unused[0]}': that is up to its programs")
         self._sections = sections | {"traffic": _NO_TRAFFIC}
         described = scenario.parse(self._sections)
-        program = SwitchProgram.load(None)
+        program = SwitchProgram.load(None, described.fabric.program or mrc_p4.COMPILED)
         engine = NativeEngine(described, None, None)
         self._kernel = engine.kernel
         self._fabric = Fabric(described, engine, program, captures)

@@ -6,8 +6,9 @@ from pathlib import Path
 from mrclab.build.cache import OnBuild
 from mrclab.build.toolchain import usable_cores
 from mrclab.experiment.engine import LabDevice, Program, Watcher
-from mrclab.kernel import Ending, Host, Kernel, NicHost, NicModel, PortLimits
+from mrclab.kernel import Ending, Host, Kernel, NicHost, NicModel, Node, PortLimits
 from mrclab.scenario import Scenario
+from mrclab.translator import EmbeddedSwitch
 
 _HOSTS_PER_THREAD = 4
 """With fewer, threads spend their time waiting for each other."""
@@ -38,6 +39,9 @@ class NativeEngine:
         )
         self._hosts.append(host)
         return host, host.device
+
+    def add_switch(self, switch: EmbeddedSwitch, latency_ps: int) -> Node:
+        return self.kernel.add_switch(switch.ops, switch.handle, latency_ps=latency_ps, owner=switch)
 
     def start(self, programs: Sequence[Program]) -> None:
         self.kernel.start(dict(zip(self._hosts, programs, strict=True)))

@@ -33,10 +33,9 @@ def topology_of(fabric: Fabric) -> LeafSpine:
         raise Invalid(str(error), "spines") from None
 
 
-def base_rtt_ps(fabric: Fabric, topology: LeafSpine, mtu: int) -> int:
-    """A full packet out and its SACK back on the longest path, stored and forwarded at every hop."""
+def base_rtt_ps(fabric: Fabric, links: int, mtu: int) -> int:
+    """A full packet out and its SACK back over so many links, stored and forwarded at every hop."""
     bits = 8 * (mtu + DATA_OVERHEAD + SACK_FRAME + 2 * WIRE_OVERHEAD)
-    links = topology.max_hops
     delays = links * fabric.link_delay_ps + (links - 1) * fabric.switch_latency_ps
     return 2 * delays + links * bits * S // fabric.link_rate_bps
 

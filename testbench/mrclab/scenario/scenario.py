@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mrc_host.fabric.topology import LeafSpine
+from mrc_host.fabric import LeafSpine, Plan
 from mrc_rtl.config import NicConfig
 from mrc_rtl.layouts.registers import RETRY_FOREVER
 from mrclab.errors import InputError
@@ -12,9 +12,10 @@ from mrclab.scenario.faults import LinkFault, completed_fault, link_fault
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import entry_ids, find_host
 from mrclab.scenario.nic import completed_nic, nic_config
+from mrclab.scenario.routing import plan_of
 from mrclab.scenario.schema import Fabric, Host, ScenarioFile, TrafficEntry, Transport
 from mrclab.scenario.traffic import Flow, QueuePair, host_pairs, queue_pairs
-from mrclab.scenario.transport import RoundTrips, completed_transport, default_mtu, round_trips
+from mrclab.scenario.transport import RoundTrips, completed_transport, default_mtu, qp_settings, round_trips
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,7 @@ class Scenario:
     stop_ps: int | None
     """None runs until every flow has ended."""
     topology: LeafSpine
+    plan: Plan
     nic_config: NicConfig
     clock_hz: int
     base_rtt_ps: int
@@ -43,6 +45,12 @@ class Scenario:
     def flows(self) -> tuple[Flow, ...]:
         """In the order of the file, which is also that of `queue_pairs`."""
         return tuple(flow for pair in self._queue_pairs for flow in pair.flows)
+
+    def qp_settings(self, pair: QueuePair, evs: int) -> dict[str, Any]:
+        """Those of `QpAttributes` that the scenario decides, for either end, if it has so many EVs."""
+        links = (self.topology.max_hops, self.topology.hops(pair.source, pair.destination))
+        longest, own = (defaults.base_rtt_ps(self.fabric, each, pair.transport.mtu) for each in links)
+        return qp_settings(pair.transport, self.fabric, evs, longest - own)
 
     def link_faults(self) -> tuple[LinkFault, ...]:
         return self._link_faults
@@ -68,6 +76,7 @@ class Scenario:
 def resolve(file: ScenarioFile) -> Scenario:
     with within("fabric"):
         topology = defaults.topology_of(file.fabric)
+        plan = plan_of(file.fabric, topology, file.seed)
     with within("traffic"):
         pairs = host_pairs(file.traffic, topology, file.seed)
     nic = completed_nic(file, pairs)
@@ -75,7 +84,7 @@ def resolve(file: ScenarioFile) -> Scenario:
 
     givens = (file.transport.given() | entry.transport.given() for entry in file.traffic)
     mtu = max(given.get("mtu", default_mtu(config)) for given in givens)
-    base_rtt = defaults.base_rtt_ps(file.fabric, topology, mtu)
+    base_rtt = defaults.base_rtt_ps(file.fabric, topology.max_hops, mtu)
     rtt = round_trips(base_rtt, file.host, nic.clock_hz)
     with within("transport"):
         transport = _transport(file, file.transport, config, rtt)
@@ -101,6 +110,7 @@ def resolve(file: ScenarioFile) -> Scenario:
         transport=transport,
         stop_ps=file.stop_ps,
         topology=topology,
+        plan=plan,
         nic_config=config,
         clock_hz=nic.clock_hz,
         base_rtt_ps=base_rtt,

@@ -1,4 +1,4 @@
-"""NSCC in floating point, with times in ns. It shares nothing with the RTL but the tunables' names."""
+"""NSCC in floating point, with times in ns and without the back-off. It shares nothing with the RTL but the tunables' names."""
 
 from dataclasses import dataclass
 
@@ -31,11 +31,16 @@ class NsccModel:
         self.rules = set()
         """Those that have acted."""
 
+    @property
+    def target(self):
+        return self.t.target_delay * (0.75 if self.unmarked_queue else 1)
+
     def take(self, signal):
         t = self.t
         delay = self.avg_delay if signal.rtt is None else max(signal.rtt - self.base_rtt, 0)
-        late = delay >= t.target_delay
+        late = delay >= self.target
         marked = signal.marked or signal.trimmed or (self.unmarked_queue and late)
+        whole = self.cwnd >= self.max_cwnd
         self.achieved += signal.delivered
         self.received += signal.delivered
         self.to_ignore = max(self.to_ignore - signal.delivered - signal.lost, 0)
@@ -44,11 +49,14 @@ class NsccModel:
             self.trigger_qa = True
             self.unmarked_queue |= signal.last_hop
         elif signal.rtt is not None:
-            self.avg_delay += ((self.base_rtt / 4 if late and not marked else delay) - self.avg_delay) / 64
+            sample = self.base_rtt / 4 if late and not marked else delay
+            self.avg_delay += (sample - self.avg_delay) / (4 if self.unmarked_queue else 64)
             if signal.full and signal.rtt < self.base_rtt:
                 self.base_rtt = signal.rtt
                 self.max_cwnd = t.max_cwnd - (t.base_rtt - signal.rtt) * t.cwnd_per_ns
                 self._set("nearer", self.cwnd)
+        if whole and not signal.trimmed:
+            self.unmarked_queue = False
 
         if signal.penalty:
             self.saved_cwnd = self.saved_cwnd or self.cwnd
@@ -62,13 +70,13 @@ class NsccModel:
             self.inc_bytes = self.received = 0
             return
         if signal.sacked:
-            if marked and late:
+            if marked and delay >= self.target:
                 self._decrease(signal.now)
             elif not marked and not signal.penalty:
                 self._increase(signal.delivered, delay)
             self._adjust(signal.now)
         if signal.lost:
-            self._set("loss", self.cwnd - signal.lost)
+            self._set("loss", min(self.cwnd - signal.lost, signal.in_flight if signal.last_hop else self.cwnd))
 
     def _set(self, rule, cwnd):
         self.rules.add(rule)
@@ -80,7 +88,7 @@ class NsccModel:
             return False
         if self.to_ignore and marked:
             return True
-        if self.qa_began is not None and signal.now - self.qa_began < self.base_rtt + t.target_delay:
+        if self.qa_began is not None and signal.now - self.qa_began < self.base_rtt + self.target:
             return False
         alarmed = self.trigger_qa or (t.qa_threshold is not None and delay > t.qa_threshold)
         adapts = self.qa_began is not None and alarmed and self.achieved < self.max_cwnd / 2**t.qa_gate
@@ -92,25 +100,24 @@ class NsccModel:
 
     def _decrease(self, now):
         t, self.fast, self.fi_count = self.t, False, 0
-        if self.avg_delay > t.target_delay and now - self.last_decrease > self.base_rtt:
-            overshoot = (self.avg_delay - t.target_delay) / self.avg_delay
+        if self.avg_delay > self.target and now - self.last_decrease > self.base_rtt:
+            overshoot = (self.avg_delay - self.target) / self.avg_delay
             self._set("multiplicative", self.cwnd * max(1 - t.gamma * overshoot, t.max_md_jump))
             self.last_decrease = now
 
     def _increase(self, delivered, delay):
         t = self.t
-        if delay >= t.target_delay:
+        if delay >= self.target:
             self.rules.add("fair")
             self.inc_bytes += t.fi * delivered
             return
         self.fi_count = self.fi_count + delivered if delay < t.no_delay else 0
         self.fast = delay < t.no_delay and (self.fast or self.fi_count > self.cwnd)
         if self.fast:
-            self.unmarked_queue = False
             self._set("fast", self.cwnd + delivered * t.fi_scale)
         else:
             self.rules.add("proportional")
-            self.inc_bytes += t.alpha * delivered * (t.target_delay - delay)
+            self.inc_bytes += t.alpha * delivered * (self.target - delay)
 
     def _adjust(self, now):
         period_over = now - self.last_adjust >= self.t.adjust_period_threshold

@@ -54,7 +54,7 @@ def bottleneck(rng, gbps, window, *, trimming, last_hop):
     """Signals from a queue that is shared with flows that come and go. `window()` is this flow's."""
     now, rate, base = START, gbps / 8, BASE_RTT - 6 * TICK
     for sharers in (1, 2, 3, 1, 30, 8, 1, 2):
-        ends = now + 14 * BASE_RTT
+        ends = now + (40 if sharers == 3 else 14) * BASE_RTT
         while now < ends:
             delay = max(0, sharers * window() / rate - base) * rng.uniform(0.9, 1.1)
             size = min(window(), MTU * gbps // 25)
@@ -130,15 +130,18 @@ def test_the_rules_of_table_8_1():
     with_nscc(settings, scenario)
 
 
-def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer():
+def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer_until_the_delay_falls():
     settings, pauses = tunables(max_cwnd=3 * MTU), []
 
     async def scenario(tell):
         trim = Signal(START, lost=MTU, trimmed=True, last_hop=True)
-        assert (await tell(trim)).pause == 0
-        assert (await tell(replace(trim, in_flight=MTU))).pause == 0
+        for packets in (2, 1):
+            assert (await tell(replace(trim, in_flight=packets * MTU))).pause == 0
         pauses.extend([(await tell(trim)).pause * TICK for _ in range(40)])
-        assert (await tell(Signal(START, sacked=True, delivered=MTU))).pause == 0
+        sack = Signal(START, sacked=True, delivered=MTU)
+        allowance = await tell(replace(sack, rtt=2 * BASE_RTT))
+        assert allowance.window == MTU and allowance.pause > 0
+        assert (await tell(replace(sack, rtt=BASE_RTT))).pause == 0
 
     with_nscc(settings, scenario)
     assert all(0 < pause <= min(count, 15) * settings.backoff + TICK for count, pause in enumerate(pauses, 1))
