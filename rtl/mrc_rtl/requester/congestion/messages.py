@@ -24,6 +24,7 @@ def signal_layout(config: NicConfig) -> data.StructLayout:
             "lost": WINDOW_BITS,
             "trimmed": 1,  # that is how they were lost
             "last_hop": 1,
+            "resent": 1,  # the trimmed packet had been lost before
             "in_flight": WINDOW_BITS,  # after all this
         }
     )

@@ -331,14 +331,15 @@ class Nscc(Block):
             m.next = "BACK_OFF"
 
         with m.State("BACK_OFF"):
-            drained = signal.in_flight == 0
-            longer = signal.trimmed & drained & (state.cwnd <= tunables.min_cwnd) & (tunables.backoff != 0)
+            # The trims of a first burst count as one: they do not show that the least window is too much.
+            alone = signal.trimmed & (signal.resent | (signal.in_flight == 0))
+            longer = alone & (state.cwnd <= tunables.min_cwnd) & (tunables.backoff != 0)
             backoffs = saturate(state.backoffs + longer, len(state.backoffs))
             m.d.sync += state.backoffs.eq(backoffs)
             m.next = "STORE"
             with m.If(backoffs != 0):
                 self._resize(m, to=tunables.min_cwnd)
-                with m.If(drained):
+                with m.If(signal.trimmed | (signal.delivered != 0)):
                     self._multiply(m, tunables.backoff, backoffs, "DRAW")
 
         with m.State("DRAW"):

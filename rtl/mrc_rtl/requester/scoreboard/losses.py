@@ -67,7 +67,7 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
             desk.fail(m, Status.REMOTE_OPERATION_ERROR)
         # If the flags differ, the packet has been resent already.
         with m.Elif(desk.is_outstanding(desk.subject) & (desk.logged.rtx == feedback.rtx)):
-            m.d.sync += assign(desk.signal, trimmed=trimmed, last_hop=last_hop)
+            m.d.sync += assign(desk.signal, trimmed=trimmed, last_hop=last_hop, resent=feedback.rtx)
             m.next = "LOSE"
             # The retry counter follows the oldest packet, as the timer does. A trim even clears it:
             # it proves the path alive, and in an incast it can meet one packet any number of times.
