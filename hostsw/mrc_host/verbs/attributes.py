@@ -13,7 +13,7 @@ from mrc_rtl.config import MTUS
 from mrc_rtl.layouts import registers
 from mrc_rtl.layouts.registers import QP_SETTINGS
 
-_RECYCLED_EVS = 32
+_RECYCLED_EVS = 64
 """About how many EVs each port goes round with REPS."""
 
 

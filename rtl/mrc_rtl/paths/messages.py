@@ -14,10 +14,11 @@ PROBE_ID = data.StructLayout({"path": PATH_BITS, "port": index_bits(MAX_PORTS), 
 
 class Fate(enum.Enum, shape=3):
     DELIVERED = 0
-    CONGESTED = 1  # ECN-marked, or trimmed before the last hop (9.3.1)
-    REJECTED = 2  # NACKed for a reason that is not the path's
-    LOST = 3
-    CONDEMNED = 4  # the responder says that the path is bad
+    MARKED = 1
+    TRIMMED = 2  # before the last hop
+    REJECTED = 3  # NACKed for a reason that is not the path's
+    LOST = 4
+    CONDEMNED = 5  # the responder says that the path is bad
 
 
 def report_layout(config: NicConfig) -> data.StructLayout:

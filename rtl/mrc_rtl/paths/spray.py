@@ -29,9 +29,11 @@ class Spray(Block):
     A QP goes round the ports that have room. On each port it *walks* its active paths in laps, shuffled
     anew for each. A path that has met congestion is in SKIP, and misses one turn.
 
-    With REPS a port sends from a ring of paths, which the walk fills. A path stays in it for as long as it
-    delivers without a mark; otherwise the walk gives another. Marks are always SACKed while good news is
-    coalesced, so a ring recycles every good EV, where a queue fed by SACKs would see only a few.
+    With REPS a port sends from a ring of paths, which the walk fills. Marks are always SACKed while good
+    news is coalesced, so a ring recycles every good EV, where a queue fed by SACKs would see only a few.
+    A path that is slower than the others is *evicted* from one place, and the walk gives another. A trim
+    shows that, and so does a mark with more delay than a full queue at the full rate. Under load every
+    path is marked, so any other mark evicts only one time in eight; each eviction may let a slow path in.
 
     A resend must not be lost too, so it takes the path of the latest delivery on a port that is *proven*:
     that has had no bad news since.
@@ -52,11 +54,12 @@ class Spray(Block):
         self._evs = evs
         self._seed = host.endpoint.seed
         self._route, self._settings = host.routes.reader(), host.settings.reader()
+        self._congestion = host.congestion.reader()
         self._summary, self._word = evs.summaries.reader(), evs.words.reader()
         port_bits = index_bits(config.ports)
         self._qps = Table(data.StructLayout({"next_port": port_bits, "proven": config.ports}), config.qps)
         self._lanes = Table(_LANE, config.qps << port_bits, collisions=False)
-        turns = data.StructLayout({"taken": evs.width, "skip": evs.width})
+        turns = data.StructLayout(dict.fromkeys(("taken", "skip", "evict"), evs.width))
         self._turns = Table(turns, config.qps * evs.rows, collisions=False)
         self._rings = Table(PATH_BITS, config.qps * config.evs, collisions=False)
         self._own, self._lane = self._qps.reader(), self._lanes.reader()
@@ -93,13 +96,14 @@ class Spray(Block):
                 with m.Elif(self.report.valid):
                     m.d.comb += self._lane.fetch(Cat(report.ev.port, report.qp))
                     m.d.comb += self._turn.fetch(self._evs.row(report.qp, report.ev.port, report.ev.path))
+                    m.d.comb += self._congestion.fetch(report.qp)
                     take(report.qp, "REPORT")
                 with m.Elif(self.pick.valid):
                     take(self.pick.payload.qp, "PORT")
             with m.State("OPEN"):
                 self._open(m, random)
             with m.State("REPORT"):
-                self._learn(m)
+                self._learn(m, random)
             self._choose(m, choice, random)
         m.d.comb += drawn.eq(fsm.ongoing("OPEN") | self.pick.ready)
         self.busy_while(~fsm.ongoing("IDLE"))
@@ -121,7 +125,7 @@ class Spray(Block):
             m.d.comb += self.opening.ready.eq(1)
             m.next = "IDLE"
 
-    def _learn(self, m: Module) -> None:
+    def _learn(self, m: Module, random: Value) -> None:
         report, turn = self.report.payload, self._turn.row
         ev, bit = report.ev, self._evs.bit(report.ev.path)
         m.d.comb += [
@@ -132,10 +136,16 @@ class Spray(Block):
             self._turns.store(self._evs.row(report.qp, ev.port, ev.path)),
             self.report.ready.eq(1),
         ]
-        with m.If((report.fate == Fate.CONGESTED) & (self._settings.row.selection != Selection.OBLIVIOUS)):
+        selection, trimmed = self._settings.row.selection, report.fate == Fate.TRIMMED
+        with m.If((trimmed | (report.fate == Fate.MARKED)) & (selection != Selection.OBLIVIOUS)):
             m.d.comb += self._turns.row.skip.eq(turn.skip | bit)
-        with m.If(report.restores):  # nothing else would bring it back into the ring
-            m.d.comb += assign(self._lanes.row, head=0, ring_filled=0)
+            is_slow = trimmed | (report.age > 2 * self._congestion.row.base_rtt)
+            with m.If((selection == Selection.REPS) & (is_slow | random[-3:].all())):
+                m.d.comb += self._turns.row.evict.eq(turn.evict | bit)
+        with m.If(report.restores):
+            # One place in the ring, for it may have seemed dead only because it is slow.
+            place = Mux(self._lane.row.head == 0, self._settings.row.recycled, self._lane.row.head) - 1
+            m.d.comb += [self._rings.row.eq(ev.path), self._rings.store(self._evs.slot(report.qp, ev.port, place))]
         m.next = "IDLE"
 
     def _choose(self, m: Module, choice: Outbox, random: Value) -> None:
@@ -169,15 +179,17 @@ class Spray(Block):
             m.d.sync += [must_walk.eq(0), has_skipped.eq(0), waited.eq(0)]
             m.next = "IDLE"
 
+        def turn_ring() -> None:
+            wraps = lane.head + 1 >= self._settings.row.recycled
+            head = Mux(wraps, 0, lane.head + 1)
+            m.d.comb += assign(self._lanes.row, head=head, ring_filled=lane.ring_filled | wraps)
+
         def send_on(chosen: Value) -> None:
             finish(chosen)
             leave_port()
             with m.If(recycles & ~follows_proof):
-                wraps = lane.head + 1 >= self._settings.row.recycled
                 m.d.comb += [self._rings.row.eq(chosen), self._rings.store(evs.slot(pick.qp, port, lane.head))]
-                m.d.comb += assign(
-                    self._lanes.row, head=Mux(wraps, 0, lane.head + 1), ring_filled=lane.ring_filled | wraps
-                )
+                turn_ring()
 
         with m.State("PORT"):
             insists = pick.rtx & (usable & state.proven).any() & (waited != patience)
@@ -207,14 +219,20 @@ class Spray(Block):
 
         with m.State("REUSE"):
             m.d.comb += [self._turns.store(evs.row(pick.qp, port, path)), self._lanes.store(Cat(port, pick.qp))]
-            with m.If((active & ~turn.skip & evs.bit(path)).any()):
+            bit = evs.bit(path)
+            stays = (active & ~turn.evict & bit).any()
+            skips = (turn.skip & bit).any() & ~(stays & has_skipped)
+            m.d.comb += self.events[Counter.EVS_SKIPPED].eq(skips)
+            with m.If(skips):  # this was the turn that it misses
+                m.d.comb += assign(self._turns.row, skip=turn.skip & ~bit, evict=turn.evict & ~bit)
+            with m.If(stays & ~skips):
                 send_on(path)
+            with m.Elif(stays & ~follows_proof):
+                turn_ring()
+                m.d.sync += has_skipped.eq(1)
+                m.next = "IDLE"
             with m.Else():
-                m.d.comb += self.events[Counter.EVS_SKIPPED].eq((turn.skip & evs.bit(path)).any())
-                # This was the turn that it misses.
-                m.d.comb += assign(
-                    self._turns.row, skip=turn.skip & ~evs.bit(path), taken=turn.taken | evs.bit(path)
-                )
+                m.d.comb += self._turns.row.taken.eq(turn.taken | bit)
                 m.d.sync += must_walk.eq(1)
                 m.next = "LANE"
 
@@ -241,7 +259,8 @@ class Spray(Block):
             with m.If(~waiting.any()):
                 pass
             with m.Elif((turn.skip & bit).any() & ~has_skipped):  # a packet resets only one (11.2.2)
-                m.d.comb += [self._turns.row.skip.eq(turn.skip & ~bit), self.events[Counter.EVS_SKIPPED].eq(1)]
+                m.d.comb += assign(self._turns.row, skip=turn.skip & ~bit, evict=turn.evict & ~bit)
+                m.d.comb += self.events[Counter.EVS_SKIPPED].eq(1)
                 m.d.sync += has_skipped.eq(1)
                 with m.If(~recycles):
                     leave_port()

@@ -12,7 +12,7 @@ from .state import RTT_FRACTION_BITS
 
 
 def after_round_trip(slowest: Value, round_trip: Value) -> Value:
-    """The maximum rises at once, and fades by 1/64 of the gap with each faster sample."""
+    """The maximum rises at once, and fades by 1/256 of the gap with each faster sample."""
     whole = slowest[RTT_FRACTION_BITS:]
     return Mux(round_trip > whole, Cat(Const(0, RTT_FRACTION_BITS), round_trip), slowest - whole + round_trip)
 
@@ -28,8 +28,12 @@ def after_false_alarm(slowest: Value, reorder: Value, timeout: Value) -> Value:
 
 
 def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:
-    """`slowest` must include the round trip of the SACK that shows the packet missing."""
-    return packet_age > slowest[RTT_FRACTION_BITS:] + reorder
+    """`slowest` must include the round trip of the SACK that shows the packet missing.
+
+    Where queues are long they also change fast, so the allowance grows with them.
+    """
+    whole = slowest[RTT_FRACTION_BITS:]
+    return (packet_age > whole + reorder) & (packet_age + reorder > 2 * whole)
 
 
 def silence(slowest: Value, probe_period: Value, reorder: Value) -> Value:

@@ -15,7 +15,7 @@ from ..lib.table import Table
 from ..serial import AGE_BITS, TICK_BITS, before, psn
 
 BYTE_COUNT_BITS = 32
-RTT_FRACTION_BITS = 6
+RTT_FRACTION_BITS = 8
 
 INTAKE = data.StructLayout({"fetched": INDEX_BITS, "next_psn": PSN_BITS, "rqmsn": 16})
 SENDER = data.StructLayout(

@@ -52,7 +52,7 @@ def test_the_maximum_fades_to_the_round_trip_and_never_below():
     for sample in range(1, 300):
         slowest = after_round_trip(slowest, 100)
         assert slowest >= 100 * ONE
-        assert abs(slowest / ONE - (100 + 20 * (63 / 64) ** sample)) < 1
+        assert abs(slowest / ONE - (100 + 20 * (255 / 256) ** sample)) < 1
 
 
 def test_false_alarms_allow_more_but_only_up_to_half_the_timeout():
@@ -69,6 +69,7 @@ def test_false_alarms_allow_more_but_only_up_to_half_the_timeout():
 
 
 def test_a_packet_is_overdue_only_beyond_the_allowance():
-    assert not is_overdue(130, 100 * ONE, 30)
-    assert is_overdue(131, 100 * ONE, 30)
+    for slowest, reorder, allowed in ((100, 80, 180), (100, 30, 170)):
+        assert not is_overdue(allowed, slowest * ONE, reorder)
+        assert is_overdue(allowed + 1, slowest * ONE, reorder)
     assert not is_overdue(OLDEST, OLDEST * ONE, MAX_REORDER)

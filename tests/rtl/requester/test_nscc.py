@@ -140,7 +140,7 @@ def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer_until_the_d
         pauses.extend([(await tell(trim)).pause * TICK for _ in range(40)])
         sack = Signal(START, sacked=True, delivered=MTU)
         allowance = await tell(replace(sack, rtt=2 * BASE_RTT))
-        assert allowance.window == MTU and allowance.pause > 0
+        assert allowance.window < MTU and allowance.pause > 0
         assert (await tell(replace(sack, rtt=BASE_RTT))).pause == 0
 
     with_nscc(settings, scenario)

@@ -142,7 +142,9 @@ class Nscc(Block):
             self._take_losses(m, pause, random)
 
             with m.State("STORE"), m.If(allowance.free):
-                allowance.post(qp=qp, window=Mux(tunables.enabled, state.cwnd, tunables.max_cwnd), pause=pause)
+                # SACKs round their count up, so a whole packet's window would often let a second one out.
+                window = Mux(state.backoffs != 0, state.cwnd >> 1, state.cwnd)
+                allowance.post(qp=qp, window=Mux(tunables.enabled, window, tunables.max_cwnd), pause=pause)
                 m.d.comb += [states.store(qp), self.opening.ready.eq(opens), self.signal.ready.eq(~opens)]
                 m.next = "IDLE"
 

@@ -31,7 +31,7 @@ def sack_base(sack: Any) -> Any:
 
 def _fate(sack: Any) -> Value:
     """9.3.1."""
-    congested = Mux(sack.m == Mark.SKIP_ONCE, Fate.CONGESTED, Fate.DELIVERED)
+    congested = Mux(sack.m == Mark.SKIP_ONCE, Fate.MARKED, Fate.DELIVERED)
     return Mux(sack.m == Mark.ALWAYS_SKIP, Fate.CONDEMNED, congested)
 
 

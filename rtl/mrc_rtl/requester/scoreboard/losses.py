@@ -123,7 +123,7 @@ def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
                 m.d.sync += state.resend_from.eq(subject)
             m.d.sync += signal.lost.eq(signal.lost + desk.logged.size)
             # Every EV shares the last hop, so a trim there says nothing about this one (9.3.1).
-            nacked = Mux(signal.trimmed & ~signal.last_hop, Fate.CONGESTED, Fate.REJECTED)
+            nacked = Mux(signal.trimmed & ~signal.last_hop, Fate.TRIMMED, Fate.REJECTED)
             desk.tell_paths(m, Mux(by_nack, nacked, Fate.LOST))
         with m.If(by_sack):
             m.next = "SEEK"
