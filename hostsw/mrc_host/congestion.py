@@ -53,7 +53,7 @@ class Nscc:
     cwnd_per_ns: float
     """What `max_cwnd` loses for each ns by which a measured round trip beats `base_rtt`."""
     backoff: int
-    """A QP that is trimmed at `min_cwnd` waits a random time, up to this much longer each time."""
+    """A QP that is trimmed at `min_cwnd` pauses for a random time, up to 1, 3, 7 and then 15 times this."""
 
     @classmethod
     def for_path(
@@ -83,7 +83,7 @@ class Nscc:
             alpha=min(4 * scale * mtu / _REFERENCE_RTT_NS, most_alpha),
             min_cwnd=mtu,
             cwnd_per_ns=min(1.5 * bytes_per_ns, _most("cwnd_per_tick") / _TICK_NS),
-            backoff=min(longest, _most("backoff") * _TICK_NS),
+            backoff=min(longest * 3 // 4, _most("backoff") * _TICK_NS),
         )
 
     def fields(self) -> dict[str, int]:

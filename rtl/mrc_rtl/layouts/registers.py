@@ -278,7 +278,7 @@ QP_CONGESTION = data.StructLayout(
         "qa_threshold": 16,  # all ones: never
         "adjust_bytes_threshold": 16,  # in units of 256 bytes
         "adjust_period_threshold": 16,
-        "backoff": 14,  # the step by which a QP that is trimmed at min_cwnd waits longer each time; 0 for never
+        "backoff": 14,  # the unit of the pauses of a QP that is trimmed at min_cwnd; 0 for none
     }
 )
 QP_OPENING = data.StructLayout(

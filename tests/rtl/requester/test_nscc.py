@@ -144,7 +144,7 @@ def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer_until_the_d
         assert (await tell(replace(sack, rtt=BASE_RTT))).pause == 0
 
     with_nscc(settings, scenario)
-    assert all(0 < pause <= min(count, 15) * settings.backoff + TICK for count, pause in enumerate(pauses, 1))
+    assert all(0 < pause <= min(2**count - 1, 15) * settings.backoff + TICK for count, pause in enumerate(pauses, 1))
     assert len(set(pauses)) > 30
     assert max(pauses) > 10 * settings.backoff
 

@@ -43,7 +43,7 @@ _STATE = data.StructLayout(
         "must_adapt": 1,
         "ignored": WINDOW_BITS,  # bytes still to come that were sent before the last quick adapt
         "unmarked_queue": 1,
-        "backoffs": 4,
+        "backoffs": 4,  # the longest pause, in steps
     }
 )
 
@@ -59,7 +59,7 @@ class Nscc(Block):
     delay above the target counts as a mark, the target is a quarter lower, and the average is quick.
 
     A window cannot be less than a packet. So a QP that is trimmed with no more than that *backs off*: it
-    pauses before each packet, for longer with each trim, until the delay falls.
+    pauses before each packet, twice as long with each trim, until the delay falls.
 
     Cycles: 3 for a signal that tells nothing, 10 or 11 for most SACKs, and 11 more for a division (21 on a
     narrow datapath).
@@ -336,7 +336,7 @@ class Nscc(Block):
             # The trims of a first burst count as one: they do not show that the least window is too much.
             alone = signal.trimmed & (signal.resent | (signal.in_flight == 0))
             longer = alone & (state.cwnd <= tunables.min_cwnd) & (tunables.backoff != 0)
-            backoffs = saturate(state.backoffs + longer, len(state.backoffs))
+            backoffs = Mux(longer, Cat(1, state.backoffs[:-1]), state.backoffs)
             m.d.sync += state.backoffs.eq(backoffs)
             m.next = "STORE"
             with m.If(backoffs != 0):
