@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from ipaddress import ip_address
 from random import Random
 from typing import Any
 
@@ -9,14 +10,16 @@ import cocotb
 from cocotb.triggers import ClockCycles, Event
 from cocotbext.axi import AxiStreamFrame
 
+from mrc_host.addressing import Endpoint
 from mrc_host.verbs import CompletionQueue, Context, ProtectionDomain, Status
 from mrc_rtl.config import Profile
 from mrclab.cosim.device import CocotbDevice
 from mrclab.cosim.harness import NicHarness
-from tests.rtl.benches.codec import ICRC_BYTES, Packet, Write, icrc
+from tests.rtl.benches.codec import ICRC_BYTES, Packet
+from tests.rtl.benches.headers import STAMPS, TICK_NS, Request, Response, Write
 from tests.rtl.benches.memory import GUARD_BYTES, GuardedMemory, Region
 from tests.rtl.benches.monitor import Monitor
-from tests.rtl.benches.peer import ENDPOINT, Peer
+from tests.rtl.benches.peer import DSCP, Peer
 
 _WATCHED_IDLE_CYCLES = 4
 """Before time jumps, the monitor sees this many cycles in which nothing may happen."""
@@ -34,7 +37,13 @@ class Bench:
         stalls: float = 0.2,
         start_ns: int = 0,
         deadline_cycles: int = 50_000,
+        ipv4: bool = False,
+        announce_period_ns: int = 0,
     ) -> None:
+        address = ip_address("198.51.100.254" if ipv4 else "fd00:1:2:3:4:5:6:7")
+        self.endpoint = Endpoint(
+            address, 0x02_11_22_33_44_55, 0x02_AA_BB_CC_DD_EE, DSCP, 4971, announce_period_ns
+        )
         self.config = config = profile.config
         self.random = Random(seed)
         self.memory = GuardedMemory(base=(1 << config.address_bits) - (1 << 24))
@@ -61,7 +70,7 @@ class Bench:
     async def start(self) -> None:
         await self.harness.reset()
         cocotb.start_soon(self._run_clock())
-        self.context = await Context.open(self.device, ENDPOINT, seed=self.random.getrandbits(16))
+        self.context = await Context.open(self.device, self.endpoint, seed=self.random.getrandbits(16))
         self.pd = self.context.alloc_pd()
         self.cq = self.context.create_cq(128)
         self.source = self.region(72 * 1024, remote_write=False)
@@ -76,6 +85,11 @@ class Bench:
         self._peers[peer.number] = peer
         await self.context.flush()
         return peer
+
+    def leave_one_row(self) -> None:
+        """So that a new QP takes the place of the one before it."""
+        for _ in range(self.config.qps - 1):
+            self.pd.create_qp(self.cq, max_send_wr=1)
 
     def region(
         self, size: int, *, offset: int = 0, remote_write: bool = True, pd: ProtectionDomain | None = None
@@ -113,6 +127,10 @@ class Bench:
     @property
     def now_ns(self) -> int:
         return self.harness.now_ns
+
+    def ticks_since(self, timestamp: int, time_ns: int) -> int:
+        """From a timestamp of the NIC to a time of the bench."""
+        return ((time_ns + self.harness.now_offset_ns) // TICK_NS - timestamp) % STAMPS
 
     async def cycles(self, count: int) -> None:
         await ClockCycles(self.harness.clock.signal, count)
@@ -155,11 +173,16 @@ class Bench:
         (port,), (is_control,) = set(frame.tdest), set(frame.tuser)
         raw = bytes(frame.tdata[:size])
         packet = Packet.parse(raw, port, self.now_ns)
-        if self.spoiled_frames is not None and raw[-ICRC_BYTES:] != icrc(raw[:-ICRC_BYTES]):
+        if self.spoiled_frames is not None and raw[-ICRC_BYTES:] != bytes(packet)[-ICRC_BYTES:]:
             self.spoiled_frames.append(packet)
             self._peers[packet.bth.qp].first_transmissions += 1
             return
         assert raw == bytes(packet), f"the padding or the iCRC is wrong in {packet}"
         assert is_control == (not isinstance(packet.body, Write))
-        self._peers[packet.bth.qp].accept(packet)
+        self._addressee(packet).accept(packet)
         self.sent.append(packet)
+
+    def _addressee(self, packet: Packet) -> Peer:
+        if not isinstance(packet.body, Request | Response):
+            return self._peers[packet.bth.qp]
+        return next(peer for peer in self._peers.values() if int(peer.address) == packet.inner.destination)

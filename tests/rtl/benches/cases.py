@@ -9,26 +9,36 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import cocotb
 import pytest
 
-from mrc_rtl.config import PROFILES
+from mrc_rtl import config
 from mrclab.cosim.build import run_cocotb, simulator
 from mrclab.cosim.launch import LOG
 from mrclab.errors import LabError
 from tests.rtl.benches.bench import Bench
 
-EVERY = ("fpga", "100g", "400g")
+_FPGA = config.PROFILES["fpga"]
+_JUMBO = replace(_FPGA.config, mtu=8192, tx_buffer=32768, rx_buffer=32768)
+PROFILES = config.PROFILES | {"jumbo": replace(_FPGA, config=_JUMBO)}
+
 FPGA = ("fpga",)
-WIDE = ("100g", "400g")
+LARGE = ("100g",)
+"""The quickest with eight ports, explicit EVs and an MPR above 1."""
+BOTH = FPGA + LARGE
+USUAL = (*BOTH, "400g")
+EVERY = (*USUAL, "800g")
+"""For what depends on the width of the datapath."""
+JUMBO = ("jumbo",)
 
 _CASES: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
 
 
-def case(*, profiles: tuple[str, ...] = EVERY, **options: float) -> Callable:
+def case(*, profiles: tuple[str, ...] = USUAL, **options: float) -> Callable:
     """`options` go to `Bench`. BENCH_SEED in the environment draws other stalls, data and orders."""
 
     def register(body: Callable[[Bench], Awaitable[None]]) -> object:
@@ -55,7 +65,7 @@ def run_each(module: str) -> Callable:
 
     @pytest.mark.parametrize(
         ("profile", "name"),
-        [(profile, name) for profile in EVERY for name in cases if profile in cases[name]],
+        [(profile, name) for profile in PROFILES for name in cases if profile in cases[name]],
     )
     def test(profile: str, name: str, request: pytest.FixtureRequest, tmp_path_factory) -> None:
         siblings = (item for item in request.session.items if item.path == request.path)

@@ -41,6 +41,7 @@ class Monitor:
         self._inputs = [getattr(dut, f"{prefix}valid") for prefix in _INPUTS]
         self._asleep = False
         self._alarm: int | None = None
+        self._port_up = 0
 
     def check(self) -> None:
         """Call between rising edges."""
@@ -51,10 +52,11 @@ class Monitor:
         if idle:
             assert not active, "an output is valid while idle is high"
             assert not dut.irq.value, "irq is high while idle is"
-        if self._asleep and not self._is_due(self._alarm):
+        port_up = int(dut.port_up.value)
+        if self._asleep and port_up == self._port_up and not self._is_due(self._alarm):
             assert (idle, alarm) == (True, self._alarm), "the NIC woke without an input or its alarm"
         self._asleep = idle and not any(valid.value for valid in self._inputs)
-        self._alarm = alarm
+        self._alarm, self._port_up = alarm, port_up
 
     def _is_due(self, alarm: int | None) -> bool:
         return alarm is not None and (int(self._dut.now.value) - alarm) % _TIMES < _TIMES // 2

@@ -2,7 +2,7 @@
 
 from mrc_host.verbs import Status
 from tests.rtl.benches.cases import case, run_each
-from tests.rtl.benches.codec import PSNS, Ack, Reason, Write
+from tests.rtl.benches.headers import PSNS, Ack, Reason, Write
 
 TIMEOUT = 6
 MESSAGES = 12

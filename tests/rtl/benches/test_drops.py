@@ -3,23 +3,15 @@
 from collections import Counter
 
 from tests.rtl.benches.cases import case, run_each
-from tests.rtl.benches.codec import (
-    ICRC_BYTES,
-    INNER_AT,
-    SHORTEST_TRIM,
-    UDP_AT,
-    Op,
-    Reason,
-    Syndrome,
-    Write,
-    icrc,
-)
+from tests.rtl.benches.codec import ICRC_BYTES
+from tests.rtl.benches.headers import Reason, Syndrome, Write
 from tests.rtl.benches.peer import DSCP, acks
 
 # What becomes of a frame with one wrong bit, by the number of bits in each run of fields.
 FLIPS = [
     *[(48, "not_ours"), (48, None), (16, "not_mrc")],  # Ethernet
-    *[(4, "malformed"), (28, None), (16, "malformed"), (8, "not_mrc"), (8 + 256, None)],  # outer IPv6
+    *[(4, "malformed"), (28, None), (16, "malformed")],  # outer IPv6
+    *[(6, "not_mrc"), (1, "unsupported"), (1, "not_mrc"), (8 + 256, None)],  # one bit turns 41 into an SRH
     *[(4, "malformed"), (28, None), (16, "malformed"), (8, "not_mrc"), (8, None)],  # inner IPv6
     *[(128, "bad_icrc"), (128, "not_ours")],  # its addresses
     *[(16, "bad_icrc"), (16, "not_mrc"), (16, "malformed"), (16, None)],  # UDP
@@ -54,10 +46,8 @@ class Target:
 
 def resealed(packet, size):
     """Cut or stretched to `size` bytes, with lengths and an iCRC that agree."""
-    lengths = {"length": size - UDP_AT}
-    frame = bytes(packet.but(outer={"length": size - INNER_AT}, inner=lengths, udp=lengths))
-    frame = frame[:-ICRC_BYTES].ljust(size, b"\0")[: size - ICRC_BYTES]
-    return frame + icrc(frame)
+    after_bth = bytes(packet)[:-ICRC_BYTES].ljust(size, b"\0")[packet.shortest_trim : size - ICRC_BYTES]
+    return packet.stating(size).sealed(after_bth)
 
 
 @case()
@@ -66,7 +56,8 @@ async def a_frame_cut_at_any_length(bench):
     frame = bytes(target.packet(40))
     await target.drops("malformed", *(frame[:size] for size in range(1, len(frame))))
     await target.drops(
-        "malformed", *(target.packet().trimmed(DSCP.trimmed, n) for n in range(1, SHORTEST_TRIM))
+        "malformed",
+        *(target.packet().trimmed(DSCP.trimmed, n) for n in range(1, target.packet().shortest_trim)),
     )
 
 
@@ -97,7 +88,7 @@ async def a_frame_at_odds_with_its_lengths(bench):
     peer, shortest = target.peer, len(bytes(target.packet(0)))
     await target.drops("malformed", *(bytes(target.packet()) + bytes(extra) for extra in (1, 4, 64)))
     await target.drops(
-        "malformed", *(resealed(target.packet(0), n) for n in range(SHORTEST_TRIM + 4, shortest))
+        "malformed", *(resealed(target.packet(0), n) for n in range(shortest - Write.size(), shortest))
     )
     await target.drops("malformed", *(resealed(target.packet(4), shortest + extra) for extra in (1, 2, 3)))
     await target.drops("malformed", target.packet(0).but(bth={"pad": 1}))
@@ -122,7 +113,7 @@ async def other_protocols_and_other_addressees(bench):
     arp = bytes.fromhex("ffffffffffff 020000000001 0806 0001080006040001") + bytes(38)
     await target.drops("not_mrc", arp)
     for reason, changes in [
-        ("not_mrc", {"ethernet": {"ethertype": 0x0800}}),
+        ("malformed", {"ethernet": {"ethertype": 0x0800}}),
         ("not_mrc", {"ethernet": {"ethertype": 0x8100}}),
         ("not_mrc", {"outer": {"next_header": 58}}),
         ("not_mrc", {"inner": {"next_header": 6}}),
@@ -142,12 +133,13 @@ async def other_protocols_and_other_addressees(bench):
 @case()
 async def opcodes_and_headers_that_the_nic_lacks(bench):
     target = await Target().open(bench)
-    lacking = set(range(256)) - {Op.FIRST, Op.MIDDLE, Op.LAST, Op.ONLY, Op.ACK, Op.SACK, Op.NACK}
+    # Other transports' opcodes, and the responses to reads and atomics. The rest end the QP.
+    lacking = [*range(0xC0), *range(0xE0, 0x100), *range(0xCD, 0xD1), 0xD2]
     await target.drops("unsupported", *(target.packet().but(bth={"opcode": each}) for each in lacking))
+    await target.drops("unsupported", target.packet().but(bth={"version": 1}))
     await target.drops(
-        "unsupported", target.packet().but(bth={"ts": 1}), target.packet().but(bth={"version": 1})
+        "unsupported", target.peer.ack().trimmed(DSCP.trimmed), target.peer.probe(1).trimmed(DSCP.trimmed)
     )
-    await target.drops("unsupported", target.peer.ack().trimmed(DSCP.trimmed))
 
 
 @case()

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tests.rtl.benches.cases import WIDE, case, run_each
-from tests.rtl.benches.codec import CE, PSNS, SHORTEST_TRIM, Ack, Nack, Op, Reason, Sack, Write
+from tests.rtl.benches.cases import LARGE, case, run_each
+from tests.rtl.benches.headers import CE, PSNS, Ack, Nack, Op, Reason, Sack, Write
 from tests.rtl.benches.model import ResponderModel, distance
 from tests.rtl.benches.peer import DSCP, bodies
 
@@ -74,7 +74,7 @@ async def an_early_ack_request_is_answered_again_when_the_holes_fill(bench):
     assert [(sack.ack_psn_offset, sack.ooo_count) for sack in sacks] == [(3, 1), (-1, 0)]
 
 
-@case(profiles=WIDE)
+@case(profiles=LARGE)
 async def the_worked_example_of_the_specification(bench):
     peer, region = await bench.connect(mpr=4, rq_psn=406, sack_threshold_bytes=4095), bench.region(1)
     (packet,) = peer.write(region, 0, 0)
@@ -106,7 +106,7 @@ async def a_trimmed_packet_is_nacked_and_never_placed(bench):
         for packet in packets:
             packet = packet.but(bth={"rtx": rtx, "ar": 1})
             # A switch may also mark as trimmed a packet so short that it loses nothing.
-            for size in (SHORTEST_TRIM, 122, 128, 200, len(bytes(packet))):
+            for size in (packet.shortest_trim, 122, 128, 200, len(bytes(packet))):
                 (nack,) = await peer.exchange(packet.trimmed(dscp, size))
                 assert (nack.bth.rtx, nack.udp.length) == (rtx, packet.udp.length)
                 expected = Nack(reason=reason, entropy=packet.entropy, nack_psn=packet.psn)

@@ -2,9 +2,10 @@
 
 import cocotb
 
+from mrc_host.verbs import QpRefused, Status
 from mrc_rtl.config import MTUS
 from tests.rtl.benches.cases import case, run_each
-from tests.rtl.benches.codec import PSNS, Ack, Nack, Op, Reason, Sack, Syndrome
+from tests.rtl.benches.headers import PSNS, Ack, Nack, Op, Reason, Sack, Syndrome
 from tests.rtl.benches.peer import acks, bodies
 
 
@@ -98,12 +99,14 @@ async def an_ack_waits_for_the_write_response(bench):
 async def a_write_error_is_never_acknowledged(bench):
     peer, other, region = await bench.connect(), await bench.connect(), bench.region(1024)
     bench.memory.broken = range(region.address, region.address + 256)
-    lost, kept = peer.write(region, 0, 512)
-    bench.expect_placed([kept])
-    for packets in ([lost], [kept], [lost]):
+    lost, too_late = peer.write(region, 0, 512)
+    for packets in ([lost], [too_late], [lost]):
         replies = await peer.exchange(*packets)
         assert acks(replies) == []
         assert [nack.reason for nack in bodies(replies, Nack)] == [Reason.UNEXP_EVENT]
+    assert await bench.context.poll_async_events() == [
+        QpRefused(peer.qp.qp_num, Status.REMOTE_OPERATION_ERROR)
+    ]
     await other.place(other.write(region, 512, 512))
 
 

@@ -1,7 +1,7 @@
 """Requests that the responder must refuse."""
 
 from tests.rtl.benches.cases import case, run_each
-from tests.rtl.benches.codec import Op, Syndrome
+from tests.rtl.benches.headers import Op, Syndrome
 from tests.rtl.benches.peer import acks
 
 

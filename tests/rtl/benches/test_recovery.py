@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from mrc_host.verbs import Status
 from tests.rtl.benches.cases import FPGA, case, run_each
-from tests.rtl.benches.codec import PSNS, Reason
+from tests.rtl.benches.headers import PSNS, Reason
 
 REORDER_NS = 100_000
 LATER_NS = 3 * REORDER_NS

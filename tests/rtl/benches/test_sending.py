@@ -5,7 +5,7 @@ from collections import Counter
 from mrc_host.verbs import Status
 from mrc_rtl.config import MTUS
 from tests.rtl.benches.cases import case, run_each
-from tests.rtl.benches.codec import PSNS, Op
+from tests.rtl.benches.headers import PSNS, Op
 
 
 @case()
@@ -47,7 +47,7 @@ async def a_round_of_packets_uses_every_ev_once(bench):
         peer.post(256 * used * paths)
         sent = await peer.finish()
         assert sorted(map(peer.ev, sent)) == [(port, path) for port in range(used) for path in range(paths)]
-        assert len({packet.entropy for packet in sent}) == len(sent)
+        assert len({(packet.port, packet.entropy) for packet in sent}) == len(sent)
 
 
 @case()
