@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import congestion, failover, figure, icrc, size, speed, transport
+from benchmarks import congestion, failover, figure, icrc, size, speed, switching, transport
 
 BENCHMARKS = {
     "goodput": transport.goodput,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "cycles": speed.cycles,
     "example": speed.example,
     "fresh": speed.fresh,
+    "switching": switching.measure,
     "size": size.measure,
 }
 

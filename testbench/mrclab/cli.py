@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from mrclab.errors import InputError, LabError
-from mrclab.options import Backend, RunOptions
+from mrclab.errors import InputError, LabError, MissingToolError
+from mrclab.options import Backend, RunOptions, SwitchKind
 
 INTERRUPTED = 130
 
@@ -58,7 +58,10 @@ def run(
             "--set", metavar="KEY=VALUE", help="Replace a key, as in traffic.0.size=1MB. Repeatable."
         ),
     ] = None,
-    backend: Annotated[Backend, typer.Option(help="cocotb runs one NIC under cocotb.")] = Backend.NATIVE,
+    backend: Annotated[
+        Backend,
+        typer.Option(help="cocotb runs one NIC under cocotb. mininet runs BMv2 switches, and needs root."),
+    ] = Backend.NATIVE,
     threads: Annotated[
         int | None, typer.Option(min=1, max=1024, metavar="N", help="Results do not depend on it.")
     ] = None,
@@ -68,6 +71,15 @@ def run(
     ] = False,
     dut: Annotated[
         str | None, typer.Option(metavar="HOST", help="Whose NIC runs under cocotb.", show_default="h0")
+    ] = None,
+    switch: Annotated[
+        SwitchKind | None, typer.Option(help="What runs the P4 program under Mininet.", show_default="bmv2")
+    ] = None,
+    slowdown: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**9, metavar="N", help="Under Mininet, run N times slower than the scenario's time."
+        ),
     ] = None,
 ) -> None:
     """Run a scenario, check every byte, and write results.json."""
@@ -80,6 +92,8 @@ def run(
 
         if backend is not Backend.COCOTB and (waves or dut):
             raise InputError(f"{'--waves' if waves else '--dut'} needs --backend cocotb")
+        if backend is not Backend.MININET and (slowdown or switch is SwitchKind.BMV2):
+            raise InputError(f"{'--slowdown' if slowdown else '--switch bmv2'} needs --backend mininet")
         loaded = load(scenario, overrides=overrides or (), seed=seed)
         dut_number = loaded.host_number(dut or "h0", option="--dut")
         out = out or Path("runs", scenario.stem)
@@ -93,6 +107,8 @@ def run(
                 pcap=pcap,
                 waves=waves,
                 dut=dut_number,
+                switch=switch or SwitchKind.BMV2,
+                slowdown=slowdown,
             )
             try:
                 with progress.shown_on(Console(stderr=True)) as shown:
@@ -107,6 +123,57 @@ def run(
         console.on_broken_pipe = _discard_output  # type: ignore[method-assign]
         summary.print_summary(console, loaded, results, out, files)
     raise typer.Exit(0 if results.ok else 1)
+
+
+p4 = typer.Typer(no_args_is_help=True, help="Work on the switch's program.")
+app.add_typer(p4, name="p4")
+
+
+@p4.command()
+def build(
+    source: Annotated[
+        Path | None,
+        typer.Argument(metavar="[SOURCE]", help="A P4_16 program for v1model.", show_default="mrclab's own"),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where it goes.", show_default="compiled/ beside SOURCE"),
+    ] = None,
+) -> None:
+    """Compile a switch program with the p4c on PATH, for a scenario's fabric.program."""
+    with _exit_status():
+        import shutil
+        import subprocess
+
+        import mrc_p4
+        from mrc_p4 import compile as p4c
+        from mrclab.translator import SwitchProgram
+
+        source = source or mrc_p4.SOURCE
+        if not source.is_file():
+            raise InputError(f"There is no P4 source {source}")
+        if not shutil.which(p4c.COMPILER):
+            raise MissingToolError(f"{p4c.COMPILER} is not on PATH. Install p4lang's package p4lang-p4c.")
+        out = out or (mrc_p4.COMPILED if source.samefile(mrc_p4.SOURCE) else source.parent / "compiled")
+        if not (out / mrc_p4.SOURCE_DIGEST.name).exists():
+            for name in mrc_p4.BMV2_JSON.name, mrc_p4.P4INFO.name:
+                if (out / name).exists():
+                    raise InputError(f"{out / name} is in the way: mrclab did not write it.")
+        try:
+            p4c.build(source, out)
+        except subprocess.CalledProcessError:
+            raise InputError(f"{p4c.COMPILER} refused {source}, so {out} is unchanged.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {out}: {error.strerror}") from None
+
+        if out == mrc_p4.COMPILED:
+            print(f"Wrote {out}. Every run now uses it.")
+        else:
+            print(f"Wrote {out}. Run it with --set fabric.program={out}")
+        try:
+            SwitchProgram.load(directory=out)
+        except InputError as refusal:
+            print(f"Only BMv2 can run it, with --backend mininet. {refusal}")
 
 
 def _discard_output() -> None:

@@ -16,7 +16,7 @@ class EndpointResponse:
     port: int
     """On which it arrived."""
     rtt_ns: int
-    """By the NIC's clock, in steps of 128 ns."""
+    """By the NIC's clock, in steps of 128 ns. Timestamps wrap, and so does this, at 8.39 ms."""
 
 
 class EndpointRequests:
@@ -50,8 +50,7 @@ class EndpointRequests:
             driver.command(
                 Command.SEND_ENDPOINT_REQUEST, row, identifier=identifier, **ev._asdict(), **request
             )
-        driver.command(Command.FENCE)  # the route must stay until they have left
-        self._qp_numbers.give_back(number)
+        self._qp_numbers.give_back(number)  # each command ends only when its request has left
         await driver.flush()
 
         await events.wait_until(lambda: all(responses.values()), driver.device.now_ns + timeout_ns)

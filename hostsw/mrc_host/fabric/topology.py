@@ -120,6 +120,10 @@ class LeafSpine:
             raise ValueError(f"host must be from 0 to {self.hosts - 1}, not {host}")
         return divmod(host, self.hosts_per_leaf)
 
+    def hops(self, source: int, destination: int) -> int:
+        """Links on a path between two hosts."""
+        return 2 if self.locate(source)[0] == self.locate(destination)[0] else 4
+
     def neighbour(self, switch: Switch, port: int) -> Switch | int:
         """What a port leads to: a switch, or a host by its number."""
         if not 0 <= port < switch.ports:

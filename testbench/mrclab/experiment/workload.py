@@ -13,7 +13,6 @@ from mrc_rtl.layouts.wire import MPR_UNIT
 from mrclab import scenario as described
 from mrclab.experiment.engine import LabDevice
 from mrclab.kernel import Host, SimBuffer
-from mrclab.scenario.transport import qp_settings
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Application:
         self._number = number
         self._device = device
         self._plan = plan
-        self._fabric = scenario.fabric
+        self._scenario = scenario
         self._seed = Random(f"{scenario.seed}/nic/{number}").getrandbits(16)
 
     async def create(self) -> None:
@@ -102,7 +101,7 @@ class Application:
             rq_psn=pair.initial_psn,
             mpr=mpr,
             mpr_dest=mpr,
-            **qp_settings(transport, self._fabric, evs.ports * evs.paths),
+            **self._scenario.qp_settings(pair, evs.ports * evs.paths),
         )
 
     async def transfer(self, origin_ns: int) -> None:
