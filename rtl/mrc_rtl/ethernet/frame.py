@@ -100,6 +100,7 @@ class Frame:
         whole &= (udp.length == udp_bytes) | (bth.opcode == Opcode.NACK)
         # Ethernet pads a frame that trimming has left too short.
         padded = trimmed & (length == wire.MIN_FRAME_BYTES) & (stated < length)
+        padded &= stated >= self.extension_at
 
         # Any other request of MRC's range goes on to its QP, to end it (6.3.5).
         is_mrc = bth.opcode.matches(*wire.MRC_OPCODES) & ~bth.opcode.matches(*wire.READ_AND_ATOMIC_RESPONSES)
