@@ -115,7 +115,13 @@ class Health(Block):
                 m.next = "IDLE"
 
             with m.State("REPORT"), m.If(verdict.free & notice.free):
-                self._judge(m, verdict, notice)
+                # A probe's EV is whatever the peer has echoed. One beyond the route would pass for another.
+                exists = (report.ev.port < self._route.row.ports) & (report.ev.path < self._route.row.paths)
+                with m.If(exists):
+                    self._judge(m, verdict, notice)
+                with m.Else():
+                    m.d.comb += self.report.ready.eq(1)
+                    m.next = "IDLE"
 
             self._recount(m, row)
             with m.State("SUMMARY"):
