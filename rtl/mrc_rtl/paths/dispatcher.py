@@ -145,3 +145,7 @@ class Dispatcher(Block):
             extension=packet.extension | added,
             extension_bytes=look_up(packet.opcode, sizes),
         )
+        # A disabled port still receives. A plain answer to a probe of it would bring the peer back (9.3.1).
+        answers_probe = (packet.opcode == Opcode.SACK) & wire.decode(wire.SETH, packet.extension).probe_reply
+        with m.If(answers_probe & ~(self.port_up >> packet.ev.port)[0]):
+            m.d.sync += wire.decode(wire.SETH, self.o.payload.extension).m.eq(wire.Mark.ALWAYS_SKIP)
