@@ -164,6 +164,7 @@ class Bench:
                 self._quiet.set()
             if idle_cycles > _WATCHED_IDLE_CYCLES and harness.clock.appointment_ps is not None:
                 await harness.clock.skip(harness.wake_ps)
+                idle_cycles = 0
         raise TimeoutError(f"The case was still running after {self._deadline_cycles} cycles")
 
     def _take(self, frame: AxiStreamFrame) -> None:

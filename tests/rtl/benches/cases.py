@@ -30,15 +30,14 @@ FPGA = ("fpga",)
 LARGE = ("100g",)
 """The quickest with eight ports, explicit EVs and an MPR above 1."""
 BOTH = FPGA + LARGE
-USUAL = (*BOTH, "400g")
-EVERY = (*USUAL, "800g")
+EVERY = (*BOTH, "400g", "800g")
 """For what depends on the width of the datapath."""
 JUMBO = ("jumbo",)
 
 _CASES: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
 
 
-def case(*, profiles: tuple[str, ...] = USUAL, **options: float) -> Callable:
+def case(*, profiles: tuple[str, ...] = BOTH, **options: float) -> Callable:
     """`options` go to `Bench`. BENCH_SEED in the environment draws other stalls, data and orders."""
 
     def register(body: Callable[[Bench], Awaitable[None]]) -> object:

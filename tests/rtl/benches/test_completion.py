@@ -4,7 +4,7 @@ import cocotb
 
 from mrc_host.verbs import Status
 from mrc_rtl.layouts.queues import WQE, WQE_BYTES
-from tests.rtl.benches.cases import case, run_each
+from tests.rtl.benches.cases import FPGA, case, run_each
 from tests.rtl.benches.headers import PSNS, Reason, Syndrome
 
 
@@ -233,6 +233,25 @@ async def answers_that_wait_for_the_wire_do_not_go_to_the_next_peer(bench):
     new = await succession
     assert await new.exchange() == []
     assert len(old.collect()) >= 3  # those that had been made before the QP was in ERROR
+
+
+@case(profiles=FPGA)
+async def reserved_fields_of_feedback_are_ignored(bench):
+    peer = await bench.connect(window_bytes=1)
+    peer.post(2 * 256)
+    bth = {"se_m": 3, "pad": 3, "p_key": 0, "variant": 0xFF, "reserved": 1, "invariant": 0xF}
+
+    def noisy(packet):
+        return packet.but(
+            bth=bth, body={name: -1 for name in vars(packet.body) if name.startswith("reserved")}
+        )
+
+    (resend,) = await peer.exchange(noisy(peer.nack(*await peer.exchange(), Reason.TRIMMED)))
+    (second,) = await peer.exchange(noisy(*peer.take([resend])))
+    (answer,) = await peer.exchange(noisy(peer.probe(5)))
+    assert answer.body.ack_psn_offset == 5
+    await peer.finish([second])
+    assert await bench.completions() == peer.successes()
 
 
 test_completion = run_each(__name__)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from tests.rtl.benches.cases import case, run_each
-from tests.rtl.benches.codec import ICRC_BYTES
+from tests.rtl.benches.cases import FPGA, case, run_each
+from tests.rtl.benches.codec import ICRC_BYTES, Framing
 from tests.rtl.benches.headers import Reason, Syndrome, Write
 from tests.rtl.benches.peer import DSCP, acks
 
@@ -153,6 +153,51 @@ async def feedback_that_is_corrupt_or_from_a_stranger_completes_nothing(bench):
     assert await bench.completions() == []
     await target.peer.exchange(ack)
     assert await bench.completions() == target.peer.successes()
+
+
+@case()
+async def a_frame_of_any_other_framing_cut_at_any_length(bench):
+    target = await Target().open(bench)
+    for target.peer.framing in (Framing.IPV6, Framing.LONG_SRH):
+        frame = bytes(target.packet())
+        await target.drops("malformed", *(frame[:size] for size in range(1, len(frame), 3)))
+
+
+@case(profiles=FPGA)
+async def a_routing_header_that_mrc_does_not_have(bench):
+    target = await Target().open(bench)
+    target.peer.framing = Framing.SRH
+    for reason, changes in [
+        ("unsupported", {"srh": {"routing_type": 3}}),
+        ("unsupported", {"srh": {"length": 6, "last_entry": 2}, "segments": (1, 2, 3)}),
+        ("not_mrc", {"srh": {"next_header": 43}}),
+    ]:
+        await target.drops(reason, target.packet().but(**changes).sized())
+
+
+@case(profiles=FPGA, ipv4=True)
+async def an_ipv4_header_that_is_wrong_or_not_plain(bench):
+    target = await Target().open(bench)
+    await target.drops("malformed", target.packet().but(inner={"checksum": 0x1234}))
+    frame = bytes(target.packet())
+    await target.drops("malformed", frame + bytes(4), *(frame[:size] for size in range(1, len(frame))))
+    for reason, changes in [
+        ("malformed", {"version": 6}),
+        ("unsupported", {"words": 6}),
+        ("unsupported", {"flags": 1}),
+        ("unsupported", {"fragment_offset": 1}),
+        ("not_mrc", {"next_header": 6}),
+        ("not_ours", {"destination": 1}),
+        ("wrong_peer", {"source": 1}),
+    ]:
+        await target.drops(reason, target.packet().but(inner=changes))
+    # The iCRC covers the identification, but not what a router changes.
+    packet = target.packet()
+    forged = bytes(packet.but(inner={"identification": 1}))[:-ICRC_BYTES] + bytes(packet)[-ICRC_BYTES:]
+    await target.drops("bad_icrc", forged)
+    target.peer.framing = Framing.IPV6  # with the same numbers for addresses
+    stranger, target.peer.framing = target.packet(), Framing.IPV4
+    await target.drops("not_ours", stranger)
 
 
 test_drops = run_each(__name__)

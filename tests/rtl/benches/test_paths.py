@@ -2,7 +2,7 @@
 
 from mrc_host.control import EvState
 from mrc_host.verbs import Status
-from tests.rtl.benches.cases import BOTH, FPGA, LARGE, case, run_each
+from tests.rtl.benches.cases import FPGA, LARGE, case, run_each
 from tests.rtl.benches.headers import Mark, Reason
 from tests.rtl.benches.peer import DSCP
 from tests.rtl.benches.survey import OVERDUE_NS, PERIOD_NS, connect, survey
@@ -20,7 +20,7 @@ async def next_round(peer):
     return peer.probes()
 
 
-@case(profiles=BOTH)
+@case()
 async def a_lossy_path_is_left_out_until_a_probe_of_it_is_answered(bench):
     peer = await connect(bench, profile={})
     every, bad = await survey(peer), (1, 0)
@@ -42,7 +42,7 @@ async def a_lossy_path_is_left_out_until_a_probe_of_it_is_answered(bench):
 
 @case(profiles=LARGE)
 async def rounds_of_probes_reach_every_bad_ev_of_a_large_set(bench):
-    peer = await connect(bench, paths=70, profile={})
+    peer = await connect(bench, paths=70, mpr_dest=2, profile={})
     bad = {(0, 3), (0, 40), (1, 31), (1, 32), (1, 69)}
     peer.post(140 * 256)
     sent = await peer.exchange()
@@ -83,7 +83,7 @@ async def a_loss_is_excused_by_a_later_delivery_on_its_path(bench):
     assert (await bench.context.counters())["evs_assumed_bad"] == 0
 
 
-@case(profiles=BOTH)
+@case()
 async def a_plane_that_fails_far_away_is_left_out_even_by_resends(bench):
     peer, plane = await connect(bench), {(0, 0), (0, 1)}
     await survey(peer)
@@ -93,7 +93,7 @@ async def a_plane_that_fails_far_away_is_left_out_even_by_resends(bench):
     assert await bench.completions() == peer.successes()
 
 
-@case(profiles=BOTH)
+@case()
 async def the_last_usable_path_stays(bench):
     for ports, paths in [(1, 1), (2, 2)]:
         peer = await connect(bench, ports=ports, paths=paths)
@@ -118,7 +118,7 @@ async def no_fewer_than_ev_min_active_stay_and_with_none_a_qp_still_sends(bench)
         assert await bench.completions() == peer.successes()
 
 
-@case(profiles=BOTH)
+@case()
 async def a_denied_ev_carries_nothing_until_it_is_allowed(bench):
     peer = await connect(bench, profile={}, tail_probes=3, scout_every=1, probe_period_ns=10_000)
     every, denied = await survey(peer), {(0, 0), (0, 1), (1, 1)}
@@ -145,7 +145,7 @@ async def with_every_ev_denied_a_qp_sends_nothing_and_fails(bench):
     assert await bench.drops() == {"no_path": 2}
 
 
-@case(profiles=BOTH)
+@case()
 async def with_every_link_down_a_qp_fails_and_does_not_hang(bench):
     peer = await connect(bench, linear_retries=2, exponential_retries=0)
     bench.set_ports(down=range(bench.config.ports), full=range(bench.config.ports))
@@ -166,20 +166,20 @@ async def the_controller_hears_of_the_changes_that_it_asked_for(bench):
         assert events == [(peer.qp.qp_num, bad, state) for state in wanted]
 
 
-@case(profiles=BOTH)
+@case()
 async def an_answer_to_a_probe_that_was_never_sent_invents_no_ev(bench):
-    peer = await connect(bench, ports=1)
+    peer = await connect(bench, paths=1)
     peer.post(1)
     sent = await peer.exchange()
-    for probe_id in [1 << bit for bit in range(16)] + [0xFFFF]:
-        (answer,) = peer.answer([peer.probe(probe_id)])
+    for bit in range(16):
+        answers = peer.answer(peer.probe(1 << bit | other) for other in (0, 0x100))
         # `Peer` fails on a packet that is on none of its EVs.
-        sent = await peer.exchange(answer, peer.nack(sent[0], Reason.TRIMMED_LASTHOP))
+        sent = await peer.exchange(*answers, peer.nack(sent[0], Reason.TRIMMED_LASTHOP))
     await peer.finish(sent)
     assert await bench.completions() == peer.successes()
 
 
-@case(profiles=BOTH)
+@case()
 async def a_resend_gives_up_on_a_port_that_stays_full(bench):
     patience = 2 * bench.config.ports * bench.config.mtu // bench.config.beat_bytes
     peer = await bench.connect(ports=2)

@@ -4,12 +4,12 @@ import cocotb
 
 from mrc_host.verbs import QpRefused, Status
 from mrc_rtl.config import MTUS
-from tests.rtl.benches.cases import case, run_each
+from tests.rtl.benches.cases import EVERY, JUMBO, case, run_each
 from tests.rtl.benches.headers import PSNS, Ack, Nack, Op, Reason, Sack, Syndrome
 from tests.rtl.benches.peer import acks, bodies
 
 
-@case()
+@case(profiles=EVERY)
 async def every_alignment_of_both_ends(bench):
     peer, beat = await bench.connect(), bench.config.beat_bytes
     ends = list(range(beat))
@@ -22,11 +22,11 @@ async def every_alignment_of_both_ends(bench):
     )
 
 
-@case()
+@case(profiles=EVERY + JUMBO)
 async def every_mtu_across_pages_and_up_to_the_ends_of_the_region(bench):
     for mtu in (each for each in MTUS if each <= bench.config.mtu):
         peer = await bench.connect(path_mtu=mtu)
-        for offset, length in [(4096 - mtu, mtu), (4095, 2), (4095 - mtu, 2 * mtu + 3)]:
+        for offset, length in [(-mtu, mtu), (4095, 2), (-1 - mtu, 2 * mtu + 3)]:
             await peer.place(peer.write(bench.region(length, offset=offset), 0, length))
 
 
@@ -61,7 +61,7 @@ async def a_duplicate_is_never_placed_but_is_answered_again(bench):
     assert (counters["packets_placed"], counters["duplicates"]) == (3, 2)
 
 
-@case()
+@case(profiles=EVERY)
 async def the_edges_of_the_window(bench):
     for mpr in sorted({1, bench.config.window // 128}):
         peer, region = await bench.connect(mpr=mpr, rq_psn=PSNS - 5), bench.region(64)
@@ -151,7 +151,7 @@ async def a_full_buffer_nacks_whole_packets_and_loses_nothing_else(bench):
     assert acks(replies) == [(packets[-1].psn, Syndrome.ACK)]
 
 
-@case(stalls=0)
+@case(profiles=EVERY, stalls=0)
 async def the_smallest_frames_back_to_back_on_one_qp(bench):
     peer, region = await bench.connect(), bench.region(200)
     packets = [peer.write(region, n, n % 2)[0] for n in range(200)]

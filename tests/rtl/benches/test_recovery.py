@@ -244,4 +244,24 @@ async def each_qp_has_its_own_timer(bench):
     assert len(await slow.wait(3 * SLACK_NS)) == 1
 
 
+@case(profiles=FPGA)
+async def each_nack_for_want_of_a_resource_uses_a_retry(bench):
+    for reason in (Reason.NO_BITMAP, Reason.NO_PKT_BUFFER, Reason.NO_RESOURCE, Reason.PSN_OOR_WINDOW):
+        peer = await bench.connect(linear_retries=1, exponential_retries=0, trim_nack_dest=False)
+        peer.post(10)
+        (resend,) = await peer.exchange(peer.nack(*await peer.exchange(), reason))
+        assert await peer.exchange(peer.nack(resend, reason)) == []
+        assert await bench.completions() == peer.ending(Status.RETRIES_EXCEEDED)
+
+
+@case(profiles=FPGA)
+async def the_resend_for_a_nack_gets_the_first_timeout_again(bench):
+    peer = await bench.connect(timeout=TIMEOUT, linear_retries=0, exponential_retries=7)
+    peer.post(10)
+    *_, third = await peer.wait(3 * TIMEOUT_NS + 2 * SLACK_NS)
+    (fourth,) = await peer.exchange(peer.nack(third, Reason.NO_RESOURCE))
+    (fifth,) = await peer.wait(TIMEOUT_NS + SLACK_NS)
+    assert abs(fifth.time_ns - fourth.time_ns - TIMEOUT_NS) < SLACK_NS
+
+
 test_recovery = run_each(__name__)

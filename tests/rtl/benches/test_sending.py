@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from mrc_host.verbs import Status
+from mrc_host.verbs import Selection, Status
 from mrc_rtl.config import MTUS
-from tests.rtl.benches.cases import case, run_each
+from tests.rtl.benches.cases import BOTH, EVERY, FPGA, JUMBO, LARGE, case, run_each
 from tests.rtl.benches.headers import PSNS, Op
 
 
-@case()
+@case(profiles=EVERY)
 async def short_messages_from_many_alignments(bench):
     peer, beat = await bench.connect(), bench.config.beat_bytes
     lengths = {*range(6), *(each + step for each in (beat, 2 * beat, 256, 512) for step in (-1, 0, 1))}
@@ -19,7 +19,7 @@ async def short_messages_from_many_alignments(bench):
     assert await bench.completions() == peer.successes()
 
 
-@case()
+@case(profiles=EVERY)
 async def reads_that_cross_or_touch_a_page_boundary(bench):
     peer = await bench.connect(path_mtu=bench.config.mtu)
     for offset, length in [(4095, 1), (4095, 2), (4096, 1), (4093, 300), (0, 4096), (1, 4095), (4095, 4098)]:
@@ -28,7 +28,7 @@ async def reads_that_cross_or_touch_a_page_boundary(bench):
     assert await bench.completions() == peer.successes()
 
 
-@case()
+@case(profiles=BOTH + JUMBO)
 async def every_mtu(bench):
     for mtu in (each for each in MTUS if each <= bench.config.mtu):
         peer = await bench.connect(path_mtu=mtu)
@@ -74,7 +74,7 @@ async def sending_waits_while_every_port_is_full(bench):
 @case()
 async def the_byte_window_stops_sending_and_asks_for_a_sack(bench):
     nominal = 256 + 44 + 40
-    peer = await bench.connect(window_bytes=4 * nominal)
+    peer = await bench.connect(window_bytes=4 * nominal, sack_threshold_bytes=nominal)
     peer.post(12 * 256)
     sent = await peer.exchange()
     assert [packet.bth.ar for packet in sent] == [0, 0, 0, 1]
@@ -84,6 +84,13 @@ async def the_byte_window_stops_sending_and_asks_for_a_sack(bench):
     assert more[-1].bth.ar
     await peer.finish(sent[3:] + more)
     assert await bench.completions() == peer.successes()
+
+
+@case(profiles=FPGA)
+async def a_window_below_the_sack_threshold_asks_with_every_packet(bench):
+    peer = await bench.connect(window_bytes=1000, sack_threshold_bytes=2000)
+    peer.post(8 * 256)
+    assert [packet.bth.ar for packet in await peer.exchange()] == [1] * 3
 
 
 @case()
@@ -154,6 +161,24 @@ async def a_stalled_qp_does_not_hold_up_another(bench):
     await other.finish()
     assert await bench.completions() == other.successes()
     assert len(stalled.collect()) == 1
+
+
+@case(profiles=FPGA)
+async def a_timestamp_and_an_immediate_count_in_the_window(bench):
+    nominal = 256 + 44 + 4 + 4 + 40
+    for window, allowed in [(3 * nominal, 3), (3 * nominal + 1, 4)]:
+        peer = await bench.connect(window_bytes=window, timestamps=True, peer_immediates=8)
+        for n in range(5):
+            peer.post(253, immediate=n)
+        assert [packet.nominal_size for packet in await peer.exchange()] == [nominal] * allowed
+
+
+@case(profiles=LARGE)
+async def one_port_may_have_all_the_evs(bench):
+    count = bench.config.evs
+    peer = await bench.connect(ports=1, paths=count, mpr_dest=2, selection=Selection.REPS)
+    peer.post(count * 256)
+    assert len(set(map(peer.ev, await peer.finish()))) == count
 
 
 test_sending = run_each(__name__)
