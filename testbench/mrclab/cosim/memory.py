@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import cocotb
 from cocotb.queue import Queue
@@ -77,6 +77,15 @@ class StoredMemory:
         raise LabError(f"{size} bytes at {address:#x} are not in one buffer")
 
 
+# The library insists on AXI4's three bits of size, and a bus of 2048 bits needs four.
+class _ReadAddresses(channels.AxiARSink):
+    _signal_widths: ClassVar[dict[str, int]] = {}
+
+
+class _WriteAddresses(channels.AxiAWSink):
+    _signal_widths: ClassVar[dict[str, int]] = {}
+
+
 class MemorySlave:
     """Answers after a fixed latency, and holds the NIC to the bursts of docs/nic-interface.md.
 
@@ -85,9 +94,9 @@ class MemorySlave:
     """
 
     def __init__(self, bus: AxiBus, clock: SimClock, memory: HostMemory, latency_ps: int) -> None:
-        self.ar = channels.AxiARSink(bus.read.ar, clock.signal)
+        self.ar = _ReadAddresses(bus.read.ar, clock.signal)
         self.r = channels.AxiRSource(bus.read.r, clock.signal)
-        self.aw = channels.AxiAWSink(bus.write.aw, clock.signal)
+        self.aw = _WriteAddresses(bus.write.aw, clock.signal)
         self.w = channels.AxiWSink(bus.write.w, clock.signal)
         self.b = channels.AxiBSource(bus.write.b, clock.signal)
         # A beat is read from memory only just before its turn on the bus.
