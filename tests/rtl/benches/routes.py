@@ -18,7 +18,7 @@ _STRUCTURED_BASE, _STRUCTURED_SHIFT = 0xA5A0_1234, 15
 
 def usids(port: int, path: int) -> IPv6Address:
     """Through a leaf, a spine and a leaf of the port's plane."""
-    return IPv6Address(f"fcbb:bb00:{port:x}101:{port:x}4{0x10 + path:02x}:{port:x}102:e07::")
+    return IPv6Address(f"fcbb:bb00:{port:x}101:{port:x}{0x410 + path:x}:{port:x}102:e07::")
 
 
 class Route:

@@ -24,6 +24,8 @@ from tests.rtl.benches.peer import DSCP
 TIMEOUT = 6
 MESSAGES = 12
 NSCC = replace(Nscc.for_path(rate_bps=10**9, base_rtt=20_000, mtu=256), backoff=2000)
+COMMON = {"sq_psn": PSNS - 9, "rq_psn": PSNS - 9, "timeout": TIMEOUT, "exponential_retries": 25}
+COMMON |= {"reorder_ns": 4000, "probe_period_ns": 10_000, "tail_probes": 2, "scout_every": 3}
 QPS = [
     {"window_bytes": 600, "selection": Selection.OBLIVIOUS, "format": EvFormat.ECMP, "ev_min_active": 0},
     {"congestion": NSCC, "selection": Selection.REPS, "timestamps": True, "service_time": True, "srh": True},
@@ -101,9 +103,7 @@ class Conversation:
 
 @case(profiles=EVERY, deadline_cycles=150_000, announce_period_ns=30_000)
 async def every_byte_gets_through_in_both_directions(bench):
-    common = {"sq_psn": PSNS - 9, "rq_psn": PSNS - 9, "timeout": TIMEOUT, "exponential_retries": 25}
-    common |= {"reorder_ns": 4000, "probe_period_ns": 10_000, "tail_probes": 2, "scout_every": 3}
-    peers = [await bench.connect(**common | own) for own in QPS]
+    peers = [await bench.connect(**COMMON | own) for own in QPS]
     conversations, ports = [Conversation(bench, peer) for peer in peers], range(bench.config.ports)
     await bench.context.flush()
     sends, receives = [], []

@@ -27,7 +27,9 @@ async def every_mtu_across_pages_and_up_to_the_ends_of_the_region(bench):
     for mtu in (each for each in MTUS if each <= bench.config.mtu):
         peer = await bench.connect(path_mtu=mtu)
         for offset, length in [(-mtu, mtu), (4095, 2), (-1 - mtu, 2 * mtu + 3)]:
-            await peer.place(peer.write(bench.region(length, offset=offset), 0, length))
+            region = bench.region(length, offset=offset)
+            await peer.place(peer.write(region, 0, length))
+            await region.mr.dereg()
 
 
 @case()

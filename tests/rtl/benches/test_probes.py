@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import cocotb
+
 from tests.rtl.benches.cases import FPGA, case, run_each
-from tests.rtl.benches.headers import CE, Op, Sack, Syndrome, Tseth
+from tests.rtl.benches.headers import CE, Mark, Op, Sack, Syndrome, Tseth
 from tests.rtl.benches.model import ResponderModel
 from tests.rtl.benches.peer import DSCP, acks, bodies
 
@@ -118,6 +120,35 @@ async def a_qp_that_only_answers_sends_no_probe_unless_it_may_scout(bench):
         assert len(bodies(replies, Sack)) == 5
         await peer.wait(2 * PERIOD_NS)
     assert Op.PROBE not in {packet.bth.opcode for packet in bench.sent}
+
+
+@case()
+async def the_probes_of_a_qp_that_is_destroyed_do_not_go_to_the_next_peer(bench):
+    bench.leave_one_row()
+    paths = min(32, bench.config.evs // bench.config.ports)
+    old = await connect(bench, ports=1, paths=paths, ev_min_active=0)
+    old.post(paths * 256)
+    sacks = old.take(await old.exchange())
+    await old.exchange(*(sack.but(body={"m": Mark.ALWAYS_SKIP}) for sack in sacks), old.ack())
+    await old.wait(2 * PERIOD_NS)
+    old.probes()
+
+    async def succeed():
+        await old.qp.destroy()
+        return await connect(bench, ports=1, paths=1)
+
+    async with bench.holding(bench.harness.tx):
+        bench.send(old.probe(0))  # its answer is traffic, which starts a round
+        await bench.cycles(200)
+        succession = cocotb.start_soon(succeed())
+        await bench.cycles(400)
+    # A slow wire, so that the round outlasts the host's commands.
+    while not succession.done():
+        async with bench.holding(bench.harness.tx):
+            await bench.cycles(40)
+    new = succession.result()
+    assert await new.exchange() == new.probes() == []
+    assert old.probes()
 
 
 test_probes = run_each(__name__)
