@@ -67,7 +67,7 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
             desk.fail(m, Status.REMOTE_OPERATION_ERROR)
         # If the flags differ, the packet has been resent already.
         with m.Elif(desk.is_outstanding(desk.subject) & (desk.logged.rtx == feedback.rtx)):
-            m.d.sync += assign(desk.signal, trimmed=trimmed, last_hop=last_hop)
+            m.d.sync += assign(desk.signal, trimmed=trimmed, last_hop=last_hop, resent=feedback.rtx)
             m.next = "LOSE"
             # The retry counter follows the oldest packet, as the timer does. A trim even clears it:
             # it proves the path alive, and in an incast it can meet one packet any number of times.
@@ -123,7 +123,7 @@ def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
                 m.d.sync += state.resend_from.eq(subject)
             m.d.sync += signal.lost.eq(signal.lost + desk.logged.size)
             # Every EV shares the last hop, so a trim there says nothing about this one (9.3.1).
-            nacked = Mux(signal.trimmed & ~signal.last_hop, Fate.CONGESTED, Fate.REJECTED)
+            nacked = Mux(signal.trimmed & ~signal.last_hop, Fate.TRIMMED, Fate.REJECTED)
             desk.tell_paths(m, Mux(by_nack, nacked, Fate.LOST))
         with m.If(by_sack):
             m.next = "SEEK"
