@@ -13,6 +13,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from mininet.net import Mininet
@@ -32,7 +33,13 @@ class Namespace(Node):
     """A node whose processes start in sessions of their own: Ctrl-C reaches the lab, which ends them."""
 
     def startShell(self, mnopts: str = "-c") -> None:
-        super().startShell(mnopts)
+        # The shell inherits the mask. Should Ctrl-C end it before it has its session, Mininet would wait for
+        # its prompt for ever.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+        try:
+            super().startShell(mnopts)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         # Linux would send router solicitations into the fabric.
         self.run("echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6 || test ! -d /proc/sys/net/ipv6")
         self.run("ip link set lo up")
@@ -57,7 +64,10 @@ class Namespace(Node):
 
 
 class Network:
-    """As a context, it also turns SIGTERM and SIGHUP into KeyboardInterrupt, so that they clean up too."""
+    """As a context, it also turns SIGTERM and SIGHUP into KeyboardInterrupt, so that they clean up too.
+
+    `directory` is for its processes' sockets and logs. Only this user may enter it.
+    """
 
     def __enter__(self) -> Self:
         # Each node takes two descriptors, and each link one or two.
@@ -67,6 +77,7 @@ class Network:
         self._undo = ExitStack()
         self._signals = ExitStack()
         self._signals.enter_context(_handled_by(signal.default_int_handler))
+        self.directory = Path(self._undo.enter_context(TemporaryDirectory(prefix="mrclab-")))
         return self
 
     def __exit__(self, *exception: object) -> None:

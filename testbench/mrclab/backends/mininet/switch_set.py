@@ -6,18 +6,13 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mrc_host.fabric import LeafSpine
 from mrc_p4 import CompiledProgram
 from mrclab.backends.mininet.network import Namespace, Network
 from mrclab.backends.mininet.switches import Bmv2, Embedded, SwitchProcess
-from mrclab.errors import InputError
 from mrclab.options import SwitchKind
 from mrclab.scenario import Scenario
-
-_LONGEST_SOCKET_PATH = 107
 
 
 class SwitchSet:
@@ -37,14 +32,6 @@ def started(scenario: Scenario, kind: SwitchKind, program: CompiledProgram) -> I
     """However the context ends, no process, namespace, interface or file of it is left."""
     topology = scenario.topology
     with ExitStack() as stack:
-        directory = Path(stack.enter_context(TemporaryDirectory(prefix="mrclab-")))
-        if (
-            max(len(bytes(directory / f"{each.name}.sock")) for each in topology.switches)
-            > _LONGEST_SOCKET_PATH
-        ):
-            raise InputError(
-                f"The path {directory} is too long for a Unix socket. Set TMPDIR to a shorter one."
-            )
         network = stack.enter_context(Network())
         nodes = {switch.name: network.add_switch(switch.name) for switch in topology.switches}
         sockets = _wire(network, topology, nodes)
@@ -54,9 +41,7 @@ def started(scenario: Scenario, kind: SwitchKind, program: CompiledProgram) -> I
         # All start before the first is waited for.
         for number, switch in enumerate(topology.switches):
             wires = [sockets[switch.name, port] for port in range(switch.ports)]
-            processes.append(
-                start(network, nodes[switch.name], wires, directory, scenario.seed << 20 | number)
-            )
+            processes.append(start(network, nodes[switch.name], wires, scenario.seed << 20 | number))
         for process in processes:
             stack.enter_context(process).load(program)
         yield SwitchSet(program, processes)

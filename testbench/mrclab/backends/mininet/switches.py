@@ -8,7 +8,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Self, TypeVar
 
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
@@ -28,6 +27,7 @@ from mrclab.errors import InputError, LabError, MissingToolError
 
 _START_PATIENCE_S = 60
 _LOG_LINES = 10
+_LONGEST_SOCKET_PATH = 107
 
 _T = TypeVar("_T")
 
@@ -35,17 +35,17 @@ _T = TypeVar("_T")
 class SwitchProcess(ABC):
     """Started in its namespace, whose ports must exist. As a context, it is a P4Runtime session with it.
 
-    `wires` has a socket at the far end of each port's veth. P4Runtime is on a Unix socket in `directory`,
-    so only those who may enter that can reach it.
+    `wires` has a socket at the far end of each port's veth. P4Runtime is on a Unix socket in the network's
+    directory, so only this user of this machine can reach it.
     """
 
-    def __init__(
-        self, network: Network, node: Namespace, wires: Sequence[socket.socket], directory: Path, seed: int
-    ) -> None:
+    def __init__(self, network: Network, node: Namespace, wires: Sequence[socket.socket], seed: int) -> None:
         self.name: str = node.name
         self.wires = wires
         self._node = node
-        self._socket, self._log = directory / f"{self.name}.sock", directory / f"{self.name}.log"
+        self._socket, self._log = (network.directory / f"{self.name}.{kind}" for kind in ("sock", "log"))
+        if len(bytes(self._socket)) > _LONGEST_SOCKET_PATH:
+            raise InputError(f"{self._socket} is too long for a Unix socket. Set TMPDIR to a shorter path.")
         self.address = f"unix:{self._socket}"
         self._process = network.start(node, self._command(len(wires), seed), self._log)
         self.pid = self._process.pid
