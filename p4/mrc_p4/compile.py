@@ -1,10 +1,12 @@
 """Compiles a v1model program with the p4c on PATH. `python -m mrc_p4.compile` recompiles the package's."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +44,41 @@ def compile_program(source: Path) -> CompiledProgram:
         program, p4info = Path(scratch, "program.json"), Path(scratch, "p4info.json")
         outputs = ["-o", str(program), "--p4runtime-files", str(p4info)]
         subprocess.run([*command, *outputs], cwd=source.parent, check=True)
-        return CompiledProgram(
+        compiled = CompiledProgram(
             json.loads(program.read_text(), object_hook=_without_directories),
             json.loads(p4info.read_text(), object_hook=_without_directories),
         )
+    _locate_declarations(compiled.bmv2_json, source)
+    return compiled
+
+
+def _locate_declarations(bmv2_json: dict[str, Any], source: Path) -> None:
+    """p4c gives headers, unions and parser states no source line, and a refusal should name one."""
+    places: dict[tuple[str, str], dict[str, object]] = {}
+    for path, text in _with_includes(source, set()):
+        for number, line in enumerate(text.splitlines(), 1):
+            for keyword, name in re.findall(r"\b(header|header_union|state)\s+(\w+)\s*(?:\{|$)", line):
+                place = {"filename": path.name, "line": number, "column": 0, "source_fragment": name}
+                places.setdefault((keyword, name), place)
+    for keyword, nodes in (
+        ("header", bmv2_json["header_types"]),
+        ("header_union", bmv2_json["header_union_types"]),
+        ("state", [state for parser in bmv2_json["parsers"] for state in parser["parse_states"]]),
+    ):
+        for node in nodes:
+            if (keyword, node["name"]) in places:
+                node.setdefault("source_info", places[keyword, node["name"]])
+
+
+def _with_includes(path: Path, seen: set[Path]) -> Iterator[tuple[Path, str]]:
+    """The text of a file and of those that it includes with quotes."""
+    seen.add(path.resolve())
+    text = path.read_text(encoding="utf-8", errors="replace")
+    yield path, text
+    for name in re.findall(r'^\s*#\s*include\s*"([^"]+)"', text, re.MULTILINE):
+        found = [each for each in (path.parent / name, mrc_p4.SOURCE.parent / name) if each.is_file()]
+        if found and found[0].resolve() not in seen:
+            yield from _with_includes(found[0], seen)
 
 
 def _without_directories(node: dict[str, Any]) -> dict[str, Any]:

@@ -64,6 +64,9 @@ class Expressions:
         """The C++ lvalue and its width, if the operand is a field."""
         node = _unwrapped(node)
         match node.get("op") or node["type"]:
+            case "field" if not isinstance(node["value"][0], str):
+                # What p4c writes for it is not BMv2's format.
+                raise UnsupportedError("isValid() of a header that a variable index chooses")
             case "field":
                 return self.program.field(node["value"])
             case "stack_field":
@@ -71,7 +74,7 @@ class Expressions:
                 return self.program.stacks[stack].element("last()").field(name)
             case "access_field":
                 header = self.header(node["left"])
-                return header.field([*header.fields, "$valid$"][node["right"]])
+                return header.field(list(header.fields)[node["right"]])
         return None
 
     def value(self, node: Node) -> Value:

@@ -17,7 +17,7 @@ def digest(program: Program, calculation: Node) -> Value:
     if calculation["algo"] not in _ALGORITHMS:
         raise UnsupportedError(f"the hash algorithm {calculation['algo']}")
     if any(isinstance(node, list) for node in calculation["input"]):
-        raise UnsupportedError("a header or struct among a hash's fields, which BMv2 cannot load either")
+        raise UnsupportedError("a header or struct among a hash's fields")
     steps = [_feed(program, node) for node in calculation["input"] if node["type"] != "payload"]
     payload = "payload" if len(steps) < len(calculation["input"]) else ""
     body = [f"Digest<{_ALGORITHMS[calculation['algo']]}> d;", *steps, f"return d.result({payload});"]

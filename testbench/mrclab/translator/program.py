@@ -1,6 +1,7 @@
 """A compiled program's headers and fields, and the C++ names that the other parts know them by."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -87,7 +88,7 @@ class Program:
         self.errors: dict[str, int] = dict(document["errors"])
         types = {node["name"]: node for node in document["header_types"]}
         self.headers = {
-            node["name"]: _header(node, types[node["header_type"]]) for node in document["headers"]
+            node["name"]: _header(document, node, types[node["header_type"]]) for node in document["headers"]
         }
         self.stacks = {node["name"]: self._stack(node) for node in document["header_stacks"]}
 
@@ -111,20 +112,36 @@ class Program:
         return [node["name"] for node in self.document[section]].index(name)
 
 
-def _header(instance: Node, type_node: Node) -> Header:
+def _header(document: Node, instance: Node, type_node: Node) -> Header:
     # cpp/v1model.h uses the standard metadata by its own names.
     standard = instance["name"] == "standard_metadata"
     fields = {}
     for position, (name, bits, *signed) in enumerate(type_node["fields"]):
         label = f"{instance['name']}.{name}"
+        what = None
         if bits == "*":
-            refuse(f"the variable-length field {label}", type_node, instance)
-        if bits > MAX_BITS:
-            refuse(f"{label}, a field of more than {MAX_BITS} bits", type_node, instance)
-        if any(signed):
-            refuse(f"the signed field {label}", type_node, instance)
+            what = f"the variable-length field {label}"
+        elif bits > MAX_BITS:
+            what = f"{label}, a field of more than {MAX_BITS} bits"
+        elif any(signed):
+            what = f"the signed field {label}"
+        if what:
+            # p4c gathers metadata and variables in a type of its own, which has no line.
+            refuse(what, type_node, *_users(document, [instance["name"], name]))
         fields[name] = Field(name if standard else f"{_plain(name)}_{position}", bits)
     return Header("standard" if standard else identifier(instance), fields, type_node, instance["metadata"])
+
+
+def _users(tree: object, field: list[str], within: Node | None = None) -> Iterator[Node]:
+    """For each mention of the field, the innermost node around it that has a source line."""
+    if tree == field and within:
+        yield within
+    elif isinstance(tree, dict):
+        for branch in tree.values():
+            yield from _users(branch, field, tree if tree.get("source_info") else within)
+    elif isinstance(tree, list):
+        for branch in tree:
+            yield from _users(branch, field, within)
 
 
 def _plain(name: str) -> str:

@@ -11,7 +11,7 @@ from mrclab.translator.program import MAX_BITS, Program, identifier, indented, i
 from mrclab.translator.tables import Table, keyed_tables
 
 _UNCOVERED_SECTIONS = {
-    "header_unions": "header union",
+    "header_union_types": "header union",
     "parse_vsets": "value set",
     "meter_arrays": "meter",
     "extern_instances": "extern",

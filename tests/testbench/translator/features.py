@@ -1,4 +1,4 @@
-"""features.p4 as p4c compiled it, and its frames. Run this module to compile it again."""
+"""The test programs as p4c compiled them, and features.p4's frames. Run this module to compile again."""
 
 import hashlib
 import json
@@ -6,18 +6,18 @@ from pathlib import Path
 
 from mrc_p4.compile import compile_program
 
-SOURCE = Path(__file__).with_suffix(".p4")
-COMPILED = Path(__file__).with_suffix(".json")
+HERE = Path(__file__).parent
+SOURCE = HERE / "features.p4"
 
 
-def source_digest():
-    return hashlib.sha256(SOURCE.read_text().encode()).hexdigest()
+def source_digest(source):
+    return hashlib.sha256(source.read_text().encode()).hexdigest()
 
 
-def compiled():
-    """Its BMv2 JSON and P4Info, fresh for each caller."""
-    stored = json.loads(COMPILED.read_text())
-    assert stored["source"] == source_digest(), f"{SOURCE.name} has changed: run `python -m {__name__}`"
+def compiled(name="features"):
+    """A program's BMv2 JSON and P4Info, fresh for each caller."""
+    stored = json.loads((HERE / f"{name}.json").read_text())
+    assert stored["source"] == source_digest(HERE / f"{name}.p4"), f"run `python -m {__name__}`"
     return stored["bmv2"], stored["p4info"]
 
 
@@ -26,6 +26,7 @@ def frame(op, *, small=0, odd=0, a=0, b=0, rest=b"payload"):
 
 
 if __name__ == "__main__":
-    bmv2, p4info = compile_program(SOURCE)
-    document = {"source": source_digest(), "bmv2": bmv2, "p4info": p4info}
-    COMPILED.write_text(json.dumps(document, separators=(",", ":")) + "\n")
+    for source in HERE.glob("*.p4"):
+        bmv2, p4info = compile_program(source)
+        document = {"source": source_digest(source), "bmv2": bmv2, "p4info": p4info}
+        source.with_suffix(".json").write_text(json.dumps(document, separators=(",", ":")) + "\n")

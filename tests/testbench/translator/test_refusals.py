@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -74,16 +75,18 @@ def test_a_table_is_refused_with_its_line(change, what):
         (["x", 8, True], "signed"),
     ],
 )
-def test_a_field_is_refused_by_name(field, what):
+def test_a_field_is_refused_by_name_and_line(field, what):
     bmv2, p4info = compiled()
     next(node for node in bmv2["header_types"] if node["name"] == "tag_t")["fields"].append(field)
-    assert what in refusal(bmv2, p4info)
+    message = refusal(bmv2, p4info)
+    assert message.startswith(f"features.p4:{line_of('header tag_t')}: ")
+    assert what in message
 
 
-def test_a_declaration_that_p4c_gives_no_line_is_refused_by_name():
-    bmv2, p4info = compiled()
-    bmv2["header_unions"].append({"name": "tags"})
-    assert refusal(bmv2, p4info) == "the embedded switch does not cover the header union tags"
+def test_a_hash_is_refused_by_its_algorithm():
+    bmv2, p4info = compiled("externs")
+    bmv2["pipelines"][0]["action_profiles"][0]["selector"]["algo"] = "random"
+    assert re.fullmatch(r"externs.p4:\d+: .* not cover the hash algorithm random", refusal(bmv2, p4info))
 
 
 @pytest.mark.skipif(not shutil.which(COMPILER), reason=f"needs p4c: {COMPILER} is not on PATH")
@@ -91,7 +94,16 @@ def test_a_declaration_that_p4c_gives_no_line_is_refused_by_name():
     ("old", "new", "what"),
     [
         ("truncate(10)", "clone(CloneType.E2E, 1)", "clone"),
-        ("= hdr.sum.a + hdr.sum.b", "= hdr.sum.a |+| hdr.sum.b", "saturating arithmetic"),
+        (
+            "struct headers_t {",
+            "header_union either_t { tag_t a; tag_t b; } struct headers_t { either_t either;",
+            "the header union either_t",
+        ),
+        (
+            "state tag {",
+            "state tag { meta.next_op = hdr.sum.op |-| 1; hdr.sum.op = meta.next_op;",
+            "saturating arithmetic",
+        ),
     ],
 )
 def test_what_p4c_makes_of_an_edit_is_refused(tmp_path, old, new, what):

@@ -100,6 +100,20 @@ def test_later_entries_cannot_repeat_a_match_or_overfill_a_table(program):
     assert [answer(switch, 9, a=a) for a in range(513)] == [*range(1, 513), 0]
 
 
+def test_a_removed_entry_uncovers_the_next_and_frees_its_room(program):
+    switch = program.create(0)
+    hosts = [prefix(0, Lpm(a, 128), a + 1) for a in range(511)]
+    switch.install([*RULES, *hosts, prefix(0, Lpm(0, 0), 999)])
+    switch.remove([RULES[1], *hosts[::2]])
+    assert answer(switch, 8, a=ONES, small=3) == 22
+    assert [answer(switch, 9, a=a) for a in range(511)] == [a + 1 if a % 2 else 999 for a in range(511)]
+    for absent in RULES[1], hosts[0], prefix(0, Lpm(0, 5), 0):
+        with pytest.raises(ValueError, match="no installed entry"):
+            switch.remove([absent])
+    switch.install(hosts[::2])
+    assert [answer(switch, 9, a=a) for a in range(511)] == [*range(1, 512)]
+
+
 def test_nothing_is_installed_if_an_entry_does_not_fit_p4info(program):
     switch = program.create(0)
     with pytest.raises(ValueError, match="outside its mask"):

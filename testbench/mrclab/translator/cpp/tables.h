@@ -131,7 +131,8 @@ public:
     bool remove(const u64* record) override {
         const Match<KeyWords> match(record);
         const auto level = std::ranges::find(levels_, match.rank, &Level::length);
-        const u32 found = level == levels_.end() ? 0 : level->slots[level->probe(column(match, &WordTest::low))];
+        if (level == levels_.end()) return false;
+        const u32 found = level->slots[level->probe(column(match, &WordTest::low))];
         if (!found) return false;
         ++room_;
         level->entries.erase(level->entries.begin() + found - 1);
