@@ -199,7 +199,7 @@ def test_a_terminal_gets_a_bar():
     with progress.shown_on(Console(file=screen, force_terminal=True, force_interactive=True)) as shown:
         shown.building("the NIC")
         shown.running(10**6, 2 * 10**6, 50 * 10**6)
-    assert "1.0 MB of 2.0 MB, 50.0 us simulated" in screen.getvalue()
+    assert "1.0 MB of 2.0 MB at 50.0 us" in screen.getvalue()
 
 
 def test_version():
