@@ -43,7 +43,9 @@ class Completions(Block):
 
     def __init__(self, config: NicConfig, sources: int) -> None:
         self._config = config
-        ring = data.StructLayout({"address": config.address_bits, "log_entries": 5, "produced": _PRODUCED_BITS})
+        ring = data.StructLayout(
+            {"address": config.address_bits, "log_entries": 5, "produced": _PRODUCED_BITS}
+        )
         self._rings = Table(ring, config.cqs, collisions=False)
         self._ring = self._rings.reader()
         super().__init__(

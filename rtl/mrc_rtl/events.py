@@ -15,7 +15,9 @@ from .lib.streams import Fifo, merge, moves, sink
 
 def notice_layout(config: NicConfig) -> data.StructLayout:
     """An EVENT as a block gives it."""
-    return data.StructLayout({"kind": range(len(EventKind)), "port": index_bits(config.ports), "index": 16, "value": 16})
+    return data.StructLayout(
+        {"kind": range(len(EventKind)), "port": index_bits(config.ports), "index": 16, "value": 16}
+    )
 
 
 class EventQueue(Block):
@@ -32,7 +34,12 @@ class EventQueue(Block):
         self._notice = notice_layout(config)
         self._depth = config.evs
         super().__init__(
-            {"notices": sink(self._notice).array(sources), "oldest": Out(EVENT), "remove": In(1), "raised": Out(1)}
+            {
+                "notices": sink(self._notice).array(sources),
+                "oldest": Out(EVENT),
+                "remove": In(1),
+                "raised": Out(1),
+            }
         )
 
     def build(self, m: Module) -> None:

@@ -118,11 +118,22 @@ class Nic(Block):
         wiring.connect(m, requester.payload_memory, reader.clients[1])
         wiring.connect(m, completions.memory, writer.clients[0])
         wiring.connect(m, responder.memory, writer.clients[1])
-        for half, bus in ((commands, self.s_axil), (status, self.s_axil), (reader, self.m_axi), (writer, self.m_axi)):
+        for half, bus in (
+            (commands, self.s_axil),
+            (status, self.s_axil),
+            (reader, self.m_axi),
+            (writer, self.m_axi),
+        ):
             join_half(m, half.bus, bus)
 
         # Out to the wire. The rarer a kind of control packet, the higher its priority.
-        control = (announcer.update, commands.request, requester.probe, responder.transport, responder.reliability)
+        control = (
+            announcer.update,
+            commands.request,
+            requester.probe,
+            responder.transport,
+            responder.reliability,
+        )
         chain(
             m,
             (requester.pick, paths.pick),
@@ -181,7 +192,9 @@ class Nic(Block):
         m.d.comb += opening.ready.eq(opened)
 
     @staticmethod
-    def _sort(m: Module, arrivals: stream.Interface, feedback: stream.Interface, requests: stream.Interface) -> None:
+    def _sort(
+        m: Module, arrivals: stream.Interface, feedback: stream.Interface, requests: stream.Interface
+    ) -> None:
         packet = arrivals.payload
         is_feedback = packet.kind == Kind.FEEDBACK
         # A fence goes through the responder, once the requester has dealt with the feedback before it.

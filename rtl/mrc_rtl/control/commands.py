@@ -149,7 +149,12 @@ class Commands(Block):
             host.settings.row.eq(arguments(Command.SET_SETTINGS)),
             host.congestion.row.eq(arguments(Command.SET_CONGESTION)),
             host.numbers.row.qp_number.eq(opening.qp_number),
-            assign(self.opening.payload, qp=command.index, psn=opening.psn, fresh=command.command == Command.OPEN_QP),
+            assign(
+                self.opening.payload,
+                qp=command.index,
+                psn=opening.psn,
+                fresh=command.command == Command.OPEN_QP,
+            ),
             assign(self.cq_opening.payload, cq=command.index, context=arguments(Command.OPEN_CQ)),
             self.abort.payload.eq(command.index),
             self.order.payload.deny.eq(command.command == Command.DENY_EV),

@@ -102,7 +102,10 @@ class Announcer(Block):
                     m.next = "FETCH"
 
             with m.State("OPEN"):
-                owe(self.opening.payload.qp, (ones_below(self._route.row.ports, config.ports) & ~announced).any())
+                owe(
+                    self.opening.payload.qp,
+                    (ones_below(self._route.row.ports, config.ports) & ~announced).any(),
+                )
                 m.d.comb += self.opening.ready.eq(1)
                 m.next = "IDLE"
 
@@ -112,7 +115,11 @@ class Announcer(Block):
 
             with m.State("SEND"):
                 due = self._number.row.open & (to_all | self._is_owed.row) & (period != 0)
-                m.d.comb += [self.update.valid.eq(due), owed.row.eq(to_all | self._is_owed.row), owed.store(qp)]
+                m.d.comb += [
+                    self.update.valid.eq(due),
+                    owed.row.eq(to_all | self._is_owed.row),
+                    owed.store(qp),
+                ]
                 with m.If(~due | self.update.ready):
                     m.d.sync += [qp.eq(qp + 1), any_sent.eq(any_sent | due)]
                     with m.If(qp >= host.last_qp):
@@ -121,7 +128,10 @@ class Announcer(Block):
                         m.next = "FETCH"
 
             with m.State("REST"):
-                m.d.sync += [rounds_left.eq((rounds_left - 1) * any_sent), self.alarm.deadline.eq(self.now + period)]
+                m.d.sync += [
+                    rounds_left.eq((rounds_left - 1) * any_sent),
+                    self.alarm.deadline.eq(self.now + period),
+                ]
                 m.next = "IDLE"
 
         self.busy_while(~fsm.ongoing("IDLE"), changed)

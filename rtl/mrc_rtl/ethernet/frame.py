@@ -63,9 +63,12 @@ class Frame:
         self.extension_at = named("extension_at", look_up(self.framing, wire.EXTENSION_AT))
         write_bytes = wire.write_header_bytes(self.bth.timestamped, opcode.matches(*wire.IMMEDIATES))
         control_bytes = look_up(opcode, {each: wire.size(it) for each, it in wire.CONTROL_HEADERS.items()})
-        self.payload_at = named("payload_at", self.extension_at + Mux(self.is_write, write_bytes, control_bytes))
+        self.payload_at = named(
+            "payload_at", self.extension_at + Mux(self.is_write, write_bytes, control_bytes)
+        )
         self.payload_bytes = named(
-            "payload_bytes", self.length - (self.payload_at + wire.ICRC_BYTES + (self.is_write * self.bth.pad))
+            "payload_bytes",
+            self.length - (self.payload_at + wire.ICRC_BYTES + (self.is_write * self.bth.pad)),
         )
 
     def take(self, m: Module, beat: Any, index: Value) -> None:

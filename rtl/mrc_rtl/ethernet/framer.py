@@ -26,7 +26,7 @@ class Framer(Block):
     """Emits each packet's headers, payload and padding. Control packets go first, and data last.
 
     The payloads come on `payload`, in the order of the data packets, already in the lanes that they have
-    in the frame. A `response` belongs to no QP. It goes back by plain IP, with its request's port and entropy.
+    in the frame. A `response` belongs to no QP. It goes back by plain IP, with the request's port and EV.
 
     Latency: 2 cycles. Throughput: a beat per cycle, and a cycle more for a frame with an explicit EV.
     """

@@ -52,7 +52,9 @@ def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> 
     outer = ipv6(
         "outer",
         payload_length=udp_length
-        + look_up(to.framing, {each: wire.UDP_AT[each] - wire.SRH_AT for each in (Framing.SRV6, Framing.SRH)}),
+        + look_up(
+            to.framing, {each: wire.UDP_AT[each] - wire.SRH_AT for each in (Framing.SRV6, Framing.SRH)}
+        ),
         next_header=Mux(to.framing == Framing.SRH, wire.PROTOCOL_ROUTING, wire.PROTOCOL_IPV6),
         destination=to.path,
     )
@@ -65,7 +67,9 @@ def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> 
         segments_left=to.segments_left,
         segment=to.segment,
     )
-    inner = ipv6("inner", payload_length=udp_length, next_header=wire.PROTOCOL_UDP, destination=to.destination)
+    inner = ipv6(
+        "inner", payload_length=udp_length, next_header=wire.PROTOCOL_UDP, destination=to.destination
+    )
 
     fields = {
         "version": 4,
@@ -93,7 +97,9 @@ def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> 
     )
     m.d.comb += copy(bth, packet, "opcode", "ack_request", "rtx", "timestamped", "psn")
 
-    ethernet, outer, srh, inner, ipv4, udp, bth = map(wire.encode, (ethernet, outer, srh, inner, ipv4, udp, bth))
+    ethernet, outer, srh, inner, ipv4, udp, bth = map(
+        wire.encode, (ethernet, outer, srh, inner, ipv4, udp, bth)
+    )
     between = {
         Framing.IPV6: [inner],
         Framing.IPV4: [ipv4],

@@ -91,7 +91,9 @@ class EventKind(enum.IntEnum, shape=8):
     EV_ASSUMED_BAD = 2  # the same
     QP_REFUSED = 3  # the responder ended the QP. index: the QP; value: the NAK's syndrome, 0 for a bus error
     NO_MPR = 4  # dynamic MPR is on, and a SACK had none (7.5.4); told once. index: the QP
-    ENDPOINT_RESPONSE = 5  # index: the request's identifier; port: of its arrival; value: ticks there and back
+    ENDPOINT_RESPONSE = (
+        5  # index: the request's identifier; port: of its arrival; value: ticks there and back
+    )
     PORTS_CHANGED = 6  # value: the ports that are now up and enabled
 
 

@@ -90,5 +90,5 @@ def minus(a: Value, b: Value) -> Value:
     return Mux(difference[-1], 0, difference[: len(a)])
 
 
-def smaller(a: Value, b: Value) -> Value:
+def smaller(a: Value, b: Value | int) -> Value:
     return Mux(a < b, a, b)

@@ -5,11 +5,12 @@ Forms often differ by whole beats. Then they share their wiring, and differ only
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from amaranth import Cat, Module, Signal, Value
 
 
-def extract(m: Module, target: Value, beat: Value, index: Value, form: Value, at: Mapping[int, int]) -> None:
+def extract(m: Module, target: Value, beat: Value, index: Value, form: Value, at: Mapping[Any, int]) -> None:
     """Copy to `target` what beat number `index` holds of it, if it starts at byte `at[form]` of the frame."""
     width = len(beat)
     cases = defaultdict(list)
@@ -22,7 +23,9 @@ def extract(m: Module, target: Value, beat: Value, index: Value, form: Value, at
                 m.d.sync += target[max(start, 0) : start + width].eq(beat[max(-start, 0) :])
 
 
-def assemble(m: Module, width: int, index: Value, form: Value, forms: Mapping[int, Sequence[Value]]) -> Signal:
+def assemble(
+    m: Module, width: int, index: Value, form: Value, forms: Mapping[int, Sequence[Value]]
+) -> Signal:
     """Beat number `index` of the headers `forms[form]`, one after another; then zeros."""
     cases = defaultdict(list)
     contents = {}

@@ -94,8 +94,8 @@ class Dispatcher(Block):
                 m.d.comb += active.eq(usable_paths(self._word.row, desperate))
                 m.d.comb += chosen.eq(packet.ev)
                 with m.If(~exact):
-                    path = evs.path_in(ev.path, next_one(active, ev.path[: evs.bit_bits]))
-                    m.d.comb += assign(chosen, port=ev.port, path=path)
+                    nearest = evs.path_in(ev.path, next_one(active, ev.path[: evs.bit_bits]))
+                    m.d.comb += assign(chosen, port=ev.port, path=nearest)
                 pathless = Mux(exact, ~(self.port_up >> packet.ev.port)[0], ~usable.any())
 
                 with m.If(exact | pathless | active.any()):

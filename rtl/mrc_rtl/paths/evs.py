@@ -32,7 +32,9 @@ class EvTables(Block):
         """Words of one QP."""
         self.bit_bits = (self.width - 1).bit_length()
         self.row_bits = (self.rows - 1).bit_length()
-        self.words = Table(data.StructLayout({"bad": self.width, "denied": self.width}), config.qps * self.rows)
+        self.words = Table(
+            data.StructLayout({"bad": self.width, "denied": self.width}), config.qps * self.rows
+        )
         summary = {
             "allowed": config.ports,  # ports with an EV that is not denied
             "live": config.ports,  # with one that is active

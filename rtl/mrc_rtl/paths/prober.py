@@ -75,12 +75,18 @@ class Prober(Block):
         m.d.comb += states.row.eq(state)
 
         def send(ev: Any, *, data_class: bool) -> None:
-            probe.post(qp=qp, ev=ev, way=Way.EXACT, opcode=Opcode.PROBE, psn=state.sequence, data_class=data_class)
+            probe.post(
+                qp=qp, ev=ev, way=Way.EXACT, opcode=Opcode.PROBE, psn=state.sequence, data_class=data_class
+            )
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
-                    m.d.comb += [self.opening.ready.eq(1), states.row.eq(0), states.store(self.opening.payload.qp)]
+                    m.d.comb += [
+                        self.opening.ready.eq(1),
+                        states.row.eq(0),
+                        states.store(self.opening.payload.qp),
+                    ]
                     m.d.comb += states.row.last_round.eq(self.now)
                 with m.Elif(self.traffic.valid):
                     readers = (self._own, self._route, self._settings, self._summary)

@@ -86,7 +86,9 @@ class Spray(Block):
             m.d.comb += table.row.eq(reader.row)
 
         def take(qp: Value, state: str) -> None:
-            m.d.comb += [reader.fetch(qp) for reader in (self._own, self._route, self._settings, self._summary)]
+            m.d.comb += [
+                reader.fetch(qp) for reader in (self._own, self._route, self._settings, self._summary)
+            ]
             m.next = state
 
         with m.FSM() as fsm:
@@ -145,7 +147,10 @@ class Spray(Block):
         with m.If(report.restores):
             # One place in the ring, for it may have seemed dead only because it is slow.
             place = Mux(self._lane.row.head == 0, self._settings.row.recycled, self._lane.row.head) - 1
-            m.d.comb += [self._rings.row.eq(ev.path), self._rings.store(self._evs.slot(report.qp, ev.port, place))]
+            m.d.comb += [
+                self._rings.row.eq(ev.path),
+                self._rings.store(self._evs.slot(report.qp, ev.port, place)),
+            ]
         m.next = "IDLE"
 
     def _choose(self, m: Module, choice: Outbox, random: Value) -> None:
@@ -165,7 +170,9 @@ class Spray(Block):
         follows_proof = pick.rtx & state.proven.bit_select(port, 1) & ~must_walk
 
         def look_at(some_path: Value, then: str) -> None:
-            m.d.comb += [reader.fetch(evs.row(pick.qp, port, some_path)) for reader in (self._word, self._turn)]
+            m.d.comb += [
+                reader.fetch(evs.row(pick.qp, port, some_path)) for reader in (self._word, self._turn)
+            ]
             m.d.sync += path.eq(some_path)
             m.next = then
 
@@ -188,7 +195,10 @@ class Spray(Block):
             finish(chosen)
             leave_port()
             with m.If(recycles & ~follows_proof):
-                m.d.comb += [self._rings.row.eq(chosen), self._rings.store(evs.slot(pick.qp, port, lane.head))]
+                m.d.comb += [
+                    self._rings.row.eq(chosen),
+                    self._rings.store(evs.slot(pick.qp, port, lane.head)),
+                ]
                 turn_ring()
 
         with m.State("PORT"):
@@ -218,7 +228,10 @@ class Spray(Block):
             look_at(self._ring.row, "REUSE")
 
         with m.State("REUSE"):
-            m.d.comb += [self._turns.store(evs.row(pick.qp, port, path)), self._lanes.store(Cat(port, pick.qp))]
+            m.d.comb += [
+                self._turns.store(evs.row(pick.qp, port, path)),
+                self._lanes.store(Cat(port, pick.qp)),
+            ]
             bit = evs.bit(path)
             stays = (active & ~turn.evict & bit).any()
             skips = (turn.skip & bit).any() & ~(stays & has_skipped)
@@ -237,7 +250,9 @@ class Spray(Block):
                 m.next = "LANE"
 
         with m.State("WALK"):
-            waiting, candidates, bit = (Signal(evs.width, name=name) for name in ("waiting", "candidates", "bit"))
+            waiting, candidates, bit = (
+                Signal(evs.width, name=name) for name in ("waiting", "candidates", "bit")
+            )
             step = Signal(PATH_BITS)
             unmarked = waiting & ~turn.skip
             span = minus(route.paths, evs.path_in(path, path[:0]))

@@ -105,7 +105,9 @@ class Intake(Block):
 
             with m.State("KEEP"), m.If(wake.free):
                 m.d.comb += [requests.store(self._tables.request_row(qp, state.fetched)), own.store(qp)]
-                m.d.comb += assign(own.row, fetched=state.fetched + 1, next_psn=request.last_psn + 1, rqmsn=request.rqmsn)
+                m.d.comb += assign(
+                    own.row, fetched=state.fetched + 1, next_psn=request.last_psn + 1, rqmsn=request.rqmsn
+                )
                 wake.post(qp)
                 m.next = "IDLE"
 

@@ -37,6 +37,6 @@ def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:
 
 
 def silence(slowest: Value, probe_period: Value, reorder: Value) -> Value:
-    """The last packets have no later ones to show them missing. A probe does, if it is sent this much later."""
+    """The last packets have no later ones to show them missing. A probe does, if sent this much later."""
     whole = slowest[RTT_FRACTION_BITS:]
     return Mux(whole == 0, probe_period, whole) + reorder

@@ -13,7 +13,14 @@ from ..lib.streams import Outbox, sink, source
 from ..serial import before, psn
 from ..tables import HostTables, mtu_bytes, mtu_shift, opening_layout
 from .messages import nominal_size, resend_layout, segment_layout
-from .state import BYTE_COUNT_BITS, RequesterTables, has_failed, has_resends, last_in_range, oldest_must_be_resent
+from .state import (
+    BYTE_COUNT_BITS,
+    RequesterTables,
+    has_failed,
+    has_resends,
+    last_in_range,
+    oldest_must_be_resent,
+)
 
 BURST = 8
 """Packets that a QP sends before it makes way for another. It asks for a SACK and an ACK when it does."""
@@ -151,7 +158,13 @@ class Sender(Block):
                     # A requester that may go idle after this packet must ask for a SACK (7.5.2).
                     fills_window = (in_flight + size >= window) | (state.next_psn == limit)
                     # A small window cannot spare the bytes that would wait for the responder's threshold.
-                    asks = segment.rtx | ends_message | fills_window | yielding | (window <= settings.sack_threshold)
+                    asks = (
+                        segment.rtx
+                        | ends_message
+                        | fills_window
+                        | yielding
+                        | (window <= settings.sack_threshold)
+                    )
                     m.d.sync += segment.ack_request.eq(asks)
                     m.d.sync += self.o.valid.eq(1)
                     with m.If(~segment.rtx):
@@ -189,7 +202,9 @@ class Sender(Block):
         opcode = Mux(
             carries,
             Mux(first, Opcode.WRITE_ONLY_IMMEDIATE, Opcode.WRITE_LAST_IMMEDIATE),
-            Array([Opcode.WRITE_MIDDLE, Opcode.WRITE_FIRST, Opcode.WRITE_LAST, Opcode.WRITE_ONLY])[Cat(first, last)],
+            Array([Opcode.WRITE_MIDDLE, Opcode.WRITE_FIRST, Opcode.WRITE_LAST, Opcode.WRITE_ONLY])[
+                Cat(first, last)
+            ],
         )
         m.d.sync += copy(segment, request, "msn", "rkey")
         m.d.sync += assign(

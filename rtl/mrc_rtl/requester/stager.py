@@ -107,7 +107,9 @@ class Stager(Block):
             departures.i.valid.eq(left),
             copy(packet, head, "qp", "opcode", "psn", "ack_request", "rtx", "timestamped", "length"),
             copy(packet, choice, "ev", "pathless"),
-            assign(packet, extension=self._headers(m, head), extension_bytes=header_bytes(head), spoiled=spoiled),
+            assign(
+                packet, extension=self._headers(m, head), extension_bytes=header_bytes(head), spoiled=spoiled
+            ),
             assign(
                 moves_due.i.payload,
                 from_lane=head.bus_address,

@@ -135,5 +135,14 @@ class RequesterTables(Block):
         return qp << slot_bits(self._config) | index[: slot_bits(self._config)]
 
     def build(self, m: Module) -> None:
-        for name in ("intake", "requests", "sender", "scoreboard", "completer", "failed", "windows", "paused"):
+        for name in (
+            "intake",
+            "requests",
+            "sender",
+            "scoreboard",
+            "completer",
+            "failed",
+            "windows",
+            "paused",
+        ):
             self.add(m, name, getattr(self, name))

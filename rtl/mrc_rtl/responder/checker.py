@@ -85,7 +85,9 @@ class Checker(Block):
             )
             m.d.sync += [
                 assign(checked.way_back, port=packet.port, path=path_of(self._route.row, packet.entropy)),
-                assign(checked.stamp, value=packet.timestamp - Mux(serviced, packet.arrived, 0), running=serviced),
+                assign(
+                    checked.stamp, value=packet.timestamp - Mux(serviced, packet.arrived, 0), running=serviced
+                ),
                 copy(checked.immediate, write.meth, "rqmsn", "msn"),
                 assign(
                     checked.immediate,
@@ -95,7 +97,9 @@ class Checker(Block):
                     message_length=total,
                 ),
             ]
-            with m.If((packet.kind == Kind.INVALID) | ~lengths_agree | (total > MAX_MESSAGE_BYTES) | too_many):
+            with m.If(
+                (packet.kind == Kind.INVALID) | ~lengths_agree | (total > MAX_MESSAGE_BYTES) | too_many
+            ):
                 m.d.sync += checked.syndrome.eq(Syndrome.INVALID_REQUEST)
             with m.Elif(~check.allowed):
                 m.d.sync += checked.syndrome.eq(Syndrome.REMOTE_ACCESS)

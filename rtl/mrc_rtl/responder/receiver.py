@@ -127,7 +127,9 @@ class Receiver(Block):
 
             with m.State("DELIVER"):
                 is_nak = ack.syndrome != Syndrome.ACK
-                is_due = stashed.valid & (stashed.rqmsn == rqmsn) & ~before(psn(ack.psn - is_nak), stashed.psn)
+                is_due = (
+                    stashed.valid & (stashed.rqmsn == rqmsn) & ~before(psn(ack.psn - is_nak), stashed.psn)
+                )
                 with m.If(is_due & has_receive):
                     complete(immediate=stashed.immediate, length=stashed.message_length)
                 with m.Elif(is_due):  # MRC has no RNR (6.3.3)
@@ -153,7 +155,12 @@ class Receiver(Block):
             [aeth[name].eq(Mux(state.ended, state[name], ack[name])) for name in ("syndrome", "msn")],
             assign(neth, reason=NackReason.UNEXPECTED_EVENT, psn=state.psn, cc_type=wire.CC_TYPE_TIMESTAMP),
             copy(reply, ack, "qp", "ev", "way"),
-            assign(reply, opcode=Opcode.ACK, psn=Mux(state.ended, state.psn, ack.psn), extension=wire.encode(aeth)),
+            assign(
+                reply,
+                opcode=Opcode.ACK,
+                psn=Mux(state.ended, state.psn, ack.psn),
+                extension=wire.encode(aeth),
+            ),
         ]
         with m.If(ack.answer == Answer.FENCE):
             m.d.comb += reply.way.eq(Way.FENCE)

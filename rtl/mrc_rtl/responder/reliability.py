@@ -1,4 +1,4 @@
-"""When a SACK is due and what it covers; and the headers of SACKs and NACKs, but for their QP numbers and timestamps."""
+"""When a SACK is due and what it covers; and those fields of SACKs and NACKs that the tracker knows."""
 
 from typing import Any
 

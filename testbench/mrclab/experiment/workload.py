@@ -52,7 +52,9 @@ class Application:
     band (QP numbers, addresses and keys) passes through the shared `Connection`s.
     """
 
-    def __init__(self, number: int, host: Host, device: LabDevice, plan: Plan, scenario: described.Scenario) -> None:
+    def __init__(
+        self, number: int, host: Host, device: LabDevice, plan: Plan, scenario: described.Scenario
+    ) -> None:
         self.host = host
         self.outgoing: list[Connection] = []
         self.incoming: list[Connection] = []

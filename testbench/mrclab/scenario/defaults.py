@@ -1,18 +1,27 @@
 """The defaults that follow from the fabric: its round trip and its queue sizes."""
 
+from mrc_host.addressing import EvFormat
 from mrc_host.fabric.topology import MAX_SWITCH_PORTS, LeafSpine
 from mrc_rtl.layouts import wire
+from mrc_rtl.layouts.wire import Framing
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema import MAX_QUEUE_BYTES, Fabric
 from mrclab.scenario.units import S, format_size
 
 MAX_HOSTS = 16_384
 
-DATA_OVERHEAD = wire.EXTENSION_AT[wire.Framing.SRV6] + wire.write_header_bytes(0, 0) + wire.ICRC_BYTES
-"""Bytes of a write's frame besides its payload: Ethernet, two IPv6 headers, UDP, transport headers, iCRC."""
-SACK_FRAME = wire.EXTENSION_AT[wire.Framing.SRV6] + wire.size(wire.SETH) + wire.ICRC_BYTES
 WIRE_OVERHEAD = 24
 """FCS, preamble and gap."""
+
+
+def frame_overheads(fabric: Fabric) -> tuple[int, int]:
+    """The bytes of a plain write's frame besides its payload, and those of a SACK's."""
+    if fabric.routing == EvFormat.SRV6:
+        framing = Framing.SRH if fabric.srh else Framing.SRV6
+    else:
+        framing = Framing.IPV4 if fabric.ip == 4 else Framing.IPV6
+    common = wire.EXTENSION_AT[framing] + wire.ICRC_BYTES
+    return common + wire.write_header_bytes(0, 0), common + wire.size(wire.SETH)
 
 
 def topology_of(fabric: Fabric) -> LeafSpine:
@@ -35,14 +44,17 @@ def topology_of(fabric: Fabric) -> LeafSpine:
 
 def base_rtt_ps(fabric: Fabric, links: int, mtu: int) -> int:
     """A full packet out and its SACK back over so many links, stored and forwarded at every hop."""
-    bits = 8 * (mtu + DATA_OVERHEAD + SACK_FRAME + 2 * WIRE_OVERHEAD)
+    bits = 8 * (mtu + sum(frame_overheads(fabric)) + 2 * WIRE_OVERHEAD)
     delays = links * fabric.link_delay_ps + (links - 1) * fabric.switch_latency_ps
     return 2 * delays + links * bits * S // fabric.link_rate_bps
 
 
-def completed_fabric(fabric: Fabric, topology: LeafSpine, base_rtt: int, mtu: int) -> Fabric:
+def completed_fabric(
+    fabric: Fabric, topology: LeafSpine, base_rtt: int, mtu: int, timestamps: bool
+) -> Fabric:
     bdp = fabric.link_rate_bps * base_rtt // (8 * S)
-    frame = mtu + DATA_OVERHEAD
+    overhead, sack = frame_overheads(fabric)
+    frame = mtu + overhead + timestamps * wire.size(wire.TSETH)
     sizes = {
         "queue_bytes": max(bdp if fabric.trimming else 5 * bdp, 4 * frame),
         "control_queue_bytes": bdp,
@@ -61,8 +73,8 @@ def completed_fabric(fabric: Fabric, topology: LeafSpine, base_rtt: int, mtu: in
         raise Invalid(f"must not be above ecn_max, which is {format_size(fabric.ecn_max_bytes)}", "ecn_min")
     for key, size, least in (
         ("queue", fabric.queue_bytes, frame),
-        ("control_queue", fabric.control_queue_bytes, SACK_FRAME),
-        ("trimmed_queue", fabric.trimmed_queue_bytes, SACK_FRAME),
+        ("control_queue", fabric.control_queue_bytes, sack),
+        ("trimmed_queue", fabric.trimmed_queue_bytes, sack),
     ):
         if size < least:
             raise Invalid(f"must hold at least one frame of {least} bytes, not {size} bytes", key)

@@ -92,7 +92,8 @@ def resolve(file: ScenarioFile) -> Scenario:
         traffic = _traffic(file, transport, config, rtt)
         connections = queue_pairs(traffic, pairs, file.seed)
     with within("fabric"):
-        fabric = defaults.completed_fabric(file.fabric, topology, base_rtt, mtu)
+        timestamps = any(entry.transport.timestamps for entry in traffic)
+        fabric = defaults.completed_fabric(file.fabric, topology, base_rtt, mtu, timestamps)
 
     faults, link_faults = [], []
     with within("faults"):

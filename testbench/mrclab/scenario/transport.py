@@ -21,7 +21,9 @@ from mrclab.scenario.units import NS, S
 
 DEFAULT_MTU = 4096
 """The largest that is standard."""
-WINDOW_OVERHEAD = wire.size(wire.TRANSPORT) + wire.write_header_bytes(0, 0) + wire.ICRC_BYTES + wire.NOMINAL_OVERHEAD
+WINDOW_OVERHEAD = (
+    wire.size(wire.TRANSPORT) + wire.write_header_bytes(0, 0) + wire.ICRC_BYTES + wire.NOMINAL_OVERHEAD
+)
 """What a packet counts against the window besides its payload (8.3.1)."""
 NIC_CYCLES = 150
 """An allowance for the pipelines of both NICs in one round trip."""

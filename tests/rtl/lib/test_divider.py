@@ -12,7 +12,9 @@ def test_it_divides_and_saturates(bits_per_cycle):
     corners = [(0, 1), (255, 1), (256, 1), (63 * 256 - 1, 63), (63 * 256, 63), ((1 << 14) - 1, 63)]
 
     async def bench(ctx):
-        for numerator, denominator in corners + [(rng.getrandbits(14), rng.randint(1, 63)) for _ in range(200)]:
+        for numerator, denominator in corners + [
+            (rng.getrandbits(14), rng.randint(1, 63)) for _ in range(200)
+        ]:
             ctx.set(dut.numerator, numerator)
             ctx.set(dut.denominator, denominator)
             ctx.set(dut.start, 1)

@@ -1,4 +1,4 @@
-"""NSCC in floating point, with times in ns and without the back-off. It shares nothing with the RTL but the tunables' names."""
+"""NSCC in floating point, with times in ns, without the back-off. It imports nothing of the RTL."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,10 @@ class NsccModel:
     def target(self):
         return self.t.target_delay * (0.75 if self.unmarked_queue else 1)
 
-    def take(self, signal):
+    def take(self, signal, average):
+        """`average` is the RTL's average delay. It must be within a tick of the model's, and is the one that
+        decides on a decrease: a hair's difference there would put all later decreases out of step.
+        """
         t = self.t
         delay = self.avg_delay if signal.rtt is None else max(signal.rtt - self.base_rtt, 0)
         late = delay >= self.target
@@ -55,6 +58,7 @@ class NsccModel:
                 self.base_rtt = signal.rtt
                 self.max_cwnd = t.max_cwnd - (t.base_rtt - signal.rtt) * t.cwnd_per_ns
                 self._set("nearer", self.cwnd)
+        assert abs(average - self.avg_delay) < 128
         if whole and not signal.trimmed:
             self.unmarked_queue = False
 
@@ -71,12 +75,14 @@ class NsccModel:
             return
         if signal.sacked:
             if marked and delay >= self.target:
-                self._decrease(signal.now)
+                self._decrease(signal.now, average)
             elif not marked and not signal.penalty:
                 self._increase(signal.delivered, delay)
             self._adjust(signal.now)
         if signal.lost:
-            self._set("loss", min(self.cwnd - signal.lost, signal.in_flight if signal.last_hop else self.cwnd))
+            self._set(
+                "loss", min(self.cwnd - signal.lost, signal.in_flight if signal.last_hop else self.cwnd)
+            )
 
     def _set(self, rule, cwnd):
         self.rules.add(rule)
@@ -98,10 +104,10 @@ class NsccModel:
         self.qa_began, self.achieved = signal.now, 0
         return adapts
 
-    def _decrease(self, now):
+    def _decrease(self, now, average):
         t, self.fast, self.fi_count = self.t, False, 0
-        if self.avg_delay > self.target and now - self.last_decrease > self.base_rtt:
-            overshoot = (self.avg_delay - self.target) / self.avg_delay
+        if average > self.target and now - self.last_decrease > self.base_rtt:
+            overshoot = (average - self.target) / average
             self._set("multiplicative", self.cwnd * max(1 - t.gamma * overshoot, t.max_md_jump))
             self.last_decrease = now
 

@@ -32,10 +32,7 @@ def is_overdue(ticks, slowest, reorder):
 
 
 def test_an_age_is_right_across_the_wrap_of_the_stamp():
-    assert (
-        evaluate(age(Const((5 << STAMP_BITS) + 3, 33), Const((1 << STAMP_BITS) - 2, STAMP_BITS)))
-        == 5
-    )
+    assert evaluate(age(Const((5 << STAMP_BITS) + 3, 33), Const((1 << STAMP_BITS) - 2, STAMP_BITS))) == 5
 
 
 def test_an_age_stops_counting_and_does_not_wrap():

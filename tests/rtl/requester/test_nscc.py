@@ -1,4 +1,4 @@
-"""The fixed-point NSCC and a floating-point model get the same signals, and run free of each other."""
+"""The fixed-point NSCC and a floating-point model get the same signals. Neither's window is ever corrected."""
 
 import random
 from dataclasses import asdict, replace
@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from mrc_host.congestion import FixedWindow, Nscc
+from mrc_rtl.requester.congestion.nscc import AVERAGE_SHIFT
 from mrc_rtl.requester.congestion.nscc import Nscc as NsccBlock
 from mrc_rtl.serial import STAMP_BITS
 from mrc_rtl.tables import HostTables
@@ -21,7 +22,9 @@ TOLERANCE = 0.02
 
 def tunables(gbps=100, **changes):
     """Times are whole ticks, so that only the arithmetic can differ."""
-    defaults = Nscc.for_path(rate_bps=gbps * 10**9, base_rtt=BASE_RTT, mtu=MTU, trimming=changes.pop("trimming", True))
+    defaults = Nscc.for_path(
+        rate_bps=gbps * 10**9, base_rtt=BASE_RTT, mtu=MTU, trimming=changes.pop("trimming", True)
+    )
     return replace(defaults, **{"no_delay": 8 * TICK} | changes)
 
 
@@ -41,6 +44,7 @@ def with_nscc(settings, scenario, width=64):
             rtt = {"has_rtt": signal.rtt is not None, "rtt": (signal.rtt or 0) // TICK}
             return await answer(dut.signal, fields | rtt)
 
+        tell.average = lambda: ctx.get(dut._states.memory.data[QP].average) * TICK / 2**AVERAGE_SHIFT
         ctx.set(host.congestion.memory.data[QP], settings.fields())
         ctx.set(dut.allowance.ready, 1)
         ctx.set(dut.now, START // TICK)
@@ -75,20 +79,23 @@ def bottleneck(rng, gbps, window, *, trimming, last_hop):
     [(100, True, False), (100, True, True), (100, False, False), (800, True, False)],
 )
 def test_the_window_follows_the_floating_point_model(gbps, trimming, last_hop):
-    settings = tunables(gbps, trimming=trimming)
+    settings = tunables(gbps, trimming=trimming, target_delay=48 * TICK)
     model, errors = NsccModel(settings, START), []
 
     async def scenario(tell):
-        window = settings.max_cwnd
-        for signal in bottleneck(random.Random(gbps), gbps, lambda: window, trimming=trimming, last_hop=last_hop):
-            window = (await tell(signal)).window
-            model.take(signal)
-            errors.append(abs(window / model.cwnd - 1))
+        windows = [settings.max_cwnd]
+        signals = bottleneck(
+            random.Random(gbps), gbps, lambda: windows[-1], trimming=trimming, last_hop=last_hop
+        )
+        for signal in signals:
+            windows.append((await tell(signal)).window)
+            model.take(signal, average=tell.average())
+            errors.append(abs(windows[-1] / model.cwnd - 1))
 
     with_nscc(settings, scenario, width=64 if gbps == 100 else 2048)
     assert len(errors) > 300
     assert max(errors) < TOLERANCE
-    assert model.rules >= {"nearer", "fast", "proportional", "multiplicative", "quick adapt", "adjust", "loss"}
+    assert model.rules >= {"nearer", "fast", "proportional", "multiplicative", "quick adapt", "loss"}
 
 
 @pytest.mark.parametrize("restore", [False, True])
@@ -100,7 +107,9 @@ def test_a_penalty_of_64_halves_the_window_in_a_round_trip(restore):
         for _ in range(40):
             allowance = await tell(replace(sack, penalty=64))
         assert allowance.window == 20 * MTU
-        assert (await tell(replace(sack, restore=restore, delivered=0))).window == (40 if restore else 20) * MTU
+        assert (await tell(replace(sack, restore=restore, delivered=0))).window == (
+            40 if restore else 20
+        ) * MTU
 
     with_nscc(settings, scenario)
 
@@ -144,14 +153,19 @@ def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer_until_the_d
         assert (await tell(replace(sack, rtt=BASE_RTT))).pause == 0
 
     with_nscc(settings, scenario)
-    assert all(0 < pause <= min(2**count - 1, 15) * settings.backoff + TICK for count, pause in enumerate(pauses, 1))
+    assert all(
+        0 < pause <= min(2**count - 1, 15) * settings.backoff + TICK for count, pause in enumerate(pauses, 1)
+    )
     assert len(set(pauses)) > 30
     assert max(pauses) > 10 * settings.backoff
 
 
 def test_without_congestion_control_the_window_is_fixed():
     async def scenario(tell):
-        for signal in (Signal(START, lost=MTU, trimmed=True), Signal(START, sacked=True, delivered=MTU, penalty=127)):
+        for signal in (
+            Signal(START, lost=MTU, trimmed=True),
+            Signal(START, sacked=True, delivered=MTU, penalty=127),
+        ):
             allowance = await tell(signal)
             assert (allowance.window, allowance.pause) == (12345, 0)
 

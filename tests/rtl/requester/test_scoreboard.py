@@ -72,7 +72,10 @@ def with_scoreboard(scenario, **changes):
     config = small_config()
     host, tables = HostTables(config), RequesterTables(config)
     dut = Scoreboard(host, tables)
-    taken = {name: [] for name in ("resend", "timer", "report", "probe", "signal", "wake_completer", "wake_receiver")}
+    taken = {
+        name: []
+        for name in ("resend", "timer", "report", "probe", "signal", "wake_completer", "wake_receiver")
+    }
     settings = {"peer_mpr": 1, "timeout": 8, "linear_retries": 7, "reorder": REORDER} | changes
 
     async def bench(ctx):

@@ -4,14 +4,14 @@ import pytest
 from scapy.utils import rdpcap
 
 from benchmarks import icrc
-from mrc_rtl.config import MTUS
+from mrc_rtl.config import MTUS, PROFILES
 from mrc_rtl.layouts.wire import Opcode
 from tests.testbench.end_to_end.runs import FABRICS, deliver, describe, flow
 
 
 @pytest.mark.parametrize(
     ("profile", "mtu"),
-    [(profile, mtu) for profile in FABRICS for mtu in MTUS if profile != "fpga" or mtu <= 1024],
+    [(profile, mtu) for profile in FABRICS for mtu in MTUS if mtu <= PROFILES[profile].config.mtu],
 )
 def test_sizes_around_the_mtu_at_odd_alignments(profile, mtu):
     sizes = [0, 1, 5, mtu - 1, mtu, mtu + 1, 3 * mtu - 2, 3 * mtu, 9 * mtu + 3]

@@ -54,6 +54,28 @@ def test_three_planes_go_on_without_the_fourth(fault):
     assert results.flows[0].goodput_gbps > 0.65 * 3 * 96.2
 
 
+@pytest.mark.parametrize("link", [["h0", "p0.leaf0"], DOWNLINK], ids=["own", "the peer's"])
+def test_both_ends_leave_a_dead_port_at_once_and_return_to_it(link):
+    cut = {"link": link, "kind": "down", "at": "20us", "until": "120us"}
+    results = deliver(describe(traffic=[flow("16MB")], faults=[cut]))
+    assert results.faults[0].bypass_us < results.base_rtt_us
+    assert sum(nic.get("port_updates_received", 0) for nic in results.nics.values()) == 2
+    assert results.flows[0].goodput_gbps > 0.85 * 384.8
+
+
+def test_sacks_find_another_way_when_only_the_way_back_is_dead():
+    cuts = [{"link": ["p0.leaf1", f"p0.spine{spine}"], "kind": "down", "one_way": True} for spine in range(3)]
+    results = deliver(describe("100g", traffic=[flow("8MB")], faults=cuts))
+    assert results.nics["h2"]["evs_assumed_bad"] == 3
+    assert results.flows[0].goodput_gbps > 0.8 * 96.2
+
+
+def test_a_lost_tail_is_found_by_a_probe_and_not_by_the_timer():
+    blackout = {"link": DOWNLINK, "kind": "loss", "probability": "100%", "until": "8us"}
+    results = deliver(describe("100g", traffic=[flow("20kB")], faults=[blackout]))
+    assert (results.flows[0].retransmits, results.flows[0].timeouts) == (5, 0)
+
+
 def test_loss_everywhere_does_not_leave_every_path_out():
     faults = [{"link": [f"p{plane}.leaf1", "h2"], "kind": "loss", "probability": "1%"} for plane in range(4)]
     results = deliver(describe(traffic=[flow("32MB")], faults=faults))

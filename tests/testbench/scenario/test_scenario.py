@@ -26,9 +26,23 @@ def test_defaults_follow_from_the_round_trip():
     assert (s.fabric.ecn_min_bytes, s.fabric.ecn_max_bytes) == (23_548, 94_195)
     loaded = s.base_rtt_ps + 1_000_000 + 150 * 2000
     assert s.transport.window_bytes == 1.5 * 4 * loaded / 80
-    assert (s.transport.reorder_ps, s.transport.path_hold_ps) == (loaded, 4 * loaded)
+    assert (s.transport.reorder_ps, s.transport.probe_period_ps) == (loaded, 2 * loaded)
     assert (s.transport.timeout_exponent, s.transport.timeout_ps) == (6, 65_536_000)
     assert scenario(fabric={"trimming": False}).fabric.queue_bytes == 5 * s.fabric.queue_bytes
+
+
+def test_a_nearer_peer_gets_a_smaller_window_and_gains_but_the_same_target():
+    s = scenario(traffic=[{"from": "h0", "to": to, "size": 1} for to in ("h1", "h15")])
+    near, far = (s.qp_settings(pair, 4)["congestion"] for pair in s.queue_pairs())
+    assert far.base_rtt - near.base_rtt == pytest.approx(s.base_rtt_ps / 2000, abs=1)
+    assert far.max_cwnd == s.transport.window_bytes > near.max_cwnd
+    assert far.eta > near.eta
+    assert far.target_delay == near.target_delay == 3 * far.base_rtt // 4
+
+
+def test_a_jumbo_mtu_is_only_had_by_asking():
+    assert scenario(nic={"mtu": 8192}).transport.mtu == 4096
+    assert scenario(transport={"mtu": 8192}).nic_config.mtu == 8192
 
 
 def test_one_leaf_has_one_switch_on_the_path():
@@ -44,8 +58,8 @@ def test_a_given_timeout_is_rounded_up(timeout, exponent):
 
 def test_defaults_stay_within_what_the_nic_holds_on_a_very_long_link():
     transport = scenario(fabric={"link_delay": "1s"}).transport
-    assert (transport.window_bytes, transport.timeout_exponent) == (2**30 - 1, 24)
-    assert (transport.reorder_ps, transport.path_hold_ps) == (2 * 10**9, 8 * 10**9)
+    assert (transport.window_bytes, transport.timeout_exponent) == (2**26 - 1, 24)
+    assert (transport.reorder_ps, transport.base_rtt_ps) == (2 * 10**9, 8 * 10**9)
 
 
 @pytest.mark.parametrize(

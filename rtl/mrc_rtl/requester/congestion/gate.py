@@ -51,7 +51,9 @@ class Gate(Block):
         def set_paused(qp: Any, value: int) -> None:
             m.d.comb += [paused.row.eq(value), paused.store(qp), timers.setting.valid.eq(1)]
             m.d.comb += timers.setting.payload.qp.eq(qp)
-            m.d.comb += assign(timers.setting.payload.timer, running=value, deadline=self.now + allowance.pause)
+            m.d.comb += assign(
+                timers.setting.payload.timer, running=value, deadline=self.now + allowance.pause
+            )
 
         with m.If(self.opening.valid):
             m.d.comb += self.opening.ready.eq(1)
@@ -61,7 +63,11 @@ class Gate(Block):
             set_paused(timers.expired.payload, 0)
             wake.post(timers.expired.payload)
         with m.Elif(self.allowance.valid & wake.free):
-            m.d.comb += [self.allowance.ready.eq(1), windows.row.eq(allowance.window), windows.store(allowance.qp)]
+            m.d.comb += [
+                self.allowance.ready.eq(1),
+                windows.row.eq(allowance.window),
+                windows.store(allowance.qp),
+            ]
             wake.post(allowance.qp)
             with m.If(allowance.pause != 0):
                 set_paused(allowance.qp, 1)

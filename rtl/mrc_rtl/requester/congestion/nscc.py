@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In
 
@@ -186,7 +186,9 @@ class Nscc(Block):
 
             # A trim stands for a full queue. A delay without a mark is of one that has since drained.
             sample = Signal(AGE_BITS)
-            m.d.comb += sample.eq(Mux(signal.trimmed, tunables.base_rtt, Mux(late & ~marked, self._base_rtt >> 2, delay)))
+            m.d.comb += sample.eq(
+                Mux(signal.trimmed, tunables.base_rtt, Mux(late & ~marked, self._base_rtt >> 2, delay))
+            )
             gap = (sample << AVERAGE_SHIFT) - state.average
             with m.If(signal.has_rtt | signal.trimmed):
                 quick = signal.has_rtt & state.unmarked_queue
@@ -256,7 +258,8 @@ class Nscc(Block):
     def _react(self, m: Module) -> None:
         """Table 8-1."""
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
-        delay, target, average = self._delay, self._target, state.average[AVERAGE_SHIFT:]
+        delay, target = self._delay, self._target
+        overshoot = state.average - (target << AVERAGE_SHIFT)
         calm = saturate(state.calm + signal.delivered, WINDOW_BITS)
 
         with m.State("REACT"):
@@ -266,9 +269,12 @@ class Nscc(Block):
             with m.Elif(self._marked):
                 with m.If(delay >= target):
                     m.d.sync += assign(state, calm=0, fast=0)
-                    with m.If((average > target) & (age(self.now, state.decreased_at) > self._base_rtt)):
-                        m.d.sync += [state.decreased_at.eq(self.now), self._divider.denominator.eq(average)]
-                        self._divide(m, Cat(Const(0, FRACTION_BITS), (average - target)[:AGE_BITS]), "OVERSHOOT")
+                    with m.If((overshoot > 0) & (age(self.now, state.decreased_at) > self._base_rtt)):
+                        m.d.sync += [
+                            state.decreased_at.eq(self.now),
+                            self._divider.denominator.eq(state.average),
+                        ]
+                        self._divide(m, overshoot[: len(state.average)] << FRACTION_BITS, "OVERSHOOT")
             with m.Elif(signal.penalty != 0):
                 pass
             with m.Elif(delay >= target):

@@ -109,7 +109,11 @@ def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
             m.d.sync += state.settled.eq(state.settled + (rise << wire.RCVD_BYTES_SHIFT))
             m.d.sync += signal.delivered.eq(saturate(rise << wire.RCVD_BYTES_SHIFT, len(signal.delivered)))
         m.d.sync += assign(
-            signal, sacked=1, marked=sack.m == Mark.SKIP_ONCE, penalty=sack.cwnd_penalty, restore=sack.restore_cwnd
+            signal,
+            sacked=1,
+            marked=sack.m == Mark.SKIP_ONCE,
+            penalty=sack.cwnd_penalty,
+            restore=sack.restore_cwnd,
         )
         # The bitmap need not cover the packet that caused the SACK (7.5.2.2).
         with m.If(~sack.probe_reply & desk.is_outstanding(trigger)):

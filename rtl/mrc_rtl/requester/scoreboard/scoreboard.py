@@ -115,7 +115,9 @@ class Scoreboard(Block):
             with m.State("IDLE"):
                 for kind, (port, qp) in reversed(inputs.items()):
                     with m.If(port.valid):
-                        m.d.comb += [each.fetch(qp) for each in (self._own, desk.sender_reader, desk.settings_reader)]
+                        m.d.comb += [
+                            each.fetch(qp) for each in (self._own, desk.sender_reader, desk.settings_reader)
+                        ]
                         m.d.sync += [desk.qp.eq(qp), event.eq(kind)]
                         m.next = "LOAD"
 
@@ -171,7 +173,9 @@ class Scoreboard(Block):
             m.next = "TIMEOUT"
         with m.Elif(is_nack):
             m.next = "NACK"
-        with m.Elif((feedback.opcode == Opcode.SACK) & wire.decode(wire.SETH, feedback.extension).probe_reply):
+        with m.Elif(
+            (feedback.opcode == Opcode.SACK) & wire.decode(wire.SETH, feedback.extension).probe_reply
+        ):
             m.next = "PROBED"
         with m.Else():
             m.next = "CUMULATIVE"
@@ -189,7 +193,9 @@ class Scoreboard(Block):
 
         # The timer runs until the transport ACK, even when everything has been SACKed.
         probes_first = desk.may_probe & earlier(state.probe_at, row.deadline)
-        timer.post(qp=desk.qp, timer=Cat(~desk.all_acked & ~failed, Mux(probes_first, state.probe_at, row.deadline)))
+        timer.post(
+            qp=desk.qp, timer=Cat(~desk.all_acked & ~failed, Mux(probes_first, state.probe_at, row.deadline))
+        )
 
         with m.If(desk.silent):
             # A repeat is marked as one, so that its answer tries another way back.
