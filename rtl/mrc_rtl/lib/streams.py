@@ -136,10 +136,8 @@ def merge(m: Module, ports: Sequence[Any], into: Any) -> None:
     """Pass on the first of `ports` that is valid. That choice may change, so `into` must be a register or a
     FIFO, which looks at a payload only in the cycle in which it takes it.
     """
-    with m.If(0):
-        pass
-    for port in ports:
-        with m.Elif(port.valid):
+    for index, port in enumerate(ports):
+        with (m.Elif if index else m.If)(port.valid):
             chain(m, (port, into))
 
 

@@ -1,4 +1,4 @@
-"""The fixed-point NSCC and a floating-point model get the same signals. Neither's window is ever corrected."""
+"""The RTL's NSCC and a floating-point model get the same signals. Neither's window is ever corrected."""
 
 import random
 from dataclasses import asdict, replace

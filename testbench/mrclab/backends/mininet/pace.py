@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mrclab.errors import InputError
 from mrclab.scenario import Scenario
-from mrclab.scenario.defaults import DATA_OVERHEAD, SACK_FRAME, WIRE_OVERHEAD
+from mrclab.scenario.defaults import WIRE_OVERHEAD, frame_overheads
 
 # What two cores carry with plenty to spare.
 _FRAMES_PER_S = 8_000
@@ -24,6 +24,7 @@ class Pace:
     slowdown: float
     frame_bytes: float
     """The mean of the scenario's data frames."""
+    sack_bytes: int
 
     @classmethod
     def of(cls, scenario: Scenario, least: int | None = None) -> "Pace":
@@ -34,7 +35,8 @@ class Pace:
             for pair in scenario.queue_pairs()
             for flow in pair.flows
         )
-        frame_bytes = DATA_OVERHEAD + sum(flow.size_bytes for flow in flows) / packets
+        overhead, sack_bytes = frame_overheads(scenario.fabric)
+        frame_bytes = overhead + sum(flow.size_bytes for flow in flows) / packets
         link_pps = _packets_per_s(scenario.fabric.link_rate_bps, frame_bytes)
 
         senders = {flow.source for flow in flows}
@@ -53,14 +55,14 @@ class Pace:
                 f"Slowed {wanted:,.0f} times, a link would carry less than one packet per second. "
                 + ("Lower --slowdown." if least else "Use fewer hosts, or the native backend.")
             )
-        return cls(link_pps / (link_pps // wanted), frame_bytes)
+        return cls(link_pps / (link_pps // wanted), frame_bytes, sack_bytes)
 
     def data_pps(self, rate_bps: int) -> int:
         """What a link of that rate carries in a second of wall time. It is at least 1."""
         return max(1, round(_packets_per_s(rate_bps, self.frame_bytes) / self.slowdown))
 
     def control_pps(self, rate_bps: int) -> int:
-        return max(1, round(_packets_per_s(rate_bps, SACK_FRAME) / self.slowdown))
+        return max(1, round(_packets_per_s(rate_bps, self.sack_bytes) / self.slowdown))
 
 
 def _packets_per_s(rate_bps: int, frame_bytes: float) -> float:
