@@ -8,12 +8,13 @@ from typing import Any
 
 from benchmarks.arrivals import Arrivals
 from benchmarks.figure import SEEDS, Figure, at_most, run
-from benchmarks.transport import LINK_GBPS, PAYLOAD_SHARE, one_flow
+from benchmarks.transport import LINK_GBPS, OVERHEAD, PAYLOAD_SHARE, one_flow
 from mrclab.results import Results
 
 DIES_US, RETURNS_US, WATCHED_US = 100, 400, 300
 FULL = 0.99
 """A window of one round trip cannot tell rates apart that are closer."""
+PACKET_US = 8 * (4096 + OVERHEAD) / LINK_GBPS / 1000
 RTTS = "{:.1f} base RTTs"
 
 
@@ -32,10 +33,9 @@ def _watch(planes: int, until_us: int, fault: dict[str, Any]) -> list[tuple[Resu
 
 def _rtts_to_reach(watched: list[tuple[Results, Arrivals]], ports: float, start_us: int) -> float:
     gbps, end_us = ports * LINK_GBPS * PAYLOAD_SHARE, start_us + WATCHED_US
-    return median(
-        arrivals.time_to_reach(gbps, start_us, end_us, results.base_rtt_us) / results.base_rtt_us
-        for results, arrivals in watched
-    )
+    rtt = watched[0][0].base_rtt_us
+    window = round(rtt / PACKET_US) * PACKET_US  # so that a full port has as many packets in every window
+    return median(arrivals.time_to_reach(gbps, start_us, end_us, window) for _, arrivals in watched) / rtt
 
 
 def bypass() -> Iterator[Figure]:

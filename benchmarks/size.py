@@ -53,7 +53,7 @@ def measure() -> Iterator[Figure]:
     )
     others = {"TRELLIS_FF": "flip-flops", "DP16KD": "block RAMs", "MULT18X18D": "multipliers"}
     yield Figure("  and", ", ".join(f"{cells[cell]['used']:,} {name}" for cell, name in others.items()))
-    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory$", log, re.MULTILINE)
+    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory\d*$", log, re.MULTILINE)
     yield Figure(
         "  tables that did not become RAM", ", ".join(in_flip_flops) or "none", "none", not in_flip_flops
     )

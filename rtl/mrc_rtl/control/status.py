@@ -120,10 +120,10 @@ class Status(Block):
         settings, board, completer, window, receiver, evs = (reader.row for reader in self._of_qp)
         with m.If(self.query.of_qp):
             m.d.comb += [reader.fetch(self.query.qp) for reader in self._of_qp]
-        status: Any = Signal(registers.QP_STATUS)
-        m.d.comb += copy(status, board, "packets", "retransmits", "timeouts")
+        found: Any = Signal(registers.QP_STATUS)
+        m.d.comb += copy(found, board, "packets", "retransmits", "timeouts")
         m.d.comb += assign(
-            status,
+            found,
             window=window,
             completed=completer.completed,
             received=receiver.received,
@@ -132,4 +132,4 @@ class Status(Block):
             peer_mpr=peer_mpr(board, settings),
             failed=has_failed(board),
         )
-        return status.as_value()
+        return found.as_value()

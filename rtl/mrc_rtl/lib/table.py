@@ -1,11 +1,15 @@
 """Rows of state in synchronous RAM, so that more QPs cost memory and not logic."""
 
+from functools import partial
 from typing import Any
 
 from amaranth import Module, Signal
 from amaranth.lib.memory import Memory
 
 from .block import Block
+
+_READERS_PER_COPY = 6
+"""Synthesis copies a RAM for each reader anyway, but the time that Yosys takes is exponential in them."""
 
 
 class Reader:
@@ -37,7 +41,9 @@ class Table(Block):
     def __init__(self, shape: Any, depth: int, *, wipe: bool = False, collisions: bool = True) -> None:
         super().__init__({})
         attrs: dict[str, Any] = {} if collisions else {"no_rw_check": 1}
-        self.memory: Memory = Memory(shape=shape, depth=depth, init=[], attrs=attrs)
+        self._new_copy = partial(Memory, shape=shape, depth=depth, init=[], attrs=attrs)
+        self.memory: Memory = self._new_copy()
+        self._copies = [self.memory]
         self.row: Any = Signal(shape, name="row")
         self._index = Signal(range(depth), name="index")
         self._storing = Signal(name="storing")
@@ -45,21 +51,25 @@ class Table(Block):
         self._wipe = wipe
 
     def reader(self) -> Reader:
-        self._readers.append(Reader(self.memory))
+        if len(self._readers) == _READERS_PER_COPY * len(self._copies):
+            self._copies.append(self._new_copy())
+        self._readers.append(Reader(self._copies[-1]))
         return self._readers[-1]
 
     def store(self, index: Any) -> list[Any]:
         return [self._index.eq(index), self._storing.eq(1)]
 
     def build(self, m: Module) -> None:
-        m.submodules.memory = self.memory
-        port = self.memory.write_port()
         m.d.comb += [reader.gate() for reader in self._readers]
-        m.d.comb += [port.addr.eq(self._index), port.data.eq(self.row), port.en.eq(self._storing)]
+        wiped = Signal(range(self.memory.depth + 1))
+        wiping = wiped != self.memory.depth
+        for number, copy in enumerate(self._copies):
+            m.submodules[f"memory{number or ''}"] = copy
+            port = copy.write_port()
+            m.d.comb += [port.addr.eq(self._index), port.data.eq(self.row), port.en.eq(self._storing)]
+            if self._wipe:
+                with m.If(wiping):
+                    m.d.comb += [port.addr.eq(wiped), port.data.eq(0), port.en.eq(1)]
         if self._wipe:
-            wiped = Signal(range(self.memory.depth + 1))
-            wiping = wiped != self.memory.depth
-            with m.If(wiping):
-                m.d.comb += [port.addr.eq(wiped), port.data.eq(0), port.en.eq(1)]
-                m.d.sync += wiped.eq(wiped + 1)
+            m.d.sync += wiped.eq(wiped + wiping)
             self.busy_while(wiping)

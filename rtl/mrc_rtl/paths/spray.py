@@ -19,7 +19,7 @@ from .evs import EvTables, usable_paths, usable_ports
 from .messages import Fate, choice_layout, pick_layout, report_layout
 
 _LANE = data.StructLayout(  # of one port of one QP
-    {"word": PATH_BITS, "proven_path": PATH_BITS, "head": PATH_BITS, "ring_filled": 1}
+    {"word": PATH_BITS, "proven_path": PATH_BITS, "has_proof": 1, "head": PATH_BITS, "ring_filled": 1}
 )
 
 
@@ -35,8 +35,8 @@ class Spray(Block):
     shows that, and so does a mark with more delay than a full queue at the full rate. Under load every
     path is marked, so any other mark evicts only one time in eight; each eviction may let a slow path in.
 
-    A resend must not be lost too, so it takes the path of the latest delivery on a port that is *proven*:
-    that has had no bad news since.
+    A resend must not be lost too, so it takes the path of its port's latest delivery; and if it can, a port
+    that is *proven*: that has had no bad news since.
 
     Cycles: 4 for a pick, 5 from the ring, and 4 more for a skip; 2 for a report, even while a pick waits.
     """
@@ -132,12 +132,15 @@ class Spray(Block):
         ev, bit = report.ev, self._evs.bit(report.ev.path)
         m.d.comb += [
             self._qps.row.proven.bit_select(ev.port, 1).eq(report.fate == Fate.DELIVERED),
-            self._lanes.row.proven_path.eq(ev.path),
             self._qps.store(report.qp),
             self._lanes.store(Cat(ev.port, report.qp)),
             self._turns.store(self._evs.row(report.qp, ev.port, ev.path)),
             self.report.ready.eq(1),
         ]
+        with m.If(report.fate == Fate.DELIVERED):
+            m.d.comb += assign(self._lanes.row, proven_path=ev.path, has_proof=1)
+        with m.Elif(ev.path == self._lane.row.proven_path):
+            m.d.comb += self._lanes.row.has_proof.eq(0)
         selection, trimmed = self._settings.row.selection, report.fate == Fate.TRIMMED
         with m.If((trimmed | (report.fate == Fate.MARKED)) & (selection != Selection.OBLIVIOUS)):
             m.d.comb += self._turns.row.skip.eq(turn.skip | bit)
@@ -167,7 +170,7 @@ class Spray(Block):
         # A resend waits for room on a proven port, but not for longer than a port at its full rate can take.
         patience = 2 * ports * self._config.mtu // self._config.beat_bytes
         waited = Signal(range(patience + 1))
-        follows_proof = pick.rtx & state.proven.bit_select(port, 1) & ~must_walk
+        follows_proof = pick.rtx & lane.has_proof & ~must_walk
 
         def look_at(some_path: Value, then: str) -> None:
             m.d.comb += [

@@ -61,7 +61,7 @@ def bottleneck(rng, gbps, window, *, trimming, last_hop):
         ends = now + (40 if sharers == 3 else 14) * BASE_RTT
         while now < ends:
             delay = max(0, sharers * window() / rate - base) * rng.uniform(0.9, 1.1)
-            size = min(window(), MTU * gbps // 25)
+            size = (MTU + 84) * min(1 + window() // MTU, gbps // 25)
             now += TICK * (1 + int(size * sharers / rate / TICK))
             signal = Signal(now, in_flight=window())
             if trimming and delay > base and rng.random() > base / delay:

@@ -5,7 +5,7 @@ from scapy.utils import rdpcap
 
 from benchmarks import icrc
 from mrc_rtl.config import MTUS, PROFILES
-from mrc_rtl.layouts.wire import Opcode
+from mrc_rtl.layouts.wire import ENDPOINT_OPERATIONS, IMMEDIATES, Opcode
 from tests.testbench.end_to_end.runs import FABRICS, deliver, describe, flow
 
 
@@ -33,7 +33,7 @@ def test_one_flow_fills_its_links(profile):
 
 
 def test_a_flow_is_sprayed_evenly_over_every_path():
-    results = deliver(describe(traffic=[flow(4096 * 320)]))
+    results = deliver(describe(traffic=[flow(4096 * 320)], transport={"scout_every": 0}))
     carried = [
         results.switches[f"p{plane}.spine{spine}"]["port1_tx_packets"]
         for plane in range(4)
@@ -78,7 +78,8 @@ def test_flows_start_when_they_are_due():
 
 def test_scapy_agrees_with_every_icrc(tmp_path):
     deliver(icrc.SCENARIO, captures=tmp_path)
-    assert set(icrc.compare(tmp_path / "h0.pcapng")) == {(opcode, True) for opcode in Opcode}
+    opcodes = set(Opcode) - {*IMMEDIATES, *ENDPOINT_OPERATIONS}  # the benches hold the others
+    assert set(icrc.compare(tmp_path / "h0.pcapng")) == {(opcode, True) for opcode in opcodes}
 
 
 def test_time_zero_relates_a_capture_to_the_results(tmp_path):

@@ -29,13 +29,14 @@ def test_a_dead_link_is_left_out_within_three_round_trips():
     assert results.flows[0].timeouts == 0
 
 
-def test_a_path_is_used_again_when_it_has_come_back():
-    cut = {"link": UPLINK, "kind": "down", "until": "20us"}
-    results = deliver(describe(traffic=[flow("16MB")], faults=[cut]))
-    assert (
-        results.switches["p0.spine1"]["port1_tx_packets"]
-        > 0.7 * results.switches["p1.spine1"]["port1_tx_packets"]
-    )
+@pytest.mark.parametrize(("selection", "share"), [("skip", 0.7), ("reps", 0.05)])
+def test_a_path_is_used_again_when_it_has_come_back(selection, share):
+    """In a ring it gets one place, and more only if the other paths are congested."""
+    cut = {"link": UPLINK, "kind": "down", "until": "40us"}
+    results = deliver(describe(traffic=[flow("16MB")], faults=[cut], transport={"selection": selection}))
+    repaired, healthy = (results.switches[f"p{plane}.spine1"]["port1_tx_packets"] for plane in range(2))
+    assert repaired > share * healthy
+    assert results.nics["h0"]["evs_restored"] == 1
 
 
 @pytest.mark.parametrize(

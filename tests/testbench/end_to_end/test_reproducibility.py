@@ -17,10 +17,10 @@ from tests.testbench.end_to_end.runs import describe, flow
 
 
 def eventful(profile):
-    size, planes, late_us = ("20kB", 2, 5000) if profile == "fpga" else ("200kB", 4, 200)
+    size, planes, late_us, for_us = ("20kB", 2, 5000, 400) if profile == "fpga" else ("200kB", 4, 200, 80)
     # Nothing but the timer can save the last flow.
     blackout = [
-        {"plane": plane, "kind": "down", "at": f"{late_us}us", "until": f"{late_us + 50}us"}
+        {"plane": plane, "kind": "down", "at": f"{late_us}us", "until": f"{late_us + for_us}us"}
         for plane in range(planes)
     ]
     return describe(

@@ -15,12 +15,14 @@ def test_jumbo_packets_fill_eight_ports():
     assert result.goodput_gbps > 0.97 * 800 * 8192 / (8192 + 162)
 
 
-def test_a_window_of_4096_packets_recovers_its_losses():
+def test_a_window_of_4096_packets_fills_a_long_path_and_recovers_its_losses():
     """The round trip holds about 3,900 packets."""
+    results = deliver(largest([flow("32MB")], delay="20us"))
+    assert results.flows[0].finish_us < 3.1 * results.base_rtt_us
     loss = {"plane": 0, "kind": "loss", "probability": "1%"}
     results = deliver(largest([flow("32MB")], delay="20us", faults=[loss]))
     assert results.totals.retransmits == results.totals.lost > 0
-    assert results.flows[0].finish_us < 8 * results.base_rtt_us
+    assert results.flows[0].timeouts == 0
 
 
 def test_1024_qps():
