@@ -73,7 +73,13 @@ class Paths(Block):
 
         broadcast(m, self.opening, [health.opening, spray.opening, prober.opening])
         merge(m, [self.report, prober.report], reports.i)
-        merge(m, [*self.dispatch, prober.probe], dispatcher.i)
+        # A fence lets a round of probes end first, or the rest would take the route of the QP's successor.
+        senders = [stream.Signature(port.payload.shape()).create() for port in self.dispatch]
+        for port, sender in zip(self.dispatch, senders, strict=True):
+            waits = (port.payload.way == messages.Way.FENCE) & prober.busy
+            m.d.comb += [sender.payload.eq(port.payload), sender.valid.eq(port.valid & ~waits)]
+            m.d.comb += port.ready.eq(moves(sender))
+        merge(m, [*senders, prober.probe], dispatcher.i)
         chain(
             m,
             (reports.o, health.report),

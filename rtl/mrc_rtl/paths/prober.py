@@ -40,6 +40,7 @@ class Prober(Block):
     def __init__(self, host: HostTables, evs: EvTables) -> None:
         self._config = config = host.config
         self._evs = evs
+        self._number = host.numbers.reader()
         self._route, self._settings = host.routes.reader(), host.settings.reader()
         self._summary, self._word = evs.summaries.reader(), evs.words.reader()
         state = {
@@ -83,21 +84,22 @@ class Prober(Block):
                     m.d.comb += [self.opening.ready.eq(1), states.row.eq(0), states.store(self.opening.payload.qp)]
                     m.d.comb += states.row.last_round.eq(self.now)
                 with m.Elif(self.traffic.valid):
-                    readers = (self._own, self._route, self._settings, self._summary)
+                    readers = (self._own, self._number, self._route, self._settings, self._summary)
                     m.d.comb += [reader.fetch(self.traffic.payload.qp) for reader in readers]
                     m.d.comb += self.traffic.ready.eq(1)
                     m.d.sync += traffic.eq(self.traffic.payload)
                     m.next = "SCOUT"
 
+            is_open = self._number.row.open  # a QP's last SACKs may leave after it has been closed
             with m.State("SCOUT"), m.If(probe.free & report.free):
                 m.d.comb += states.store(qp)
                 scout_age = age(self.now, state.scouted_at)
-                with m.If(state.scouting):
+                with m.If(state.scouting & is_open):
                     with m.If(scout_age > 2 * settings.probe_period):
                         m.d.comb += states.row.scouting.eq(0)
                         with m.If(~scout_age.all()):  # or its answer is too old to be remembered
                             report.post(qp=qp, ev=state.scouted, fate=Fate.LOST, age=scout_age, probe=1)
-                with m.Elif(traffic.is_sack & (settings.scout_every != 0)):
+                with m.Elif(is_open & traffic.is_sack & (settings.scout_every != 0)):
                     m.d.comb += states.row.sacks.eq(state.sacks + 1)
                     with m.If(state.sacks + 1 >= settings.scout_every):
                         # In the SACK's own class, where no queue of data can make it look lost.
@@ -108,7 +110,7 @@ class Prober(Block):
                 troubled = summary.any_bad | (summary.allowed & ~summary.peer_up).any()
                 m.d.sync += [row.eq(state.row + 1), rows_left.eq(evs.rows)]
                 m.next = "IDLE"
-                with m.If(troubled & (age(self.now, state.last_round) > settings.probe_period)):
+                with m.If(is_open & troubled & (age(self.now, state.last_round) > settings.probe_period)):
                     m.next = "FETCH"
 
             with m.State("FETCH"):
