@@ -16,9 +16,9 @@ async def every_alignment_of_both_ends(bench):
     bench.random.shuffle(ends)
     spans = [(lane, length) for lane in (0, 1, beat - 1) for length in (0, 1, 2, 3, 4, beat, 255, 256, 257)]
     spans += [(lane, (end - lane) % beat + beat * (end % 2)) for lane, end in enumerate(ends)]
-    region = bench.region(512 * len(spans))
+    region = bench.region(768 * len(spans))
     await peer.place(
-        [each for n, (at, size) in enumerate(spans) for each in peer.write(region, 512 * n + at, size)]
+        [each for n, (at, size) in enumerate(spans) for each in peer.write(region, 768 * n + at, size)]
     )
 
 
