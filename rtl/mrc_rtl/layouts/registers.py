@@ -91,7 +91,9 @@ class EventKind(enum.IntEnum, shape=8):
     EV_ASSUMED_BAD = 2  # the same
     QP_REFUSED = 3  # the responder ended the QP. index: the QP; value: the NAK's syndrome, 0 for a bus error
     NO_MPR = 4  # dynamic MPR is on, and a SACK had none (7.5.4); told once. index: the QP
-    ENDPOINT_RESPONSE = 5  # index: the request's identifier; port: of its arrival; value: ticks there and back
+    ENDPOINT_RESPONSE = (
+        5  # index: the request's identifier; port: of its arrival; value: ticks there and back
+    )
     PORTS_CHANGED = 6  # value: the ports that are now up and enabled
 
 
@@ -278,7 +280,7 @@ QP_CONGESTION = data.StructLayout(
         "qa_threshold": 16,  # all ones: never
         "adjust_bytes_threshold": 16,  # in units of 256 bytes
         "adjust_period_threshold": 16,
-        "backoff": 14,  # the step by which a QP that is trimmed at min_cwnd waits longer each time; 0 for never
+        "backoff": 14,  # the unit of the pauses of a QP that is trimmed at min_cwnd; 0 for none
     }
 )
 QP_OPENING = data.StructLayout(
