@@ -66,6 +66,7 @@ class Bench:
         self._peers: dict[int, Peer] = {}
         self._deadline_cycles = deadline_cycles
         self._quiet = Event()
+        self._monitor = Monitor(dut)
 
     async def start(self) -> None:
         await self.harness.reset()
@@ -112,7 +113,10 @@ class Bench:
     def set_ports(self, *, full: Iterable[int] = (), down: Iterable[int] = ()) -> None:
         everyone = (1 << self.config.ports) - 1
         self.harness.port_room = everyone - sum(1 << port for port in full)
-        self.harness.port_up = everyone - sum(1 << port for port in down)
+        up = everyone - sum(1 << port for port in down)
+        if up != self.harness.port_up:
+            self.harness.port_up = up
+            self._monitor.link_changed()
 
     @asynccontextmanager
     async def holding(self, channel: Any) -> AsyncIterator[None]:
@@ -153,7 +157,7 @@ class Bench:
         return {name.removeprefix("drop_"): n for name, n in counters if n and name.startswith("drop_")}
 
     async def _run_clock(self) -> None:
-        harness, monitor, idle_cycles = self.harness, Monitor(self.harness.dut), 0
+        harness, monitor, idle_cycles = self.harness, self._monitor, 0
         while harness.cycles < self._deadline_cycles:
             await harness.cycle()
             monitor.check()

@@ -41,7 +41,10 @@ class Monitor:
         self._inputs = [getattr(dut, f"{prefix}valid") for prefix in _INPUTS]
         self._asleep = False
         self._alarm: int | None = None
-        self._port_up = 0
+
+    def link_changed(self) -> None:
+        """That wakes the NIC too. It may be over again by the next `check`, so the monitor must be told."""
+        self._asleep = False
 
     def check(self) -> None:
         """Call between rising edges."""
@@ -52,11 +55,10 @@ class Monitor:
         if idle:
             assert not active, "an output is valid while idle is high"
             assert not dut.irq.value, "irq is high while idle is"
-        port_up = int(dut.port_up.value)
-        if self._asleep and port_up == self._port_up and not self._is_due(self._alarm):
+        if self._asleep and not self._is_due(self._alarm):
             assert (idle, alarm) == (True, self._alarm), "the NIC woke without an input or its alarm"
         self._asleep = idle and not any(valid.value for valid in self._inputs)
-        self._alarm, self._port_up = alarm, port_up
+        self._alarm = alarm
 
     def _is_due(self, alarm: int | None) -> bool:
         return alarm is not None and (int(self._dut.now.value) - alarm) % _TIMES < _TIMES // 2
