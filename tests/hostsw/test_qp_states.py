@@ -142,7 +142,7 @@ def test_a_peer_without_dynamic_mpr_is_reported_once(pair):
 
 
 def test_dynamic_mpr_follows_the_responder(pair):
-    both = {"dynamic_mpr": True, "mpr": 4, "mpr_dest": 4}
+    both = {"dynamic_mpr": True, "mpr": 4, "peer_mpr": 4}
     near, far = pair.connect(**both, far=both)
     pair.b.do(far.modify(RTS, replace(far.attributes, mpr=2)))
     pair.transfer(near)

@@ -65,7 +65,7 @@ def test_a_post_that_does_not_fit_posts_nothing(pair):
         *({"selection": selection} for selection in Selection),
         {"congestion": NSCC},
         {"congestion": NSCC, "timestamps": True, "service_time": True},
-        {"dynamic_mpr": True, "mpr": 4, "mpr_dest": 4},
+        {"dynamic_mpr": True, "mpr": 4, "peer_mpr": 4},
     ],
     ids=lambda both: "+".join(str(value) if name == "selection" else name for name, value in both.items()),
 )

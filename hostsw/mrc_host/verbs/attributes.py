@@ -59,7 +59,7 @@ class QpAttributes:
     path_mtu: int
     mpr: int = 1
     """How far beyond its oldest hole this end accepts packets, in units of 128."""
-    mpr_dest: int = 1
+    peer_mpr: int = 1
     """The peer's `mpr`."""
     dynamic_mpr: bool = False
     """Each end follows changes of the other's `mpr` (7.5.4). Both must have it."""
@@ -109,7 +109,7 @@ def settings_of(wanted: QpAttributes, route: Route, nic: DeviceAttributes) -> di
         **{name: bool(getattr(wanted, name)) for name in flags},
         "mtu": MTUS.index(wanted.path_mtu),
         "mpr": within("mpr", wanted.mpr, 1, nic.max_mpr),
-        "peer_mpr": min(within("mpr_dest", wanted.mpr_dest, 1, 255), nic.max_mpr),
+        "peer_mpr": min(within("peer_mpr", wanted.peer_mpr, 1, 255), nic.max_mpr),
         "immediates": within("immediates", immediates, 0, nic.immediates),
         "timeout": within("timeout", wanted.timeout, 0, registers.MAX_TIMEOUT),
         "exponential_retries": within(

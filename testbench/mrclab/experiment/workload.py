@@ -102,7 +102,7 @@ class Application:
             sq_psn=pair.initial_psn,
             rq_psn=pair.initial_psn,
             mpr=mpr,
-            mpr_dest=mpr,
+            peer_mpr=mpr,
             **self._scenario.qp_settings(pair, evs.ports * evs.paths),
         )
 

@@ -132,7 +132,7 @@ class Peer:
         self._immediates_posted = 0
         self.first_transmissions = 0
         self.responder = ResponderModel(self.first_psn, sack_threshold=-1)
-        self.mpr = self.settings.mpr_dest if self.settings.dynamic_mpr else 0
+        self.mpr = self.settings.peer_mpr if self.settings.dynamic_mpr else 0
         """What its SACKs say."""
 
         self.next_psn = self.settings.rq_psn

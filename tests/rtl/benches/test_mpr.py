@@ -33,7 +33,7 @@ async def a_new_range_counts_only_from_a_sack_that_advances(bench):
 
 @case(profiles=LARGE)
 async def a_smaller_range_holds_back_new_packets_and_resends(bench):
-    peer, sent = await fill(bench, 142, dynamic_mpr=True, mpr_dest=2)
+    peer, sent = await fill(bench, 142, dynamic_mpr=True, peer_mpr=2)
     peer.mpr = 1
     assert await peer.exchange(*peer.take(sent[:1])) == []
     peer.post(1)
@@ -59,7 +59,7 @@ async def a_range_beyond_the_nics_own_is_cut_to_it(bench):
 
 @case(profiles=LARGE)
 async def without_dynamic_mpr_the_field_is_ignored(bench):
-    peer = await bench.connect(mpr_dest=2)
+    peer = await bench.connect(peer_mpr=2)
     for peer.mpr in (0, 1, 3):
         peer.post(1)
         await peer.finish()
@@ -69,7 +69,7 @@ async def without_dynamic_mpr_the_field_is_ignored(bench):
 
 @case(profiles=LARGE)
 async def a_sack_without_a_range_is_reported_once_and_changes_nothing(bench):
-    peer = await bench.connect(dynamic_mpr=True, mpr_dest=2)
+    peer = await bench.connect(dynamic_mpr=True, peer_mpr=2)
     peer.mpr = 0
     for _ in range(2):
         peer.post(1)

@@ -42,7 +42,7 @@ async def a_lossy_path_is_left_out_until_a_probe_of_it_is_answered(bench):
 
 @case(profiles=LARGE)
 async def rounds_of_probes_reach_every_bad_ev_of_a_large_set(bench):
-    peer = await connect(bench, paths=70, mpr_dest=2, profile={})
+    peer = await connect(bench, paths=70, peer_mpr=2, profile={})
     bad = {(0, 3), (0, 40), (1, 31), (1, 32), (1, 69)}
     peer.post(140 * 256)
     sent = await peer.exchange()

@@ -112,7 +112,7 @@ async def the_byte_window_survives_the_wrap_of_rcvd_bytes(bench):
 @case()
 async def the_psn_window_stops_sending_and_asks_for_a_sack(bench):
     window = min(bench.config.window, 256)
-    peer = await bench.connect(sq_psn=PSNS - 70, mpr_dest=2, window_bytes=1 << 20, reorder_ns=2_000_000)
+    peer = await bench.connect(sq_psn=PSNS - 70, peer_mpr=2, window_bytes=1 << 20, reorder_ns=2_000_000)
     peer.post((window + 3) * 256)
     sent = await peer.exchange()
     assert [packet.bth.ar for packet in sent] == [0] * (window - 1) + [1]
@@ -176,7 +176,7 @@ async def a_timestamp_and_an_immediate_count_in_the_window(bench):
 @case(profiles=LARGE)
 async def one_port_may_have_all_the_evs(bench):
     count = bench.config.evs
-    peer = await bench.connect(ports=1, paths=count, mpr_dest=2, selection=Selection.REPS)
+    peer = await bench.connect(ports=1, paths=count, peer_mpr=2, selection=Selection.REPS)
     peer.post(count * 256)
     assert len(set(map(peer.ev, await peer.finish()))) == count
 
