@@ -23,7 +23,7 @@ SCENARIO = {
     ],
     "faults": [{"plane": 1, "kind": "loss", "probability": "1%"}],
 }
-"""Makes writes, all feedback, probes, resends, ECN marks, trims, each padding, and iCRCs that straddle two beats."""
+"""Makes all feedback, probes, resends, marks, trims, each padding, and iCRCs that straddle two beats."""
 
 
 def compare(capture: Path) -> Counter[tuple[Opcode, bool]]:
