@@ -34,7 +34,7 @@ def test_data_takes_every_path_and_then_avoids_a_cut(kind, tmp_path):
         traffic=[flow("300kB"), flow("300kB", "h3", "h1")],
         faults=[{"link": ["p0.leaf0", "p0.spine1"], "kind": "down", "at": "300us"}],
     )
-    results = deliver(data, kind, tmp_path, pcap=True)
+    results = deliver(data, kind, tmp_path, pcap=True, slowdown=2000)  # no queue matters here
 
     spines = {name: counters for name, counters in results.switches.items() if "spine" in name}
     assert len(spines) == 4

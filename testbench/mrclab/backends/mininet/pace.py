@@ -8,9 +8,9 @@ from mrclab.scenario import Scenario
 from mrclab.scenario.defaults import WIRE_OVERHEAD, frame_overheads
 
 # What two cores carry with plenty to spare.
-_FRAMES_PER_S = 8_000
+_FRAMES_PER_S = 4_000
 """Through all switches together."""
-_CYCLES_PER_S = 80_000
+_CYCLES_PER_S = 30_000
 """Of all NICs together."""
 _SHORTEST_RTT_S = 0.1
 """So long that a process which waits for a core does not look like a lost packet."""
