@@ -12,7 +12,8 @@ from benchmarks.figure import Figure
 from mrc_rtl import export
 from mrc_rtl.config import PROFILES
 
-LUT_BUDGET = 22_000
+LUT_BUDGET = 43_848
+"""All that an LFE5UM-45F has."""
 
 
 def _tool(name: str, *arguments: str, directory: str) -> None:
