@@ -1,5 +1,6 @@
 """Rows of state in synchronous RAM, so that more QPs cost memory and not logic."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -41,7 +42,7 @@ class Table(Block):
     def __init__(self, shape: Any, depth: int, *, wipe: bool = False, collisions: bool = True) -> None:
         super().__init__({})
         attrs: dict[str, Any] = {} if collisions else {"no_rw_check": 1}
-        self._new_copy = partial(Memory, shape=shape, depth=depth, init=[], attrs=attrs)
+        self._new_copy: Callable[[], Memory] = partial(Memory, shape=shape, depth=depth, init=[], attrs=attrs)
         self.memory: Memory = self._new_copy()
         self._copies = [self.memory]
         self.row: Any = Signal(shape, name="row")
