@@ -44,7 +44,7 @@ class Table(Block):
         attrs: dict[str, Any] = {} if collisions else {"no_rw_check": 1}
         self._new_copy: Callable[[], Memory] = partial(Memory, shape=shape, depth=depth, init=[], attrs=attrs)
         self.memory: Memory = self._new_copy()
-        self._copies = [self.memory]
+        self._copies: list[Memory] = [self.memory]
         self.row: Any = Signal(shape, name="row")
         self._index = Signal(range(depth), name="index")
         self._storing = Signal(name="storing")
