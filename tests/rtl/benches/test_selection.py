@@ -37,7 +37,8 @@ async def a_trim_costs_its_ev_a_turn_but_not_on_the_last_hop(bench):
         peer.post(4 * 256)
         trimmed, *rest = await peer.exchange()
         await peer.finish(await peer.exchange(*peer.take(rest), peer.nack(trimmed, reason)))
-        used = Counter(map(peer.ev, peer.arrived[3:])) + Counter(await turns(peer, 7 - missed))
+        assert peer.ev(peer.arrived[-1]) == peer.ev(rest[-1])  # the resend, which takes no turn
+        used = Counter(await turns(peer, 8 - missed))
         assert used == {ev: 2 - missed * (ev == peer.ev(trimmed)) for ev in EVS}
 
 

@@ -6,9 +6,10 @@ from amaranth import Module, Signal
 
 from mrc_rtl.ethernet import icrc
 from mrc_rtl.ethernet.packets import beat_layout
+from mrc_rtl.layouts.wire import Framing
 from tests.rtl.harness import beats_of, consumer, number, producer, simulate, small_config
 
-WIDTHS = [64, 128, 256, 512, 1024]
+WIDTHS = [64, 128, 256, 512, 1024, 2048]
 INNER_AT = 14 + 40
 HEADERS = INNER_AT + 40 + 8 + 12
 VARIANT_BITS = {0: 0x0F, 1: 0xFF, 2: 0xFF, 3: 0xFF, 7: 0xFF, 46: 0xFF, 47: 0xFF, 52: 0xFF}
@@ -44,7 +45,7 @@ def test_the_appended_icrc_is_zlib_s(width):
     good = frames(rng, lanes)
     for frame, spoiled in [(good[0], True), *((frame, False) for frame in good)]:
         sideband = {"port": rng.getrandbits(1), "control": rng.getrandbits(1)}
-        given += beats(frame, lanes, spoiled=spoiled, **sideband)
+        given += beats(frame, lanes, framing=Framing.SRV6, spoiled=spoiled, **sideband)
         expected += beats(sealed(frame, spoiled), lanes, **sideband)
 
     taken = []
@@ -69,7 +70,7 @@ def test_the_check_notices_a_flipped_bit_unless_it_may_change_on_the_way(width):
 
     async def bench(ctx):
         for frame in cases:
-            for each in beats(frame, lanes):
+            for each in beats(frame, lanes, framing=Framing.SRV6):
                 ctx.set(beat, each)
                 ctx.set(enable, 1)
                 await ctx.tick()

@@ -40,7 +40,7 @@ class NsccModel:
         decides on a decrease: a hair's difference there would put all later decreases out of step.
         """
         t = self.t
-        delay = self.avg_delay if signal.rtt is None else max(signal.rtt - self.base_rtt, 0)
+        delay = average if signal.rtt is None else max(signal.rtt - self.base_rtt, 0)
         late = delay >= self.target
         marked = signal.marked or signal.trimmed or (self.unmarked_queue and late)
         whole = self.cwnd >= self.max_cwnd

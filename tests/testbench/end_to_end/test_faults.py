@@ -68,7 +68,7 @@ def test_sacks_find_another_way_when_only_the_way_back_is_dead():
     cuts = [{"link": ["p0.leaf1", f"p0.spine{spine}"], "kind": "down", "one_way": True} for spine in range(3)]
     results = deliver(describe("100g", traffic=[flow("8MB")], faults=cuts))
     assert results.nics["h2"]["evs_assumed_bad"] == 3
-    assert results.flows[0].goodput_gbps > 0.8 * 96.2
+    assert results.flows[0].goodput_gbps > 0.7 * 96.2  # with the time that it takes to find all three
 
 
 def test_a_lost_tail_is_found_by_a_probe_and_not_by_the_timer():

@@ -25,7 +25,7 @@ def carried(results):
 @pytest.mark.parametrize("profile", ["fpga", "100g"])
 def test_every_spine_is_used_and_a_dead_one_is_bypassed(routing, profile):
     size, at = ("300kB", "300us") if profile == "fpga" else ("2MB", "30us")
-    cut = {"switch": "p0.spine1", "kind": "down", "at": at}
+    cut = {"switch": "p0.spine0", "kind": "down", "at": at}
     traffic = [flow(size, source_offset=3, destination_offset=61)]
     results = deliver(describe(profile, fabric=routing, traffic=traffic, faults=[cut]))
     assert sum(map(bool, carried(results))) >= (3 if profile == "fpga" else 4)  # 8 hashes may miss a spine
