@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from mrc_rtl import export
 from mrc_rtl.config import PROFILES
+from mrc_rtl.layouts import wire
 from mrclab.build.toolchain import toolchain
 from mrclab.errors import LabError
 
@@ -28,6 +29,9 @@ def main() -> int:
                 source = Path(directory, f"{export.TOP}.sv")
                 source.write_text(export.verilog(profile.config))
                 waivers = [f"-Wno-{warning}" for warning in _WAIVED]
+                if profile.config.beat_bytes > wire.LONGEST_HEADERS:
+                    # Every payload then starts in beat 0, and asking whether it has started is `index >= 0`.
+                    waivers.append("-Wno-UNSIGNED")
                 tools.run(
                     [tools.verilator, "--lint-only", "-Wall", *waivers, "--top-module", export.TOP, source]
                 )
