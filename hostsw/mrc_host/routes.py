@@ -100,14 +100,20 @@ def check_peer(peer: IPv6Address | IPv4Address, driver: Driver) -> None:
         raise ValueError(f"the peer {peer} is IPv{peer.version}, but this NIC's address {own} is not")
 
 
+def framing_of(format: EvFormat, ip_version: int, srh: bool) -> Framing:
+    """Of the frames that the NIC sends."""
+    if EvFormat(format) is EvFormat.SRV6:
+        return Framing.SRH if srh else Framing.SRV6
+    return Framing.IPV4 if ip_version == 4 else Framing.IPV6
+
+
 def _framing(evs: EvSet) -> Framing:
     if EvFormat(evs.format) is not EvFormat.SRV6:
         if evs.srh:
             raise ValueError(f"an SRH needs the format srv6, not {evs.format}")
-        return Framing.IPV4 if evs.peer.version == 4 else Framing.IPV6
-    if evs.peer.version == 4:
+    elif evs.peer.version == 4:
         raise ValueError(f"SRv6 needs a peer with an IPv6 address, not {evs.peer}")
-    return Framing.SRH if evs.srh else Framing.SRV6
+    return framing_of(evs.format, evs.peer.version, evs.srh)
 
 
 def _mask(name: str, slots: tuple[int, ...]) -> int:

@@ -37,7 +37,7 @@ class Cluster:
         self._kernel = engine.kernel
         self._fabric = Fabric(described, engine, program, captures)
         self._hosts = [host for host, _ in self._fabric.hosts if isinstance(host, NicHost)]
-        self.plan = self._fabric.plan
+        self.plan = described.plan
         self.devices: list[Device] = [host.device for host in self._hosts]
         self.base_rtt_ns = described.base_rtt_ps // 1000
         for fault in described.link_faults():

@@ -36,7 +36,7 @@ class Experiment:
         self._fabric = _fabric(scenario, engine, program, captures)
         self._connections = connections_of(scenario)
         self._applications = [
-            Application(number, host, device, self._fabric.plan, scenario)
+            Application(number, host, device, scenario)
             for number, (host, device) in enumerate(self._fabric.hosts)
         ]
         for connection in self._connections:

@@ -15,7 +15,6 @@ class Fabric:
         topology, settings = scenario.topology, scenario.fabric
         self._kernel = engine.kernel
         self._topology = topology
-        self.plan = scenario.plan
 
         names = [f"h{number}" for number in range(topology.hosts)]
         self.hosts = [
@@ -38,7 +37,7 @@ class Fabric:
         self._switches = {}
         for number, name in enumerate(switch.name for switch in topology.switches):
             switch = self._switches[name] = program.create(seed=(scenario.seed << 20 | number) % (1 << 64))
-            switch.install(switch_entries(self.plan, name, policy))
+            switch.install(switch_entries(scenario.plan, name, policy))
             nodes[name] = engine.add_switch(switch, settings.switch_latency_ps)
 
         self._directions = {}

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from random import Random
 
 from mrc_host.driver import QpStatus
-from mrc_host.fabric import Plan
 from mrc_host.verbs import Context, MemoryRegion, QpAttributes, QueuePair, Status, WriteRequest
 from mrc_host.verbs.queue_pair import MAX_SEND_WR
 from mrc_rtl.layouts.wire import MPR_UNIT
@@ -52,21 +51,20 @@ class Application:
     band (QP numbers, addresses and keys) passes through the shared `Connection`s.
     """
 
-    def __init__(
-        self, number: int, host: Host, device: LabDevice, plan: Plan, scenario: described.Scenario
-    ) -> None:
+    def __init__(self, number: int, host: Host, device: LabDevice, scenario: described.Scenario) -> None:
         self.host = host
         self.outgoing: list[Connection] = []
         self.incoming: list[Connection] = []
         self.counters: dict[str, int] = {}
         self._number = number
         self._device = device
-        self._plan = plan
         self._scenario = scenario
         self._seed = Random(f"{scenario.seed}/nic/{number}").getrandbits(16)
 
     async def create(self) -> None:
-        self._context = await Context.open(self._device, self._plan.endpoint(self._number), seed=self._seed)
+        self._context = await Context.open(
+            self._device, self._scenario.plan.endpoint(self._number), seed=self._seed
+        )
         domain = self._context.alloc_pd()
         self._cq = self._context.create_cq(sum(len(each.transfers) for each in self.outgoing) or 1)
         for connection in self.outgoing:
@@ -95,7 +93,7 @@ class Application:
 
     def _attributes(self, pair: described.QueuePair, peer: int, peer_qp: QueuePair) -> QpAttributes:
         transport, mpr = pair.transport, self._context.attributes.window // MPR_UNIT
-        evs = self._plan.ev_set(self._number, peer, transport.paths)
+        evs = self._scenario.plan.ev_set(self._number, peer, transport.paths)
         return QpAttributes(
             dest_qp_num=peer_qp.qp_num,
             evs=evs,

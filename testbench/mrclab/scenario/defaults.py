@@ -1,9 +1,8 @@
 """The defaults that follow from the fabric: its round trip and its queue sizes."""
 
-from mrc_host.addressing import EvFormat
 from mrc_host.fabric.topology import MAX_SWITCH_PORTS, LeafSpine
+from mrc_host.routes import framing_of
 from mrc_rtl.layouts import wire
-from mrc_rtl.layouts.wire import Framing
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema import MAX_QUEUE_BYTES, Fabric
 from mrclab.scenario.units import S, format_size
@@ -16,10 +15,7 @@ WIRE_OVERHEAD = 24
 
 def frame_overheads(fabric: Fabric) -> tuple[int, int]:
     """The bytes of a plain write's frame besides its payload, and those of a SACK's."""
-    if fabric.routing == EvFormat.SRV6:
-        framing = Framing.SRH if fabric.srh else Framing.SRV6
-    else:
-        framing = Framing.IPV4 if fabric.ip == 4 else Framing.IPV6
+    framing = framing_of(fabric.routing, fabric.ip, fabric.srh)
     common = wire.EXTENSION_AT[framing] + wire.ICRC_BYTES
     return common + wire.write_header_bytes(0, 0), common + wire.size(wire.SETH)
 
