@@ -1,5 +1,5 @@
 // What the kernel needs from a Verilated NIC. The two are built and cached apart.
-// The names follow docs/nic-interface.md. The shell is always ready, so it has no `ready` inputs to give.
+// The names follow docs/nic-interface.md. Only host memory can be other than ready.
 #pragma once
 #include <cstdint>
 
@@ -20,6 +20,7 @@ struct NicInputs {
     } registers;
     struct {
         bool rvalid, rlast, rerror, bvalid, berror;
+        bool arstall, awstall, wstall;  // the inverse of each channel's `ready`
         const uint8_t* rdata;
     } memory;
     struct {

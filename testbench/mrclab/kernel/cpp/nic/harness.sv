@@ -18,6 +18,7 @@ module harness #(parameter int W = 512) (
     output logic [31:0]    reg_rdata,
 
     input  logic           mem_rvalid, mem_rlast, mem_rerror, mem_bvalid, mem_berror,
+    input  logic           mem_arready, mem_awready, mem_wready,
     input  logic [W-1:0]   mem_rdata,
     output logic           mem_arvalid, mem_awvalid, mem_wvalid, mem_wlast, mem_rready, mem_bready,
     output logic [63:0]    mem_araddr, mem_awaddr,
@@ -43,6 +44,7 @@ module harness #(parameter int W = 512) (
     logic [11:0]    reg_awaddr_q, reg_araddr_q;
     logic [31:0]    reg_wdata_q;
     logic           mem_rvalid_q, mem_rlast_q, mem_rerror_q, mem_bvalid_q, mem_berror_q;
+    logic           mem_arready_q, mem_awready_q, mem_wready_q;
     logic [W-1:0]   mem_rdata_q, rx_tdata_q;
     logic           rx_tvalid_q, rx_tlast_q;
     logic [3:0]     rx_tid_q;
@@ -59,6 +61,9 @@ module harness #(parameter int W = 512) (
         reg_awaddr_q <= reg_awaddr;
         reg_araddr_q <= reg_araddr;
         reg_wdata_q <= reg_wdata;
+        mem_arready_q <= mem_arready;
+        mem_awready_q <= mem_awready;
+        mem_wready_q <= mem_wready;
         mem_rvalid_q <= mem_rvalid;
         mem_rlast_q <= mem_rlast;
         mem_rerror_q <= mem_rerror;
@@ -84,12 +89,12 @@ module harness #(parameter int W = 512) (
         .s_axil_rdata(reg_rdata), .s_axil_rresp(reg_rresp), .s_axil_rvalid(reg_rvalid), .s_axil_rready(1'b1),
 
         .m_axi_awid(), .m_axi_awaddr(mem_awaddr), .m_axi_awlen(mem_awlen), .m_axi_awsize(), .m_axi_awburst(),
-        .m_axi_awvalid(mem_awvalid), .m_axi_awready(1'b1),
+        .m_axi_awvalid(mem_awvalid), .m_axi_awready(mem_awready_q),
         .m_axi_wdata(mem_wdata), .m_axi_wstrb(mem_wstrb), .m_axi_wlast(mem_wlast),
-        .m_axi_wvalid(mem_wvalid), .m_axi_wready(1'b1),
+        .m_axi_wvalid(mem_wvalid), .m_axi_wready(mem_wready_q),
         .m_axi_bid('0), .m_axi_bresp({2{mem_berror_q}}), .m_axi_bvalid(mem_bvalid_q), .m_axi_bready(mem_bready),
         .m_axi_arid(), .m_axi_araddr(mem_araddr), .m_axi_arlen(mem_arlen), .m_axi_arsize(), .m_axi_arburst(),
-        .m_axi_arvalid(mem_arvalid), .m_axi_arready(1'b1),
+        .m_axi_arvalid(mem_arvalid), .m_axi_arready(mem_arready_q),
         .m_axi_rid('0), .m_axi_rdata(mem_rdata_q), .m_axi_rresp({2{mem_rerror_q}}), .m_axi_rlast(mem_rlast_q),
         .m_axi_rvalid(mem_rvalid_q), .m_axi_rready(mem_rready),
 

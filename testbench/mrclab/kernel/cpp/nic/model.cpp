@@ -56,6 +56,9 @@ void drive(Vharness& top, const NicInputs& in) {
     top.reg_araddr = in.registers.araddr;
     top.reg_wdata = in.registers.wdata;
 
+    top.mem_arready = !in.memory.arstall;
+    top.mem_awready = !in.memory.awstall;
+    top.mem_wready = !in.memory.wstall;
     top.mem_bvalid = in.memory.bvalid;
     top.mem_berror = in.memory.berror;
     if ((top.mem_rvalid = in.memory.rvalid)) {
