@@ -12,7 +12,13 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin/python"
 PIP_ZIPAPP = os.environ.get("MRCLAB_PIP_ZIPAPP", "https://bootstrap.pypa.io/pip/pip.pyz")
 
-EXTRAS = {"base": (), "fpga": ("base",), "mininet": ("base",), "dev": ("base", "fpga", "mininet")}
+EXTRAS = {
+    "base": (),
+    "fpga": ("base",),
+    "mininet": ("base",),
+    "sweep": ("base",),
+    "dev": ("base", "fpga", "mininet", "sweep"),
+}
 """Each with those that it includes."""
 
 MISSING_TOOL = 3
@@ -80,7 +86,7 @@ def install(extra: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    chosen = arguments[:1] in (["--fpga"], ["--mininet"], ["--dev"])
+    chosen = arguments[:1] in (["--fpga"], ["--mininet"], ["--sweep"], ["--dev"])
     command = arguments[chosen:] or ["true"]
     try:
         install(arguments[0].removeprefix("--") if chosen else "base")

@@ -18,6 +18,10 @@ from mrclab.terminal import plain
 MOST_ENTRIES = 8
 """With more, their flows are taken together."""
 
+FAILED = "failed"
+"""The figure that stands in the place of an entry's others, if some of it was not delivered."""
+_IDLE = "GPU idle"
+
 Row = tuple[str, str]
 """What a figure is of, and what it is."""
 
@@ -32,10 +36,7 @@ def print_comparison(
     table = tables.blank(["", ""], list(results))
     for row in rows(scenarios, results):
         table.add_row(*map(Text, row))
-    # Figures must not be cut short, so a table that is too wide runs over.
-    width = console.measure(table, options=console.options.update_width(10_000)).maximum
-    table.width = width if width > console.width else None
-    console.print(table, crop=False)
+    tables.print_whole(console, table)
     console.print()
 
     if warning := workload_warning(scenarios):
@@ -43,13 +44,13 @@ def print_comparison(
     for name, each in results.items():
         for reason in summary.reasons(each)[:3]:
             console.print(Text(f"FAILED in {name}: {reason}", "red"))
-    written = f"{out / 'VARIANT' / 'results.json'}" + (f" and {page}" if page else "")
-    console.print(Text(plain(f"Time is simulated. Wrote {written}")), soft_wrap=True)
+    files = f"{out / 'VARIANT' / 'results.json'}" + (f" and {page}" if page else "")
+    console.print(Text(plain(f"Time is simulated. Wrote {files}")), soft_wrap=True)
 
 
 def rows(scenarios: Mapping[str, Scenario], results: Mapping[str, Results]) -> list[list[str]]:
     """Each has what a figure is of, unless the row before says so; what it is; and each variant's value."""
-    columns = [dict(_figures(scenarios[name], each)) for name, each in results.items()]
+    columns = [dict(_cells(scenarios[name], each)) for name, each in results.items()]
     subjects: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for column in columns:
         for subject, figure in column:
@@ -79,11 +80,19 @@ def _workload(scenario: Scenario) -> object:
     return flows, jobs
 
 
-def _figures(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
+def _cells(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
     failed = sum(not each.ok for each in results.traffic)
     status = "ok" if results.ok else f"{failed:,} failed" if failed else "problems"
     yield ("Run", "status"), status if results.complete else "interrupted"
-    yield ("Run", "last finish us"), number(results.finish_us if results.ok else None)
+    yield from ((row, written(row, value)) for row, value in figures_of(scenario, results))
+
+
+def written(row: Row, value: float | None) -> str:
+    return tables.share(value) if row[1] == _IDLE else number(value)
+
+
+def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, float | None]]:
+    yield ("Run", "last finish us"), results.finish_us if results.ok else None
 
     entries: defaultdict[str, list[FlowResult]] = defaultdict(list)
     for flow, result in zip(scenario.flows(), results.flows, strict=True):
@@ -97,7 +106,7 @@ def _figures(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
     for entry in results.arrivals:
         if entry.slowdown and not entry.failed:
             for key in ("p50", "p99", "max"):
-                yield (entry.id, f"slowdown {key}"), number(getattr(entry.slowdown, key))
+                yield (entry.id, f"slowdown {key}"), getattr(entry.slowdown, key)
 
     collectives = iter(results.collectives)
     for job in scenario.jobs():
@@ -106,36 +115,36 @@ def _figures(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
             yield from (((job.group.id, figure), value) for figure, value in _collective_figures(own))
     for each in results.training:
         if len(each.step_times_us) == each.steps:
-            yield (each.id, "step us"), number(each.step_us)
-            yield (each.id, "GPU idle"), tables.share(each.gpu_idle_share)
+            yield (each.id, "step us"), each.step_us
+            yield (each.id, _IDLE), each.gpu_idle_share
 
     for tenant in results.tenants:
-        yield (f"Tenant {tenant.id}", "Gb/s"), number(tenant.goodput_gbps)
+        yield (f"Tenant {tenant.id}", "Gb/s"), tenant.goodput_gbps
     for fault in results.faults[:MOST_ENTRIES]:
-        yield (f"Fault {fault.id}", "recovery us"), number(fault.recovery_us)
+        yield (f"Fault {fault.id}", "recovery us"), fault.recovery_us
     for key, count in asdict(results.totals).items():
-        yield ("Data packets", summary.total_name(key)), number(count)
+        yield ("Data packets", summary.total_name(key)), count
 
 
-def _flow_figures(flows: Sequence[FlowResult]) -> Iterator[tuple[str, str]]:
+def _flow_figures(flows: Sequence[FlowResult]) -> Iterator[tuple[str, float]]:
     """None if a flow failed: the survivors alone would flatter."""
     if not all(flow.ok for flow in flows):
-        yield "failed", number(sum(not flow.ok for flow in flows))
+        yield FAILED, sum(not flow.ok for flow in flows)
         return
     times, rates = (
         [tables.duration(flow) or 0.0 for flow in flows],
         [flow.goodput_gbps or 0.0 for flow in flows],
     )
     if len(flows) == 1:
-        yield from (("time us", number(times[0])), ("Gb/s", number(rates[0])))
+        yield from (("time us", times[0]), ("Gb/s", rates[0]))
     else:
-        yield from (("median time us", number(median(times))), ("longest time us", number(max(times))))
-        yield from (("mean Gb/s", number(fmean(rates))), ("least Gb/s", number(min(rates))))
+        yield from (("median time us", median(times)), ("longest time us", max(times)))
+        yield from (("mean Gb/s", fmean(rates)), ("least Gb/s", min(rates)))
 
 
-def _collective_figures(collectives: Sequence[CollectiveResult]) -> Iterator[tuple[str, str]]:
+def _collective_figures(collectives: Sequence[CollectiveResult]) -> Iterator[tuple[str, float]]:
     if not all(each.ok for each in collectives):
-        yield "failed", number(sum(not each.ok for each in collectives))
+        yield FAILED, sum(not each.ok for each in collectives)
         return
-    yield "time us", number(fmean(tables.duration(each) or 0 for each in collectives))
-    yield "bus Gb/s", number(fmean(each.busbw_gbps or 0 for each in collectives))
+    yield "time us", fmean(tables.duration(each) or 0 for each in collectives)
+    yield "bus Gb/s", fmean(each.busbw_gbps or 0 for each in collectives)

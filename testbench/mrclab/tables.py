@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
@@ -80,6 +81,17 @@ def blank(words: Iterable[str], numbers: Sequence[str]) -> Table:
     for header in numbers:
         table.add_column(Text(header), justify="right", no_wrap=True)
     return table
+
+
+def full_width(console: Console, table: Table) -> int:
+    return console.measure(table, options=console.options.update_width(10_000)).maximum
+
+
+def print_whole(console: Console, table: Table) -> None:
+    """Figures must not be cut short, so a table that is too wide runs over."""
+    width = full_width(console, table)
+    table.width = width if width > console.width else None
+    console.print(table, crop=False)
 
 
 def duration(result: FlowResult | CollectiveResult) -> float | None:

@@ -44,12 +44,16 @@ def read_source(
     seed: int | None,
     topo: Path | None,
     start_unit: StartUnit | None,
+    told: set[str] | None = None,
 ) -> "Source":
-    """What the files hold and mrclab does not use is told on standard error."""
+    """What the files hold and mrclab does not use is told on standard error, unless it is in `told`."""
     from mrclab.scenario.loader import Source
 
-    return Source.read(path, overrides or (), seed, topo=topo, start_unit=start_unit, note=_note)
+    lines = set() if told is None else told
 
+    def note(line: str) -> None:
+        if line not in lines:
+            lines.add(line)
+            print(f"note: {plain(line)}", file=sys.stderr)
 
-def _note(line: str) -> None:
-    print(f"note: {plain(line)}", file=sys.stderr)
+    return Source.read(path, overrides or (), seed, topo=topo, start_unit=start_unit, note=note)

@@ -32,6 +32,11 @@ class UserCode:
             digest.update(b"\0" + name.encode() + b"\0" + self._sources[name])
         return digest.hexdigest()
 
+    @property
+    def sources(self) -> dict[str, bytes]:
+        """The file and those that it has imported, by their paths from its directory."""
+        return dict(self._sources)
+
     @contextmanager
     def running(self) -> Iterator[ModuleType]:
         """An exception inside is the user's, and becomes an `InputError` with their line."""

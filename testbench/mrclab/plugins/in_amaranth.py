@@ -48,6 +48,9 @@ class AmaranthPlugin(Plugin):
             self._netlist, strip_internal_attrs=True, write_verilog_opts=["-sv"]
         )
 
+    def sources(self) -> dict[str, bytes]:
+        return self._code.sources
+
     def simulate(self, m: Module, wires: Mapping[str, Signal]) -> list[Any]:
         with self._made() as (fragment, own):
             self._join(m, fragment, own, wires)

@@ -51,6 +51,9 @@ class VerilogPlugin(Plugin):
     def verilog(self) -> str:
         return self._text
 
+    def sources(self) -> dict[str, bytes]:
+        return {self.location.file.name: self._text.encode()}
+
     def simulate(self, m: Module, wires: Mapping[str, Signal]) -> list[Any]:
         return [VerilatedBlock(self._text, self._top_flags(), self.ports, self._on_build).process(wires)]
 

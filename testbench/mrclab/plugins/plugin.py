@@ -38,6 +38,10 @@ class Plugin(ABC):
     def verilog(self) -> str: ...
 
     @abstractmethod
+    def sources(self) -> dict[str, bytes]:
+        """Files from which it can be loaded elsewhere, by their paths from its directory."""
+
+    @abstractmethod
     def simulate(self, m: Module, wires: Mapping[str, Signal]) -> list[Any]:
         """Like `place`, for Amaranth's simulator, with the clock itself among the wires. Returns the
         processes that the simulator must run.

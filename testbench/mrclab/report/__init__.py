@@ -7,12 +7,16 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mrclab.analysis.run import Run
 from mrclab.errors import InputError
 from mrclab.output import OutputDirectory
 from mrclab.progress import Progress
 from mrclab.terminal import plain
+
+if TYPE_CHECKING:
+    from mrclab.sweep.table import SweepTable
 
 FILE = "report.html"
 
@@ -23,6 +27,14 @@ def write_run(run: Run, directory: OutputDirectory, progress: Progress) -> None:
         from mrclab.report.of_run import run_page
 
         run_page(run, plain(directory.path.resolve().name)).write(directory.staging / FILE)
+
+
+def write_sweep(table: "SweepTable", directory: OutputDirectory, progress: Progress) -> None:
+    """Into the staging directory, to be published with the table."""
+    with _dispensable(directory.staging / FILE, progress):
+        from mrclab.report.of_sweep import sweep_page
+
+        sweep_page(table, plain(directory.path.resolve().name)).write(directory.staging / FILE)
 
 
 def publish_comparison(

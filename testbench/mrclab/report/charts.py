@@ -20,7 +20,7 @@ FULL, HALF = 1080, 526
 MOST_POINTS = 250
 _DASHES = (None, "7 3", "2 3")
 
-Source = Literal["hosts", "NICs", "switches", "simulator"]
+Source = Literal["hosts", "NICs", "switches", "simulator", "runs"]
 
 
 @dataclass(frozen=True)

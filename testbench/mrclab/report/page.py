@@ -1,4 +1,4 @@
-"""What the page of a run and that of a comparison have in common."""
+"""What the pages of a run, a comparison and a sweep have in common."""
 
 import re
 from dataclasses import dataclass
@@ -17,6 +17,11 @@ MOST_ROWS = 16
 _MICROSECONDS = re.compile(r"(?<= )us\b")
 """As the terminal writes them."""
 
+
+def micro(text: str) -> str:
+    return _MICROSECONDS.sub("µs", text)
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("mrclab.report"),
     autoescape=True,
@@ -28,7 +33,7 @@ _TEMPLATES.globals |= {"ramp": svg.RAMP, "most_rows": MOST_ROWS}
 _TEMPLATES.filters |= {
     "number": tables.number,
     "size": tables.size,
-    "micro": lambda text: _MICROSECONDS.sub("µs", text),
+    "micro": micro,
 }
 
 

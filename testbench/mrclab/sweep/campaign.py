@@ -1,0 +1,55 @@
+"""One sweep in one directory: what is there is kept, what is missing is run, and all is tabled."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from distributed import Client
+
+from mrclab import tables
+from mrclab.progress import Progress
+from mrclab.sweep.dispatch import Dispatcher
+from mrclab.sweep.grid import Point
+from mrclab.sweep.outcome import Broken, Finished
+from mrclab.sweep.parcel import Parcel
+from mrclab.sweep.store import Store
+from mrclab.sweep.table import Line
+
+
+class Campaign:
+    def __init__(self, points: Sequence[Point], out: Path, progress: Progress) -> None:
+        """`out` has been claimed."""
+        self._points, self._progress, self._store = points, progress, Store(out)
+        self.missing = {each.parcel.key: each for each in points if not self._store.finding(each)}
+        """Two spellings of one setting are run once."""
+        self._broken: dict[str, Broken] = {}
+        self._done = 0
+        if changes := self._store.changes(points):
+            what = " and ".join(sorted(changes))
+            progress.say(f"Stored points are left unused, and run again: {what} have changed since.")
+        stored = sum(each.parcel.key not in self.missing for each in points)
+        progress.say(
+            f"{tables.count(len(points), 'point')}: {stored:,} stored, {len(self.missing):,} to run."
+        )
+
+    def run(self, cluster: AbstractContextManager[Client], wait_s: float) -> None:
+        with cluster as client:
+            parcels = [each.parcel for each in self.missing.values()]
+            Dispatcher(client, wait_s, self._progress).run(parcels, self._keep)
+
+    def lines(self) -> list[Line]:
+        return list(map(self._line, self._points))
+
+    def _line(self, point: Point) -> Line:
+        return Line(point, self._store.finding(point) or self._broken.get(point.parcel.key))
+
+    def _keep(self, parcel: Parcel, outcome: Finished | Broken) -> None:
+        point = self.missing[parcel.key]
+        if isinstance(outcome, Finished):
+            self._store.keep(point, outcome)
+        else:
+            self._broken[parcel.key] = outcome
+        self._done += 1
+        line = self._line(point)
+        why = ": " + line.message.partition("\n")[0] if line.message else ""
+        self._progress.say(f"[{self._done}/{len(self.missing)}] {point}: {line.status}{why}")

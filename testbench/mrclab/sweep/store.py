@@ -1,0 +1,83 @@
+"""The finished points of a sweep's directory. Each is named by all that went into it, so none goes stale."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from mrclab import report
+from mrclab.errors import InputError
+from mrclab.output import RESULTS
+from mrclab.sweep.grid import Point, named
+from mrclab.sweep.outcome import Finding, Finished
+from mrclab.telemetry import recording
+
+POINTS = "points"
+_RECORD = "point.json"
+
+
+class _Record(BaseModel):
+    version: Literal[1]
+    key: str
+    sources: str
+    settings: dict[str, str]
+    seed: int
+    finding: Finding
+
+
+class Store:
+    def __init__(self, out: Path) -> None:
+        self._root = out / POINTS
+        records = map(_read, self._root.glob(f"*/{_RECORD}"))
+        self._records = {each.key: each for each in records if each}
+
+    def finding(self, point: Point) -> Finding | None:
+        record = self._records.get(point.parcel.key)
+        return record.finding if record else None
+
+    def changes(self, points: Iterable[Point]) -> set[str]:
+        """Why some of these are not here, although points of their names are."""
+        earlier: dict[str, set[str]] = {}
+        for record in self._records.values():
+            earlier.setdefault(named(record.settings, record.seed), set()).add(record.sources)
+        return {
+            "the scenario or its files" if point.parcel.sources in sources else "mrclab's sources"
+            for point in points
+            if not self.finding(point) and (sources := earlier.get(str(point)))
+        }
+
+    def keep(self, point: Point, finished: Finished) -> None:
+        """The record comes last: a point is there whole, or it is not there."""
+        key, directory = point.parcel.key, self._root / point.parcel.key
+        record = {"version": 1, "key": key, "sources": point.parcel.sources, "settings": point.settings}
+        record |= {"seed": point.seed, "finding": asdict(finished.finding)}
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+            for name in finished.files.keys() & {RESULTS, recording.FILE, report.FILE}:
+                _write(directory / name, finished.files[name])
+            _write(directory / _RECORD, json.dumps(record).encode())
+        except OSError as error:
+            raise InputError(f"Cannot write to {directory}: {error.strerror}") from None
+        self._records[key] = _Record.model_validate(record)
+
+
+def _read(path: Path) -> _Record | None:
+    """What is damaged is run again."""
+    try:
+        record = _Record.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return record if record.key == path.parent.name and path.with_name(RESULTS).is_file() else None
+
+
+def _write(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
