@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pkgutil import resolve_name
+from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Security, rpc
@@ -46,14 +48,9 @@ def remote_cluster(address: str, sources: str) -> Iterator[Client]:
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--scheduler {address}: cannot reach a Dask scheduler there: {error}") from None
     with Client(address, set_as_default=False) as client:
-        # It reads the tasks that it hands on.
-        try:
-            client.run_on_scheduler(sources_digest)
-        except ImportError as error:
-            raise MissingToolError(f"the scheduler at {address} lacks mrclab: {error}. {_SAME}") from None
-        for worker, own in client.run(sources_digest, on_error="return").items():
+        for worker, own in client.run(by_name(sources_digest), on_error="return").items():
             if isinstance(own, ImportError):
-                raise MissingToolError(f"the worker at {worker} lacks mrclab: {own}. {_SAME}")
+                raise lacking(f"the worker at {worker}", own)
             # One that is lost just now is no reason to stop, and each point asks again.
             if isinstance(own, str) and own != sources:
                 raise mismatch(Refused(own, worker), sources)
@@ -66,6 +63,22 @@ async def _knock(address: str) -> None:
     async with rpc(address, timeout=_CONNECT_S, connection_args=arguments) as peer:
         if (kind := (await peer.identity())["type"]) != "Scheduler":
             raise ValueError(f"that is a {kind}")
+
+
+def by_name(function: Callable[..., Any]) -> Callable[..., Any]:
+    """It imports `function` only when it is called. So the scheduler needs no mrclab, and a worker that
+    lacks it answers with an ImportError, where it would otherwise die of a task that it cannot read.
+    """
+    name = f"{function.__module__}:{function.__name__}"
+
+    def mrclab(*arguments: object) -> object:
+        return resolve_name(name)(*arguments)
+
+    return mrclab
+
+
+def lacking(worker: str, error: ImportError) -> LabError:
+    return MissingToolError(f"{worker} cannot import mrclab: {error}. {_SAME}")
 
 
 def mismatch(refused: Refused, sources: str) -> LabError:

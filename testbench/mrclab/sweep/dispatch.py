@@ -11,7 +11,7 @@ from distributed import Client, Future, KilledWorker
 
 from mrclab.errors import LabError, MissingToolError
 from mrclab.progress import Progress
-from mrclab.sweep.clusters import mismatch
+from mrclab.sweep.clusters import by_name, lacking, mismatch
 from mrclab.sweep.outcome import Broken, Finished, Outcome, Refused
 from mrclab.sweep.parcel import Parcel
 from mrclab.sweep.task import run_point
@@ -40,7 +40,9 @@ class Dispatcher:
             while waiting and len(running) < max(slots, 1):
                 parcel = waiting.popleft()
                 attempts[parcel.key] += 1
-                future = self._client.submit(run_point, parcel.sources, pickle.dumps(parcel), pure=False)
+                future = self._client.submit(
+                    by_name(run_point), parcel.sources, pickle.dumps(parcel), pure=False
+                )
                 running[future] = parcel
                 future.add_done_callback(lambda _: news.set())
             news.wait(_POLL_S)
@@ -90,6 +92,8 @@ def _outcome(future: Future) -> Outcome | None:
         return Broken(message, LabError.exit_status)
     except CancelledError:
         raise _lost_scheduler() from None
+    except ImportError as error:
+        raise lacking("a worker", error) from None
     except Exception as error:
         return Broken(f"its worker failed: {error!r}", LabError.exit_status)
     return outcome

@@ -182,6 +182,21 @@ def test_a_cluster_that_cannot_do_the_work_ends_the_sweep_with_the_reason(start)
     assert not stored()
 
 
+def test_a_worker_without_mrclab_is_named_and_the_scheduler_needs_none(start, tmp_path):
+    Path("bare").mkdir()
+    Path("bare/mrclab.py").write_text("raise ModuleNotFoundError('not installed')")
+    cluster = Cluster(start, PYTHONPATH=str(tmp_path / "bare"))
+    sweep = Sweep(start, f"--seeds 1 --scheduler {cluster.address}")
+    sweep.until("Waiting up to")
+    cluster.workers("bare", PYTHONPATH=str(tmp_path / "bare"))
+    assert sweep.end() == 3, sweep.said
+    assert "a worker cannot import mrclab: not installed" in sweep.said
+
+    sweep = Sweep(start, f"--seeds 1 --scheduler {cluster.address}")
+    assert sweep.end() == 3, sweep.said
+    assert "the worker at tcp://127.0.0.1:" in sweep.said
+
+
 def test_an_interrupted_sweep_resumes_and_never_takes_a_stale_point(start, monkeypatch):
     options = "--seeds 1-2 --workers 1"
     sweep = Sweep(start, options)
