@@ -35,6 +35,8 @@ class FlowResult:
     goodput_gbps: float | None = None
     slowdown: float | None = None
     """From when it was due until `finish_us`, over what that would take on an empty fabric."""
+    reposted: bool = False
+    """A reconnection flushed it, and it was posted again."""
     packets: int | None = None
     """First transmissions."""
     retransmits: int | None = None

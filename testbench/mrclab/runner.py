@@ -14,6 +14,7 @@ from mrclab.translator import SwitchProgram
 
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
+    _refuse_what_it_lacks(scenario, options.backend)
     if options.backend is Backend.COCOTB:
         if scenario.fabric.program:
             raise InputError("fabric.program needs --backend native or mininet")
@@ -33,3 +34,18 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
         return experiment.run(
             progress, backend=Backend.NATIVE, build_s=build_s, sampled=scenario.telemetry.enabled
         )
+
+
+def _refuse_what_it_lacks(scenario: Scenario, backend: Backend) -> None:
+    needs = {}
+    if backend in (Backend.COCOTB, Backend.BOARD):  # the kernel is not the shell of every NIC
+        needs = {
+            "host.memory_stalls": bool(scenario.host.memory_stalls),
+            "host.uptime": bool(scenario.host.uptime_ps),
+        }
+    if backend is Backend.BOARD:  # their checks need to know when each byte was placed
+        needs["immediates"] = any(flow.immediate for flow in scenario.flows())
+        needs["reconnect_at"] = any(flow.group.reconnect_by for flow in scenario.flows())
+    for key, needed in needs.items():
+        if needed:
+            raise InputError(f"{key}: --backend {backend} cannot do this. Use the native backend.")

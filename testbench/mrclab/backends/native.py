@@ -40,10 +40,14 @@ class NativeEngine:
         )
 
     def add_host(self, number: int, capture: Path | None) -> tuple[Host, LabDevice]:
+        settings = self._scenario.host
         host = self.kernel.add_host(
             self._model,
             clock_hz=self._scenario.clock_hz,
-            memory_latency_ps=self._scenario.host.memory_latency_ps,
+            memory_latency_ps=settings.memory_latency_ps,
+            stall_share=settings.memory_stalls,
+            stall_ps=settings.memory_stall_ps,
+            now_offset_ns=settings.uptime_ps // 1000,
             limits=port_limits(self._scenario),
             capture=capture,
         )

@@ -1,20 +1,22 @@
 """The program that each host runs: an ordinary application of the verbs."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 from random import Random
 
 from mrc_host.collectives import Communicator
-from mrc_host.verbs import Context, ProtectionDomain, QpAttributes, QueuePair
-from mrc_host.verbs.queue_pair import MAX_SEND_WR
-from mrclab.experiment.agenda import Agenda, Horizon
+from mrc_host.verbs import Context, ProtectionDomain, QpAttributes
+from mrclab.experiment.agenda import Agenda
+from mrclab.experiment.ends import Ends, most_posted, most_received
 from mrclab.experiment.engine import LabDevice
-from mrclab.experiment.flows import Connection, End, Place, Stream, Transfer
+from mrclab.experiment.flows import Connection, Stream
+from mrclab.experiment.inbox import Inbox
 from mrclab.experiment.jobs import JobRun, Rank
 from mrclab.experiment.operations import Operator
-from mrclab.kernel import Host, SimBuffer
+from mrclab.experiment.polling import Poller
+from mrclab.experiment.reconnection import Reconnection
+from mrclab.experiment.workload import Workload
+from mrclab.kernel import Host
 from mrclab.scenario import Group, Scenario
 from mrclab.scenario import QueuePair as Pair
 
@@ -23,7 +25,7 @@ class Application:
     """The `Participant` of a host with our NIC. One completion queue serves all its flows and jobs."""
 
     def __init__(
-        self, number: int, host: Host, device: LabDevice, scenario: Scenario, horizon: Horizon
+        self, number: int, host: Host, device: LabDevice, scenario: Scenario, workload: Workload
     ) -> None:
         self.host = host
         self.outgoing: list[Connection] = []
@@ -36,11 +38,19 @@ class Application:
         self._number = number
         self._device = device
         self._scenario = scenario
-        self._horizon = horizon
+        self._workload = workload
         self._seed = Random(f"{scenario.seed}/nic/{number}").getrandbits(16)
         self._domains: dict[str | None, ProtectionDomain] = {}
-        self._qps: dict[Connection, QueuePair] = {}
+        self._streams: list[Stream] = []
+        self._inboxes: list[Inbox] = []
         self._ranks: list[Rank] = []
+        self._reconnections: list[Reconnection] = []
+
+    @property
+    def problems(self) -> list[str]:
+        """Findings that belong to no one flow."""
+        first = [f"at h{self._number}, {each}" for each in self._poller.complaints[:1]]
+        return first + [each.problem for each in self._reconnections if each.problem]
 
     async def create(self) -> None:
         self._context = await Context.open(
@@ -48,12 +58,14 @@ class Application:
         )
         self._operator = Operator(self._number, self._scenario, self._context.controller)
         peers = [self._peers(run) for run, _ in self.jobs]
-        entries = sum(map(_most_posted, self.outgoing))
+        entries = sum(map(most_posted, self.outgoing)) + sum(map(most_received, self.incoming))
         for (run, _), own in zip(self.jobs, peers, strict=True):
             entries += len(own) * run.job.pipeline.completions_per_peer
         self._cq = self._context.create_cq(entries or 1)
-        self._create_ends(self.outgoing, sending=True)
-        self._create_ends(self.incoming, sending=False)
+        self._poller = Poller(self._context, self._cq, self._device)
+        self._ends = Ends(self.host, self._context, self._cq, self._domain, self._attributes)
+        self._ends.create(self.outgoing, sending=True)
+        self._ends.create(self.incoming, sending=False)
         for (run, rank), own in zip(self.jobs, peers, strict=True):
             communicator = Communicator(
                 self._context,
@@ -69,53 +81,37 @@ class Application:
             self._ranks.append(Rank(run, communicator, self._device))
 
     async def connect(self) -> None:
-        for each in self.outgoing:
-            self._connect(each, each.sender, each.receiver)
-        for each in self.incoming:
-            self._connect(each, each.receiver, each.sender)
+        for connections, sending in (self.outgoing, True), (self.incoming, False):
+            for parts in _by_entry_and_peer(connections):
+                self._connect(parts, sending=sending)
         for rank in self._ranks:
             rank.communicator.connect(rank.run.cards, partial(self._job_attributes, rank.run))
+            self._poller.handlers |= {qp.qp_num: rank.complete for qp in rank.communicator.qps}
         await self._context.flush()
 
     async def transfer(self, origin_ns: int) -> None:
         """Start each flow and job when its time comes, and wait until all have ended."""
-        device, agenda = self._device, Agenda(self._number, origin_ns, self._horizon)
-        streams = list(self._streams())
-        stream_of = {qp.qp_num: stream for stream in streams for qp in stream.qps}
-        rank_of = {qp.qp_num: rank for rank in self._ranks for qp in rank.communicator.qps}
-        busy: list[Operator | Stream | Rank] = [self._operator, *streams, *self._ranks]
-        for each in busy:
+        device, agenda = self._device, Agenda(self._number, origin_ns, self._workload.horizon)
+        working: list[Rank | Reconnection] = [*self._ranks, *self._reconnections]
+        planned: list[Operator | Stream | Rank | Reconnection] = [self._operator, *self._streams, *working]
+        for each in planned:
             each.begin(agenda)
-        interrupts: deque[int] = deque()
-        completed: deque[Transfer | None] = deque()
+        # The last is asked first, and a reconnection may give an inbox more to wait for.
+        busy: list[Inbox | Operator | Stream | Rank | Reconnection] = [*self._inboxes, *planned]
 
         while True:
             agenda.run_due(device.now_ns)
-            for rank in self._ranks:
-                await rank.progress()
+            for worker in working:
+                await worker.progress()
             while busy and not busy[-1].unfinished:
                 busy.pop()
-            if not busy and not any(completed):
+            if not busy and not self._poller.owes_times:
                 return
-
-            if not await self._context.get_cq_event(agenda.deadline_ns(device.now_ns)):
-                continue
-            interrupts.extend(device.interrupts_ns)
-            for completion in await self._cq.poll():
-                if stream := stream_of.get(completion.qp_num):
-                    completed.append(stream.complete(completion))
-                else:
-                    rank_of[completion.qp_num].completions.append(completion)
-                    completed.append(None)
-            # Each completion has an interrupt, in order. Its time does not depend on when the host looks.
-            while interrupts and completed:
-                transfer, time_ns = completed.popleft(), interrupts.popleft()
-                if transfer:
-                    transfer.completed_ns = time_ns
+            await self._poller.wait(agenda.deadline_ns(device.now_ns))
 
     async def take_stock(self) -> None:
-        """Stop whatever is still being sent, and read the NIC's counters."""
-        senders = [self._qps[connection] for connection in self.outgoing]
+        """Stop whatever is still being sent, read the NIC's counters, and look for completions to spare."""
+        senders = [self._ends.qps[connection] for connection in self.outgoing]
         for qp in (*senders, *(qp for rank in self._ranks for qp in rank.communicator.qps)):
             qp.abort()
         for connection, qp in zip(self.outgoing, senders, strict=True):
@@ -125,6 +121,10 @@ class Application:
                 counts = await qp.query()
                 rank.run.retransmits += counts.retransmits
         self.counters = await self._context.counters()
+        # A run that was cut short may have left a receive unread whose sender has seen its completion.
+        for completion in await self._poller.take():
+            if completion.receive:
+                self._poller.handlers[completion.qp_num](completion)
 
     def _domain(self, group: Group) -> ProtectionDomain:
         if group.tenant not in self._domains:
@@ -132,52 +132,21 @@ class Application:
             self._domains[group.tenant] = self._context.alloc_pd(limit)
         return self._domains[group.tenant]
 
-    def _create_ends(self, connections: Iterable[Connection], *, sending: bool) -> None:
-        sharing: defaultdict[Group, list[Transfer]] = defaultdict(list)
-        for connection in connections:
-            group, transfers = connection.pair.group, connection.transfers
-            requests = _most_posted(connection) if sending else 1
-            qp = self._qps[connection] = self._domain(group).create_qp(self._cq, max_send_wr=requests)
-            end = End(qp.qp_num, self._context.attributes.max_mpr)
-            if sending:
-                connection.sender = end
-            else:
-                connection.receiver = end
-            if connection.pair.part:
-                continue
-            if group.shares_regions:
-                sharing[group] += transfers
-            else:
-                for transfer in transfers:
-                    self._register(group, [transfer], sending=sending)
-        for group, transfers in sharing.items():
-            self._register(group, transfers, sending=sending)
-
-    def _register(self, group: Group, transfers: list[Transfer], *, sending: bool) -> None:
-        """One region, over a buffer for each flow and the unmapped pages between them."""
-        buffers = [
-            self.host.allocate_source(each.flow.size_bytes, each.key, offset=each.flow.source_offset)
-            if sending
-            else self.host.allocate_sink(each.flow.size_bytes, each.key, offset=each.flow.destination_offset)
-            for each in transfers
-        ]
-        start, end = min(each.address for each in buffers), max(each.address + each.size for each in buffers)
-        region = self._domain(group).reg_mr(SimBuffer(start, end - start), remote_write=not sending)
-        for transfer, buffer in zip(transfers, buffers, strict=True):
-            if sending:
-                transfer.source = Place(buffer.address, region.key)
-            else:
-                transfer.destination, transfer.sink = Place(buffer.address, region.key), buffer
-
-    def _connect(self, connection: Connection, own: End, peer: End) -> None:
-        attributes = self._attributes(connection.pair, peer.qp_num)
-        self._qps[connection].connect(replace(attributes, mpr=own.mpr, peer_mpr=peer.mpr))
-
-    def _streams(self) -> Iterator[Stream]:
-        for position, connection in enumerate(self.outgoing):
-            if not connection.pair.part:
-                parts = self.outgoing[position : position + connection.transfers[0].flow.qps]
-                yield Stream(connection.transfers, [self._qps[each] for each in parts], self._device)
+    def _connect(self, parts: Sequence[Connection], *, sending: bool) -> None:
+        for each in parts:
+            self._ends.connect(each, each.pair.initial_psn, sending=sending)
+        qps, transfers = [self._ends.qps[each] for each in parts], parts[0].transfers
+        user: Stream | Inbox
+        if sending:
+            self._streams.append(user := Stream(transfers, qps, self._device))
+        else:
+            self._inboxes.append(user := Inbox(self.host))
+            user.open(qps, transfers)
+        self._poller.handlers |= {qp.qp_num: user.complete for qp in qps}
+        if handover := self._workload.handovers.get(parts[0]):
+            self._reconnections.append(
+                Reconnection(handover, user, self._ends, self._poller, self._context, self._device)
+            )
 
     def _peers(self, run: JobRun) -> list[int]:
         return [
@@ -196,5 +165,7 @@ class Application:
         return self._operator.adopt(peer, self._scenario.qp_attributes(pair, self._number, dest_qp_num))
 
 
-def _most_posted(connection: Connection) -> int:
-    return min(len(connection.transfers), connection.pair.group.depth or MAX_SEND_WR)
+def _by_entry_and_peer(connections: Sequence[Connection]) -> Iterator[Sequence[Connection]]:
+    for position, connection in enumerate(connections):
+        if not connection.pair.part:
+            yield connections[position : position + connection.pair.group.qps]

@@ -13,10 +13,11 @@ from mrclab.experiment import statistics, verdicts
 from mrclab.experiment.application import Application
 from mrclab.experiment.engine import Engine, Program, SwitchSource
 from mrclab.experiment.fabric import Fabric
-from mrclab.experiment.flows import Connection
+from mrclab.experiment.flows import Connection, Transfer
 from mrclab.experiment.interruption import Interrupted, ctrl_c
 from mrclab.experiment.patience import patience_ps
 from mrclab.experiment.workload import Participant, Workload
+from mrclab.kernel import SimBuffer, SinkReport
 from mrclab.kernel.native import MAX_TIME_PS
 from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo, Totals
@@ -51,7 +52,7 @@ class Experiment:
         self._workload = Workload(scenario)
         self._guests = guests or {}
         self._ours = ours = {
-            number: Application(number, host, device, scenario, self._workload.horizon)
+            number: Application(number, host, device, scenario, self._workload)
             for number, (host, device) in enumerate(self._fabric.hosts)
             if number not in self._guests
         }
@@ -103,9 +104,8 @@ class Experiment:
 
         # What arrives after this moment, as it may when the run was cut short, is not part of the run.
         workload = self._workload
-        sinks = [
-            applications[each.flow.destination].host.sink_report(each.sink) for each in workload.transfers
-        ]
+        sinks = [self._report(each, each.sink) for each in workload.transfers]
+        spares = {each: self._report(each, each.spare) for each in workload.transfers if each.spare}
         observed = kernel.totals()
         costs = tuple(
             verdicts.fault_result(fault, kernel.fault_report(number), origin) for fault, number in faults
@@ -119,11 +119,13 @@ class Experiment:
             shell = {
                 "shell_drop_control": report.control_dropped,
                 "shell_drop_receive": report.receive_dropped,
+                **{f"shell_stall_{channel}": cycles for channel, cycles in report.stalled.items()},
             }
             nics[f"h{number}"] = {
                 name: count for name, count in (application.counters | shell).items() if count
             }
             problems += verdicts.host_problems(f"h{number}", report)
+        problems += [problem for each in self._ours.values() for problem in each.problems]
 
         flows = tuple(
             verdicts.flow_result(
@@ -133,10 +135,10 @@ class Experiment:
                 ideal_ps=ideal_ps(scenario, transfer.flow),
                 origin_ps=origin,
                 why_ended=why_ended,
+                spare=spares.get(transfer),
             )
             for transfer, sink in zip(workload.transfers, sinks, strict=True)
         )
-        counted = [each.counts for each in workload.connections.values() if each.counts]
         return Results(
             complete=why_ended != _INTERRUPTED,
             recording=sampler.finish() if sampler else None,
@@ -155,7 +157,7 @@ class Experiment:
                 dropped=observed.dropped,
                 trimmed=observed.trimmed,
                 ecn_marked=observed.ecn_marked,
-                retransmits=sum(each.retransmits for each in counted)
+                retransmits=sum(each.count("retransmits") for each in workload.connections.values())
                 + sum(run.retransmits for run in workload.jobs),
                 duplicates=sum(each.counters.get("duplicates", 0) for each in applications),
             ),
@@ -178,6 +180,9 @@ class Experiment:
                 nic_cycles=kernel.nic_cycles,
             ),
         )
+
+    def _report(self, transfer: Transfer, sink: SimBuffer) -> SinkReport:
+        return self._applications[transfer.flow.destination].host.sink_report(sink)
 
     def _ends(self) -> list[End]:
         told = {(id(pair), host): qp for host, each in self._ours.items() for pair, qp in each.remote_qps}
@@ -257,7 +262,7 @@ def _fabric(scenario: Scenario, engine: Engine, program: SwitchSource, captures:
 
 def _counts(connections: Sequence[Connection]) -> QpStatus | None:
     """Those of a flow. The NIC counts for a QP and not for a request, so it must have its QPs to itself."""
-    counts = [each.counts for each in connections if each.counts and len(each.transfers) == 1]
+    counted = [each for each in connections if each.counts and len(each.transfers) == 1]
     names = ("packets", "retransmits", "timeouts")
-    totals: dict[str, Any] = {name: sum(getattr(each, name) for each in counts) for name in names}
-    return QpStatus(**totals) if counts else None
+    totals: dict[str, Any] = {name: sum(each.count(name) for each in counted) for name in names}
+    return QpStatus(**totals) if counted else None

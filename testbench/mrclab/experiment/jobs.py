@@ -61,7 +61,7 @@ class Rank:
         self.run = run
         self.communicator = communicator
         self.unfinished = True
-        self.completions: list[WorkCompletion] = []
+        self._completions: list[WorkCompletion] = []
         """Of its QPs, for the next `progress`."""
         self._host = run.job.hosts[communicator.rank]
         self._device = device
@@ -77,9 +77,12 @@ class Rank:
 
         agenda.after(self.run.gate, opened, lambda: self._end(ok=False))
 
+    def complete(self, completion: WorkCompletion) -> None:
+        self._completions.append(completion)
+
     async def progress(self) -> None:
         """Do all that can be done now."""
-        completions, self.completions = self.completions, []
+        completions, self._completions = self._completions, []
         try:
             while self.unfinished:
                 await self._communicate(completions)

@@ -13,6 +13,8 @@ def patience_ps(scenario: Scenario) -> int:
     transports = {id(each.transport): each.transport for each in scenario.queue_pairs()}.values()
     patience = 2 * max(map(_retry_span_ps, transports))
     patience += 100 * (scenario.base_rtt_ps + scenario.host.reaction_ps + scenario.host.memory_latency_ps)
+    if stalls := scenario.host.memory_stalls:
+        patience += int(100 * scenario.host.memory_stall_ps / (1 - stalls))
     # Nothing shows of a job until a chunk of one of its QPs is whole, nor of a tenant between two packets.
     limits = [each.rate_limit_bps for each in scenario.tenants.values() if each.rate_limit_bps]
     unseen = [job.pipeline.chunk_bytes * job.pipeline.qps * len(job.hosts) for job in scenario.jobs()]

@@ -27,6 +27,7 @@ def flow_result(
     ideal_ps: int,
     origin_ps: int,
     why_ended: str,
+    spare: SinkReport | None = None,
 ) -> FlowResult:
     """`why_ended` says why the run did not wait for a flow that is unfinished."""
 
@@ -38,6 +39,8 @@ def flow_result(
         None if ns is None else ns * 1000 for ns in (transfer.posted_ns, transfer.completed_ns)
     )
     status, message = _status(transfer, sink, completed_ps, why_ended)
+    if finding := spare and _spare_finding(transfer, spare):
+        status, message = "corrupt", finding
     goodput = None
     if status == "ok" and posted_ps is not None and sink.last_placed_ps is not None:
         goodput = round(8000 * flow.size_bytes / (sink.last_placed_ps - posted_ps), 3)
@@ -59,6 +62,7 @@ def flow_result(
         finish_us=microseconds(completed_ps),
         goodput_gbps=goodput,
         slowdown=slowdown,
+        reposted=transfer.reposted,
         packets=counts.packets if counts else None,
         retransmits=counts.retransmits if counts else None,
         timeouts=counts.timeouts if counts else None,
@@ -73,6 +77,8 @@ def _status(
         return "corrupt", f"{sink.wrong:,} bytes are wrong, the first at offset {sink.first_wrong:,}"
     if sink.placed_twice:
         return "corrupt", f"{sink.placed_twice:,} bytes were placed twice"
+    if transfer.finding:
+        return "corrupt", transfer.finding
     if transfer.posted_ns is None:
         return "unfinished", _held_back(transfer.gate) or f"{why_ended} before it was posted"
     if transfer.status is None or completed_ps is None:
@@ -83,7 +89,22 @@ def _status(
         return "corrupt", f"it completed, but only {placed}; the first hole is at offset {sink.first_hole:,}"
     if sink.last_placed_ps is not None and sink.last_placed_ps > completed_ps:
         return "corrupt", "it completed before its last byte was placed"
+    if transfer.receives_owed:
+        return "corrupt", "it completed, but its receiver had no completion"
     return "ok", None
+
+
+def _spare_finding(transfer: Transfer, spare: SinkReport) -> str | None:
+    """Only a post that was then flushed may have written there, and only while its QP was open."""
+    if not spare.placed:
+        return None
+    if not transfer.reposted:
+        return f"{spare.placed:,} bytes were placed in a buffer that no request named"
+    if spare.wrong or spare.placed_twice:
+        return f"its first post left {spare.wrong:,} bytes wrong and {spare.placed_twice:,} placed twice"
+    if transfer.closed_ns is not None and (spare.last_placed_ps or 0) // 1000 > transfer.closed_ns:
+        return "bytes of its first post were placed after the receiver had closed that QP"
+    return None
 
 
 def collective_results(run: JobRun, origin_ps: int, why_ended: str) -> Iterator[CollectiveResult]:

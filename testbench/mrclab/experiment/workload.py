@@ -7,6 +7,7 @@ from typing import Protocol
 from mrclab.experiment.agenda import Gate, Horizon, whole_ns
 from mrclab.experiment.flows import Connection, Transfer
 from mrclab.experiment.jobs import JobRun
+from mrclab.experiment.reconnection import Handover
 from mrclab.kernel import Host
 from mrclab.scenario import Group, Scenario
 
@@ -50,7 +51,14 @@ class Workload:
         """By their positions in the scenario. Jobs keep their own."""
         self.jobs = [JobRun(job, scenario.seed) for job in scenario.jobs()]
         self.horizon = Horizon()
-        self._add_gates(max(whole_ns(scenario.host.reaction_ps), _LEAST_NOTICE_NS))
+        notice_ns = max(whole_ns(scenario.host.reaction_ps), _LEAST_NOTICE_NS)
+        self._add_gates(notice_ns)
+        self.handovers = {
+            each: Handover(self.connections_of(each.transfers[0]), scenario, notice_ns)
+            for each in self.connections.values()
+            if each.pair.group.reconnect_by and not each.pair.part
+        }
+        """By the first of their connections."""
 
     def connections_of(self, transfer: Transfer) -> list[Connection]:
         return [self.connections[transfer.flow.qp + part] for part in range(transfer.flow.qps)]

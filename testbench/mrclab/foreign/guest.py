@@ -239,6 +239,11 @@ class Guest:
                 raise InputError(f"{flow.id}: {self.name} is foreign, so its flows must have one QP each")
             if self._number in (flow.source, flow.destination) and flow.transport.kind != "mrc":
                 raise InputError(f"{flow.id}: {self.name} is foreign, so its transport must be mrc")
+            if self._number in (flow.source, flow.destination) and (
+                flow.immediate or flow.group.reconnect_by
+            ):
+                key = "immediates" if flow.immediate else "reconnect_at"
+                raise InputError(f"{flow.id}: {self.name} is foreign, so its flows can have no '{key}'")
             for key in ("after", "depth", "tenant", "urgent") if self._number == flow.source else ():
                 if getattr(flow.group, key):
                     raise InputError(

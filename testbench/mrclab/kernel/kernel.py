@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +22,7 @@ from mrclab.kernel.native import (
     KernelConfig,
     Native,
     NicTiming,
+    StallConfig,
     check_range,
 )
 from mrclab.kernel.nic_model import NicModel
@@ -60,6 +62,8 @@ class Kernel:
         self._scheduler = Scheduler(self._native)
         self._switch_owners: list[object] = []
         self._faults = 0
+        self._seed = seed
+        self._stall_streams = count(2 << 32)  # those below are the links' and the directed faults'
 
     def __enter__(self) -> Self:
         return self
@@ -82,15 +86,23 @@ class Kernel:
         *,
         clock_hz: int,
         memory_latency_ps: int = 500_000,
+        stall_share: float = 0.0,
+        stall_ps: int = 100_000,
         now_offset_ns: int = 0,
         limits: PortLimits = _DEFAULT_LIMITS,
         capture: Path | None = None,
     ) -> NicHost:
-        """The clock's period is rounded to a picosecond. The NIC's `now` input starts at `now_offset_ns`."""
+        """The clock's period is rounded to a picosecond. The NIC's `now` input starts at `now_offset_ns`.
+
+        Each channel of its memory bus stalls for `stall_share` of the time, in slots of `stall_ps`.
+        """
+        check_range("stall_share", stall_share, 0, 1)
+        check_range("stall_ps", stall_ps, 1, MAX_TIME_PS)
         check_range("clock_hz", clock_hz, 1, 10**12)
         check_range("memory_latency_ps", memory_latency_ps, 0, MAX_TIME_PS)
         config = _host_config(model.config.ports, model.config.address_bits, limits, capture)
-        timing = NicTiming(round(10**12 / clock_hz), memory_latency_ps, now_offset_ns % (1 << 40))
+        stalls = StallConfig(stall_share, stall_ps, self._seed, next(self._stall_streams))
+        timing = NicTiming(round(10**12 / clock_hz), memory_latency_ps, now_offset_ns % (1 << 40), stalls)
         index = self._native.call("add_nic_host", ctypes.byref(config), model.ops, ctypes.byref(timing))
         return NicHost(self._native, index, self._scheduler.unflushed)
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from ctypes import c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_int64, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,8 +35,12 @@ class HostConfig(ctypes.Structure):
     _fields_ = (*_integers("ports", "address_bits", "room", "control", "receive"), ("capture", c_char_p))
 
 
+class StallConfig(ctypes.Structure):
+    _fields_ = (("share", c_double), ("slot", c_int64), ("seed", c_uint64), ("stream", c_uint64))
+
+
 class NicTiming(ctypes.Structure):
-    _fields_ = _integers("period", "memory_latency", "now_offset_ns")
+    _fields_ = (*_integers("period", "memory_latency", "now_offset_ns"), ("stalls", StallConfig))
 
 
 class PfcConfig(ctypes.Structure):

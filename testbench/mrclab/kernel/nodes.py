@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mrclab.kernel.native import MAX_TIME_PS, NEVER, Native, PfcConfig, check_range
-from mrclab.kernel.reports import HostReport, PauseReport, SinkReport
+from mrclab.kernel.reports import AXI_CHANNELS, HostReport, PauseReport, SinkReport
 
 _PAGE = 4096
 _PRIORITIES = 8
@@ -109,8 +109,8 @@ class Host(Node):
         )
 
     def report(self) -> HostReport:
-        values = self.native.fetch("host_report", 8, self.index)
-        cycles, control, receive, uncabled, reads, first_read, writes, first_write = values
+        values = self.native.fetch("host_report", 8 + len(AXI_CHANNELS), self.index)
+        cycles, control, receive, uncabled, reads, first_read, writes, first_write, *stalled = values
         return HostReport(
             cycles=cycles,
             control_dropped=control,
@@ -120,6 +120,7 @@ class Host(Node):
             first_stray_read=first_read % (1 << 64) if reads else None,
             stray_writes=writes,
             first_stray_write=first_write % (1 << 64) if writes else None,
+            stalled=dict(zip(AXI_CHANNELS, stalled, strict=True)),
         )
 
     def _allocate(self, kind: int, size: int, offset: int, key: int) -> SimBuffer:

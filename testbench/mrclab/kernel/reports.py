@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
+AXI_CHANNELS = ("ar", "r", "aw", "w", "b")
+
 
 class Mishap(IntEnum):
     """What can happen to a data packet. The numbers are those of the ledger's notes."""
@@ -93,3 +95,5 @@ class HostReport:
     stray_writes: int
     """Runs of strobed bytes outside every buffer, or in a source."""
     first_stray_write: int | None
+    stalled: dict[str, int]
+    """For each channel of the memory bus, the cycles in which a stall held something up."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mrclab.scenario.invalid import Invalid, nearest, quoted
-from mrclab.scenario.schema.traffic import Pattern, Priority, TrafficEntry
+from mrclab.scenario.schema.traffic import Pattern, Priority, Teardown, TrafficEntry
 from mrclab.scenario.waiting import earliest_starts
 
 
@@ -16,8 +16,8 @@ class _Kind(NamedTuple):
 
 
 _ALWAYS = ("id", "at", "after", "after_count", "qps", "depth", "tenant", "priority", "transport")
-_OFFSETS = ("source_offset", "destination_offset")
-_FLOWS = ("pattern", "count", "regions", *_OFFSETS)
+_WRITES = ("pattern", "sizes", "source_offset", "destination_offset", "immediates")
+_FLOWS = (*_WRITES, "count", "regions", "reconnect_at", "reconnect_by")
 _JOBS = ("ranks", "count", "chunk")
 _COLLECTIVE = _Kind("a collective", ("collective", "size"), ("algorithm", "root", *_JOBS))
 _KINDS = {
@@ -26,9 +26,7 @@ _KINDS = {
     Pattern.INCAST: _Kind("an incast", ("to", "size"), ("from", *_FLOWS)),
     Pattern.SHIFT: _Kind("a shift", ("by", "size"), _FLOWS),
     Pattern.ALL_TO_ALL: _Kind("all_to_all", ("size",), _FLOWS),
-    Pattern.POISSON: _Kind(
-        "poisson", ("load", "duration"), ("pattern", "from", "to", "size", "sizes", *_OFFSETS)
-    ),
+    Pattern.POISSON: _Kind("poisson", ("load", "duration"), ("from", "to", "size", *_WRITES)),
     Pattern.TRAINING: _Kind("training", ("phases",), ("pattern", *_JOBS)),
 }
 
@@ -51,6 +49,9 @@ class Group:
     shares_regions: bool
     load: float | None
     """Of Poisson arrivals."""
+    reconnect_ps: int | None
+    """When its QPs are torn down and connected anew, from the scenario's time 0."""
+    reconnect_by: Teardown | None
 
 
 def keys_of(entry: TrafficEntry) -> tuple[str, ...]:
@@ -64,8 +65,12 @@ def check_keys(entry: TrafficEntry) -> None:
         if key not in keys_of(entry):
             raise Invalid(f"{kind.name} takes no '{key}'", key)
     for key in kind.required:
-        if key not in given:
+        if key not in given and not (key == "size" and "sizes" in given):
             raise Invalid(f"{kind.name} needs '{key}'")
+    if "size" in kind.required and {"size", "sizes"} <= {*given}:
+        raise Invalid("give 'size' or 'sizes', and not both", "sizes")
+    if "reconnect_by" in given and "reconnect_at" not in given:
+        raise Invalid("has no effect without 'reconnect_at'", "reconnect_by")
 
 
 def groups_of(
@@ -90,6 +95,8 @@ def groups_of(
             depth=entry.depth,
             shares_regions=entry.shares_regions,
             load=entry.load,
+            reconnect_ps=entry.reconnect_ps,
+            reconnect_by=entry.reconnect_by,
         )
         for index, entry in enumerate(entries)
     ]

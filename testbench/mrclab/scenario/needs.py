@@ -41,10 +41,14 @@ def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str
 
 
 def check_address_space(file: ScenarioFile, traffic: Traffic, bits: int) -> None:
-    """Every flow has a buffer of its own at each end, and every job its rings, for the whole run."""
+    """Every flow has a buffer of its own at each end, and every job its rings, for the whole run.
+
+    A flow that may be posted again has two.
+    """
     positions = {entry.id: index for index, entry in enumerate(file.traffic)}
     buffers: list[tuple[Flow | QueuePair, int, str]] = [
         *((flow, flow.size_bytes, "size") for flow in traffic.flows),
+        *((flow, flow.size_bytes, "reconnect_at") for flow in traffic.flows if flow.group.reconnect_by),
         *(
             (pair, job.pipeline.bytes_per_peer // job.pipeline.qps, "depth")
             for job in traffic.jobs

@@ -40,8 +40,12 @@ def messages_of(
         _check_flows(earlier + topology.hosts * (topology.hosts - 1) * entry.count)
     pairs = _pairs(entry, topology, random)
     _check_flows(earlier + len(pairs) * entry.count)
-    assert entry.size_bytes is not None
-    return [Message(pair, entry.size_bytes, entry.at_ps) for pair in pairs for _ in range(entry.count)]
+    sizes = _sizes(entry)
+    return [
+        Message(pair, _draw(sizes, random.random()) if entry.sizes else sizes[0][0], entry.at_ps)
+        for pair in pairs
+        for _ in range(entry.count)
+    ]
 
 
 def find_hosts(topology: LeafSpine, names: Sequence[str] | None, key: str) -> Sequence[int]:
@@ -95,8 +99,7 @@ def _arrivals(
     assert entry.load is not None and entry.duration_ps is not None
     if (entry.size_bytes is None) == (entry.sizes is None):
         raise Invalid("poisson needs exactly one of 'size' and 'sizes'")
-    sizes = entry.sizes or ((entry.size_bytes or 0, 1.0),)
-    sizes = ((sizes[0][0], 0.0), *sizes)
+    sizes = _sizes(entry)
     mean_bytes = sum((low + high) / 2 * (to - since) for (low, since), (high, to) in pairwise(sizes))
     if not mean_bytes:
         raise Invalid("flows of no bytes cannot make a load", "sizes" if entry.sizes else "size")
@@ -122,6 +125,12 @@ def _arrivals(
             source, destination = (side[int(random.random() * len(side))] for side in (sources, destinations))
         start_ps = entry.at_ps + int(time_ps) // NS * NS
         yield Message((source, destination), _draw(sizes, random.random()), start_ps)
+
+
+def _sizes(entry: TrafficEntry) -> Distribution:
+    """It starts at a share of 0."""
+    sizes = entry.sizes or ((entry.size_bytes or 0, 1.0),)
+    return ((sizes[0][0], 0.0), *sizes)
 
 
 def _draw(sizes: Distribution, chance: float) -> int:

@@ -70,12 +70,8 @@ def _find_flow(name: str, pairs: Sequence[QueuePair]) -> Flow:
 
 def _psns_of(flow: Flow, pair: QueuePair, places: Sequence[range], *, only_data: bool) -> tuple[range, ...]:
     """The PSNs on the wire of the packets at these places in the flow."""
-
-    def packets(each: Flow) -> int:
-        return max(1, -(-each.size_bytes // pair.transport.mtu))
-
-    first = pair.initial_psn + sum(map(packets, pair.flows[: pair.flows.index(flow)]))
-    own = range(first, first + packets(flow))
+    first = pair.initial_psn + sum(each.packets for each in pair.flows[: pair.flows.index(flow)])
+    own = range(first, first + flow.packets)
     if not places and only_data and len(pair.flows) > 1:
         places = [range(len(own))]
 

@@ -12,7 +12,7 @@ from mrclab.scenario.entries import Group, check_keys, groups_of
 from mrclab.scenario.invalid import Invalid, quoted, within
 from mrclab.scenario.jobs import ELEMENT_BYTES, Phase, links_of, phases_of, ranks_of
 from mrclab.scenario.patterns import Message, Pair, messages_of
-from mrclab.scenario.schema.traffic import TrafficEntry
+from mrclab.scenario.schema.traffic import Teardown, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
 
 MAX_QUEUE_PAIRS = 1_000_000
@@ -36,6 +36,12 @@ class Flow:
     """The position of its first `QueuePair` in the scenario. Flows that share one are posted in order."""
     qps: int
     """It is split over so many, which follow each other."""
+    immediate: bool
+    """Each of its requests is a Write with Immediate."""
+
+    @property
+    def packets(self) -> int:
+        return max(1, -(-self.size_bytes // self.transport.mtu))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -122,6 +128,8 @@ def completed_entry(entry: TrafficEntry, name: str, transport: Transport) -> Tra
     if entry.is_job:
         defaults["chunk_bytes"] = entry.chunk_bytes or _CHUNK_PACKETS * transport.mtu
         defaults["depth"] = entry.depth or Pipeline.depth
+    if entry.reconnect_ps is not None:
+        defaults["reconnect_by"] = entry.reconnect_by or Teardown.DESTROY
     return entry.model_copy(update=defaults)
 
 
@@ -148,8 +156,10 @@ def traffic_of(
         entry, demand, first = entries[index], demands[index], len(made)
         positions = {pair: first + entry.qps * place for place, pair in enumerate(demand.pairs)}
         carried: dict[Pair, list[Flow]] = {pair: [] for pair in demand.pairs}
+        chances = Random(f"{seed}/immediates/{index}") if entry.immediates else None
         for name, message in zip(ids[index], demand.messages, strict=True):
-            flows.append(_flow(name, message, entry, group, positions[message.pair]))
+            immediate = chances is not None and chances.random() < (entry.immediates or 0)
+            flows.append(_flow(name, message, entry, group, positions[message.pair], immediate))
             carried[message.pair].append(flows[-1])
 
         psns, psn = Random(f"{seed}/psn/{index}"), entry.transport.initial_psn
@@ -179,7 +189,7 @@ def _flow_ids(entry: TrafficEntry, demand: Demand) -> list[str]:
     return [f"{entry.id}.{number}" if numbered else entry.id for number in range(len(demand.messages))]
 
 
-def _flow(name: str, message: Message, entry: TrafficEntry, group: Group, qp: int) -> Flow:
+def _flow(name: str, message: Message, entry: TrafficEntry, group: Group, qp: int, immediate: bool) -> Flow:
     return Flow(
         id=name,
         group=group,
@@ -192,6 +202,7 @@ def _flow(name: str, message: Message, entry: TrafficEntry, group: Group, qp: in
         transport=entry.transport,
         qp=qp,
         qps=entry.qps,
+        immediate=immediate,
     )
 
 

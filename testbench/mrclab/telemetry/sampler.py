@@ -137,15 +137,15 @@ class Sampler:
         self._rows += len(rows)
 
     def _list_mishaps(self) -> Table:
-        """The ledger knows a connection by its responder."""
-        plan, rows = self._scenario.plan, self._kernel.mishaps()
+        """The ledger knows a connection by its responder, which keeps its row when it is reconnected."""
+        plan, qps, rows = self._scenario.plan, self._scenario.nic_config.qps, self._kernel.mishaps()
         towards = {
-            (plan.endpoint(end.peer).address.packed.ljust(16, b"\0"), end.peer_qp): number
+            (plan.endpoint(end.peer).address.packed.ljust(16, b"\0"), end.peer_qp % qps): number
             for number, end in enumerate(map(End._make, self._connections.tolist()))
         }
         _, _, _, direction, kind, count, first, last, first_psn, last_psn = rows.T
         columns = {
-            "connection": [towards[row[:2].tobytes(), row[2]] for row in rows],
+            "connection": [towards[row[:2].tobytes(), row[2] % qps] for row in rows],
             **{"link": direction // 2, "down": direction % 2, "kind": kind, "count": count},
             **{"first_ns": self._ns(first), "last_ns": self._ns(last)},
             **{"first_psn": first_psn, "last_psn": last_psn},

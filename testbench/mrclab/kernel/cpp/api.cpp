@@ -34,6 +34,7 @@ struct HostReport {
     int64_t cycles;
     PortCounters ports;
     Strays stray_reads, stray_writes;
+    Stalls::Counts stalled;
 };
 
 struct ReceivedFrame {
@@ -237,7 +238,7 @@ int64_t mrck_host_report(Kernel* kernel, uint32_t id, HostReport* report) {
     return guarded([&] {
         const Host& host = kernel->node<Host>(id);
         *report = {host.cycles(), host.ports.counters(), host.memory.stray_reads(),
-                   host.memory.stray_writes()};
+                   host.memory.stray_writes(), host.stalled()};
     });
 }
 

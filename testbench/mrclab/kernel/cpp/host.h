@@ -4,6 +4,7 @@
 
 #include "memory.h"
 #include "ports.h"
+#include "stalls.h"
 
 namespace mrclab {
 
@@ -24,6 +25,7 @@ public:
     void faults_changed(Time now) final { ports.faults_changed(now); }
 
     virtual int64_t cycles() const { return 0; }
+    virtual Stalls::Counts stalled() const { return {}; }
 
     // What host software sees of its memory.
     virtual void load(uint64_t address, uint8_t* to, size_t size) const {

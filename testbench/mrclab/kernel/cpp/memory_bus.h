@@ -1,17 +1,21 @@
-// The AXI4 slave in front of host memory: fixed latency, fully pipelined, a beat per cycle each way.
+// The AXI4 slave in front of host memory: fixed latency, fully pipelined, a beat per cycle each way,
+// unless it stalls.
 #pragma once
 #include <array>
 #include <deque>
 
 #include "memory.h"
 #include "nic_abi.h"
+#include "stalls.h"
 
 namespace mrclab {
 
 class MemoryBus {
 public:
-    MemoryBus(Memory& memory, uint32_t beat_bytes, Time latency)
-        : memory_(memory), beat_bytes_(beat_bytes), latency_(latency) {}
+    MemoryBus(Memory& memory, uint32_t beat_bytes, Time latency, const StallConfig& stalls)
+        : memory_(memory), beat_bytes_(beat_bytes), latency_(latency), stalls_(stalls) {}
+
+    const Stalls& stalls() const { return stalls_; }
 
     // When a response is next on offer.
     Time next() const {
@@ -21,15 +25,24 @@ public:
 
     void drive(NicInputs& in, Time now) {
         auto& bus = in.memory;
+        if (stalls_.enabled()) [[unlikely]] {
+            stalls_.advance(now);
+            bus.arstall = stalls_[Stalls::AR];
+            bus.awstall = stalls_[Stalls::AW];
+            bus.wstall = stalls_[Stalls::W];
+        }
         // A beat is read once, however long the NIC lets it wait: AXI forbids it to change.
-        if (!bus.rvalid && !reads_.empty() && reads_.front().due <= now) {
+        if (!bus.rvalid && !reads_.empty() && reads_.front().due <= now && !stalls_.holds(Stalls::R)) {
             bus.rvalid = true;
             bus.rlast = reads_.front().beats == 1;
             bus.rerror = !memory_.bus_read(reads_.front().address, rdata_, beat_bytes_);
             bus.rdata = rdata_;
         }
-        bus.bvalid = !responses_.empty() && responses_.front().due <= now;
-        if (bus.bvalid) bus.berror = responses_.front().error;
+        if (!responses_.empty() && responses_.front().due <= now && !bus.bvalid &&
+            !stalls_.holds(Stalls::B)) {
+            bus.bvalid = true;
+            bus.berror = responses_.front().error;
+        }
     }
 
     void sample(NicInputs& in, const NicOutputs& out, Time now) {
@@ -39,16 +52,20 @@ public:
             reads_.front().address += beat_bytes_;
             if (!--reads_.front().beats) reads_.pop_front();
         }
-        if (in.memory.bvalid && bus.bready) responses_.pop_front();
-        if (bus.arvalid) reads_.push_back(burst(bus.araddr, bus.arlen, now));
-        if (bus.awvalid) {
+        if (in.memory.bvalid && bus.bready) {
+            in.memory.bvalid = false;
+            responses_.pop_front();
+        }
+        if (bus.arvalid && !stalls_.holds(Stalls::AR)) reads_.push_back(burst(bus.araddr, bus.arlen, now));
+        if (bus.awvalid && !stalls_.holds(Stalls::AW)) {
             writes_.push_back(burst(bus.awaddr, bus.awlen, now));
             for (; !early_.empty() && !writes_.empty(); early_.pop_front())
                 write(early_.front().data.data(), early_.front().strobes, early_.front().last, now);
         }
-        if (bus.wvalid && !writes_.empty()) {
+        if (!bus.wvalid || stalls_.holds(Stalls::W)) return;
+        if (!writes_.empty()) {
             write(bus.wdata, bus.wstrb, bus.wlast, now);
-        } else if (bus.wvalid) {
+        } else {
             early_.push_back({{}, bus.wstrb, bus.wlast});
             std::memcpy(early_.back().data.data(), bus.wdata, beat_bytes_);
         }
@@ -100,6 +117,7 @@ private:
     Memory& memory_;
     const uint32_t beat_bytes_;
     const Time latency_;
+    Stalls stalls_;
     std::deque<Burst> reads_, writes_, responses_;
     std::deque<EarlyBeat> early_;
     alignas(64) uint8_t rdata_[NIC_MAX_BEAT_BYTES];

@@ -10,6 +10,7 @@ namespace mrclab {
 struct NicTiming {
     Time period, memory_latency;
     uint64_t now_offset_ns;
+    StallConfig stalls;
 };
 
 class NicHost final : public Host {
@@ -22,7 +23,7 @@ public:
           model_(ops.create(), ops.destroy),
           timing_(timing),
           skip_idle_(skip_idle),
-          bus_(memory, ops.beat_bytes, timing.memory_latency) {
+          bus_(memory, ops.beat_bytes, timing.memory_latency, timing.stalls) {
         if (!model_) throw std::bad_alloc();
     }
 
@@ -44,6 +45,7 @@ public:
     }
 
     int64_t cycles() const override { return cycles_; }
+    Stalls::Counts stalled() const override { return bus_.stalls().held(); }
 
     // Takes no simulated time: the NIC has cleared its tables when time starts.
     void reset() {

@@ -15,9 +15,11 @@ from mrclab.scenario.fields import (
     time,
 )
 from mrclab.scenario.invalid import Invalid, quoted
-from mrclab.scenario.schema.common import Flag, Mtu
+from mrclab.scenario.schema.common import Flag, Mtu, Time
 from mrclab.scenario.schema.plugins import Parameters, Source
 from mrclab.scenario.units import MS, NS, US, S
+
+_MOST_STALLS = 0.95
 
 NicSize = Annotated[int, integer(1, 1 << 16)]
 """`NicConfig` knows the exact ranges."""
@@ -27,6 +29,12 @@ def _parse_clock(value: object) -> int:
     if not 10**6 <= (hertz := units.parse_frequency(value)) <= 10**10:
         raise Invalid(f"must be from 1MHz to 10GHz, not {quoted(value)}")
     return hertz
+
+
+def _parse_stalls(value: object) -> float:
+    if (share := units.parse_probability(value)) > _MOST_STALLS:
+        raise Invalid(f"must be at most {units.format_probability(_MOST_STALLS)}, not {quoted(value)}")
+    return share
 
 
 class Nic(Section):
@@ -58,4 +66,7 @@ class Nic(Section):
 
 class Host(Section):
     memory_latency_ps: Annotated[int, time(0, MS)] = Field(500 * NS, alias="memory_latency")
+    memory_stalls: Annotated[float, read_by(_parse_stalls, units.format_probability, forms.SHARE)] = 0.0
+    memory_stall_ps: Annotated[int, time(NS, MS)] = Field(100 * NS, alias="memory_stall_time")
+    uptime_ps: Time = Field(0, alias="uptime")
     reaction_ps: Annotated[int, time(NS, S)] = Field(US, alias="reaction")

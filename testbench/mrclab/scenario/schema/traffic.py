@@ -19,7 +19,7 @@ from mrclab.scenario.fields import (
     time,
 )
 from mrclab.scenario.invalid import Invalid, quoted, within
-from mrclab.scenario.schema.common import Flag, Name, Names, Time
+from mrclab.scenario.schema.common import Flag, Name, Names, Probability, Time
 from mrclab.scenario.schema.transport import Transport
 
 MAX_FLOWS = 250_000
@@ -43,6 +43,11 @@ class Pattern(StrEnum):
 class Regions(StrEnum):
     PER_FLOW = "per_flow"
     SHARED = "shared"
+
+
+class Teardown(StrEnum):
+    DESTROY = "destroy"
+    RESET = "reset"
 
 
 class Priority(StrEnum):
@@ -117,6 +122,9 @@ class TrafficEntry(Section):
     regions: Annotated[Regions, choice(Regions)] = Regions.PER_FLOW
     source_offset: Offset = 0
     destination_offset: Offset = 0
+    immediates: Probability | None = None
+    reconnect_ps: Time | None = Field(None, alias="reconnect_at")
+    reconnect_by: Annotated[Teardown, choice(Teardown)] | None = None
 
     load: Annotated[float, read_by(_parse_load, units.format_probability, forms.SHARE)] | None = None
     duration_ps: Annotated[int, time(1)] | None = Field(None, alias="duration")
