@@ -23,6 +23,11 @@ class Progress(Protocol):
         """Something that the user needs while the command runs. It stays on the screen."""
 
 
+class Counting(Progress, Protocol):
+    def counting(self, done: int, total: int, what: str) -> None:
+        """For a command that goes through many things. `what` follows the two numbers."""
+
+
 class Silent:
     def building(self, name: str) -> None:
         pass
@@ -35,7 +40,7 @@ class Silent:
 
 
 @contextmanager
-def shown_on(console: Console) -> Iterator[Progress]:
+def shown_on(console: Console) -> Iterator[Counting]:
     """A bar on a terminal, which is gone afterwards; plain lines anywhere else."""
     if not console.is_interactive:
         yield _Lines(console)
@@ -67,6 +72,10 @@ class _Bar:
         detail = _state(done_bytes, total_bytes, sim_ps)
         self._display.update(self._task, completed=done_bytes, total=total_bytes or None, detail=detail)
 
+    def counting(self, done: int, total: int, what: str) -> None:
+        self._enter("Running")
+        self._display.update(self._task, completed=done, total=total, detail=f"{done:,} of {total:,} {what}")
+
     def say(self, line: str) -> None:
         self._display.console.out(plain(line), highlight=False)
 
@@ -87,9 +96,15 @@ class _Lines:
         self.say(f"Building {name}")
 
     def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
+        self._now_and_then(_state(done_bytes, total_bytes, sim_ps))
+
+    def counting(self, done: int, total: int, what: str) -> None:
+        self._now_and_then(f"{done:,} of {total:,} {what}")
+
+    def _now_and_then(self, state: str) -> None:
         if (now := time.monotonic()) >= self._next_line:
             self._next_line = now + self.PERIOD_S
-            self.say(f"Running: {_state(done_bytes, total_bytes, sim_ps)}")
+            self.say(f"Running: {state}")
 
     def say(self, line: str) -> None:
         self._console.out(plain(line), highlight=False)

@@ -1,0 +1,1 @@
+"""`mrclab soak`: random scenarios that the NIC must survive (docs/soak.md)."""

@@ -1,0 +1,59 @@
+"""Scenario n of a seed. It depends on nothing else, so a soak can be split or resumed."""
+
+from collections import Counter
+
+from mrclab.scenario import Scenario, parse
+from mrclab.scenario.units import NS, US, S
+from mrclab.soak.dice import Dice
+from mrclab.soak.healthy import Data, healthy
+from mrclab.soak.trouble import Trouble, whole
+
+CLOCK_WRAP_PS = NS << 40
+"""Of the NIC's `now`. Every shorter count of time wraps with it."""
+
+
+def draw(seed: int, number: int) -> Data:
+    """In the form of a scenario file."""
+    dice = Dice(f"{seed}/soak/{number}")
+    data = healthy(dice)
+    reconnecting = [entry for entry in data["traffic"] if "reconnect_by" in entry]
+    for entry in reconnecting:
+        entry["reconnect_at"] = "0ns"  # until it is known how long the traffic takes
+    scenario = parse(data)
+    busy_ps, timeout_ps = _busy_ps(scenario), scenario.transport.timeout_ps
+
+    for entry in reconnecting:
+        entry["reconnect_at"] = whole(dice.between(0, busy_ps + dice.chance(0.2) * timeout_ps))
+    for entry in data["traffic"][1:]:
+        entry |= dice.some(0.3, at=[whole(dice.between(0, busy_ps))])
+    if dice.chance(0.3):
+        data["host"]["uptime"] = whole(CLOCK_WRAP_PS - _setup_ps(scenario) - dice.between(0, busy_ps))
+
+    trouble = Trouble(dice, scenario, busy_ps)
+    trouble.draw()
+    data["faults"] = trouble.faults
+    if trouble.delay_ps:
+        # A run ends with its last flow. This one keeps the checks going until delayed packets have come.
+        late = whole(trouble.calm_ps + trouble.delay_ps)
+        data["traffic"].append({"id": "late", "from": "h1", "to": "h0", "size": 1, "at": late})
+    # Timeouts double, so a QP may go on waiting for as long again as its trouble lasted.
+    data["stop"] = whole(3 * trouble.calm_ps + trouble.delay_ps + 100 * timeout_ps + 50 * busy_ps)
+    return data
+
+
+def _busy_ps(scenario: Scenario) -> int:
+    """Roughly how long the traffic takes if nothing goes wrong."""
+    nic, cycle_ps = scenario.nic_config, S // scenario.clock_hz
+    load_ps: Counter[int] = Counter()
+    for flow in scenario.flows():
+        frame_bytes = flow.size_bytes + 150 * flow.packets
+        in_nic = cycle_ps * (frame_bytes // nic.beat_bytes + 10 * flow.packets)
+        on_wire = 8 * S * frame_bytes // scenario.host_rate_bps
+        load_ps[flow.destination] += max(on_wire, int(in_nic / (1 - scenario.host.memory_stalls)))
+    return max(load_ps.values()) + scenario.base_rtt_ps + 3 * scenario.host.memory_latency_ps + US
+
+
+def _setup_ps(scenario: Scenario) -> int:
+    """Roughly when time 0 comes: after six register reads, and the commands for each QP."""
+    ends = Counter(host for pair in scenario.queue_pairs() for host in (pair.source, pair.destination))
+    return 6 * scenario.host.reaction_ps + (150 + 130 * max(ends.values())) * S // scenario.clock_hz + US
