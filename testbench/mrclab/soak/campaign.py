@@ -60,7 +60,7 @@ class Campaign:
         for line in (f"Scenario {number} of mrclab soak --seed {self.seed}.", *reasons):
             text.write(f"# {' '.join(line.split())}\n")
         yaml = YAML(typ="safe", pure=True)
-        yaml.width, yaml.sort_base_mapping_type_on_output = 110, False
+        yaml.width, yaml.representer.sort_base_mapping_type_on_output = 110, False
         yaml.dump(draw(self.seed, number), text)
         try:
             for copy in count(1):

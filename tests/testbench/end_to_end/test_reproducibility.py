@@ -60,6 +60,15 @@ def test_skipping_idle_cycles_changes_nothing(profile, tmp_path):
     assert few < many / 2
 
 
+def test_stalls_and_reconnections_depend_on_neither_skipping_nor_threads(tmp_path):
+    entry = {"pattern": "shift", "by": 1, "size": "9kB", "count": 3, "immediates": 1, "reconnect_at": "90us"}
+    data = describe("fpga", host={"memory_stalls": "40%", "memory_stall_time": "300ns"}, traffic=[entry])
+    *skipped, _ = observe(data, tmp_path / "skipped")
+    *clocked, _ = observe(data, tmp_path / "clocked", threads=2, skip_idle=False)
+    assert any(each.reposted for each in skipped[0].flows)
+    assert skipped == clocked
+
+
 def test_threads_change_nothing_and_the_seed_does(tmp_path):
     one = observe(eventful("400g"), tmp_path / "one")
     assert observe(eventful("400g"), tmp_path / "three", threads=3) == one
