@@ -51,7 +51,7 @@ def test_a_share_of_the_flows_have_immediates_and_sizes_of_their_own():
 def test_a_reconnection_posts_again_what_it_flushed(by, counter, tmp_path):
     entry = flow("40kB", count=8, depth=4, qps=2, immediates="100%", reconnect_at="18us", reconnect_by=by)
     faults = [{"kind": "loss", "probability": "10%", "host": "h2", "at": "30us"}]
-    faults += [{"kind": "delay", "delay": "40us", "opcode": "data", "at": "17us", "until": "18us"}]
+    faults += [{"kind": "delay", "delay": "40us", "opcode": "data", "at": "12us", "until": "18us"}]
     results = mrclab.run(describe("100g", traffic=[entry], faults=faults), out=tmp_path)
     assert results["ok"]
     reposted = [each["reposted"] for each in results["flows"]]
