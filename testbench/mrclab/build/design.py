@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from mrc_rtl import export
 from mrc_rtl.config import NicConfig
+from mrclab.build import lazy
 from mrclab.build.cache import cached
 
 
@@ -48,17 +49,24 @@ class NicDesign:
         return {key: each.source_hash for key, each in self.plugins.items()}
 
     def verilog(self) -> str:
-        """Cached, since it takes a third of a build, and each simulator and the lint need the same."""
+        """Cached, since it takes a third of a build, and cocotb, synthesis and the lint need the same."""
 
         def build(directory: Path) -> None:
-            (directory / "nic.v").write_text(self._elaborated())
+            (directory / "nic.v").write_text(export.convert(self._nic(), export.TOP) + self._theirs())
 
         return (cached("Verilog", [self.digest, repr(self.config)], build) / "nic.v").read_text()
 
-    def _elaborated(self) -> str:
-        from mrc_rtl.algorithms import Algorithms  # only a build pays for importing the NIC
+    def lazy_verilog(self) -> str:
+        """The same logic, in the form that Verilator runs fastest."""
+        return lazy.convert(self._nic, export.TOP) + self._theirs()
 
-        algorithms = Algorithms(**{key: each.adapter for key, each in self.plugins.items()})
+    def _nic(self) -> Any:
+        from mrc_rtl.algorithms import Algorithms  # only a build pays for importing the NIC
+        from mrc_rtl.nic import Nic
+
+        return Nic(self.config, Algorithms(**{key: each.adapter for key, each in self.plugins.items()}))
+
+    def _theirs(self) -> str:
         # One file may hold both plug-ins, and none may change how the next is read.
-        theirs = dict.fromkeys(each.verilog() for each in self.plugins.values())
-        return export.verilog(self.config, algorithms) + "".join(f"\n{text}\n`resetall\n" for text in theirs)
+        texts = dict.fromkeys(each.verilog() for each in self.plugins.values())
+        return "".join(f"\n{text}\n`resetall\n" for text in texts)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from mrc_rtl.config import NicConfig
+from mrclab.build import lazy
 from mrclab.build.cache import OnBuild, cached
 from mrclab.build.design import NicDesign
 from mrclab.build.toolchain import toolchain
@@ -16,7 +17,9 @@ from mrclab.kernel.native import SOURCES
 _HARNESS, _GLUE, _ABI = SOURCES / "nic/harness.sv", SOURCES / "nic/model.cpp", SOURCES / "nic_abi.h"
 
 # Everything starts at zero, or two runs could differ.
-_VERILATOR_FLAGS = (*VERILATOR_FLAGS, "--top-module", "harness", "--x-initial", "0")
+_VERILATOR_FLAGS: tuple[str, ...] = (*VERILATOR_FLAGS, "--top-module", "harness", "--x-initial", "0")
+# These passes take most of Verilator's time on a long `always` block, and gain nothing there.
+_VERILATOR_FLAGS += ("-fno-split", "-fno-reorder", "-fno-dfg")
 _PER_CYCLE_FLAGS = ("-O2", "-march=native", "-fno-stack-protector", "-fcf-protection=none")
 
 
@@ -33,7 +36,8 @@ class NicModel:
     def build(cls, design: NicConfig | NicDesign, on_build: OnBuild | None = None) -> Self:
         """The project's NIC. When it is in the cache, it is not elaborated."""
         design = NicDesign.of(design)
-        return cls.from_verilog(design.config, design.digest, design.verilog, on_build)
+        digest = design.digest + lazy.source_digest()
+        return cls.from_verilog(design.config, digest, design.lazy_verilog, on_build)
 
     @classmethod
     def from_verilog(

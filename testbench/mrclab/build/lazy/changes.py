@@ -29,4 +29,8 @@ def _is_set(graph: Graph, value: Node) -> Node:
     value = graph.slice(value, 0, value.significant)
     own = graph.invert(graph.equal(value, graph.const(0, value.width)))
     # One test of a register of events then stands for all its bits.
-    return graph.all([_is_set(graph, value.args[0]), own]) if value.op == "slice" and value.args[0].op == "name" else own
+    return (
+        graph.all([_is_set(graph, value.args[0]), own])
+        if value.op == "slice" and value.args[0].op == "name"
+        else own
+    )

@@ -1,7 +1,6 @@
 """A flat design with one clock."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from .graph import Node
 
@@ -34,7 +33,7 @@ class Instance:
 
     module: str
     name: str
-    parameters: dict[str, Any]
+    parameters: dict[str, int]
     inputs: dict[str, Node]
     outputs: dict[str, Node]
     """The wire that each drives."""

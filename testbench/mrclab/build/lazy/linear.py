@@ -33,7 +33,9 @@ def tabulated(graph: Graph, value: Node) -> Node:
         for low in range(0, source.width, _INDEX_BITS):
             some = tuple(own[low : low + _INDEX_BITS])
             if any(some):
-                terms.append(graph.node("lookup", value.width, graph.slice(source, low, len(some)), detail=some))
+                terms.append(
+                    graph.node("lookup", value.width, graph.slice(source, low, len(some)), detail=some)
+                )
     return reduce(lambda a, b: graph.binary("^", a, b), terms, graph.const(0, value.width))
 
 

@@ -1,7 +1,6 @@
 """A circuit as one Verilog module."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from .circuit import Circuit, Instance, Write
 from .graph import Node
@@ -36,8 +35,9 @@ class _Module:
         ports += [f"output {_logic(value.width)} {port}" for port, value in circuit.outputs.items()]
         yield f"module {name}({', '.join(ports)});"
         for own, lookup in self._tables.items():
-            entries = [f"{lookup.width}'h{entry:x}" for entry in table(lookup)]
-            yield f"localparam {_logic(lookup.width)} {own} [0:{len(entries) - 1}] = '{{{', '.join(entries)}}};"
+            entries = table(lookup)
+            listed = ", ".join(f"{lookup.width}'h{entry:x}" for entry in entries)
+            yield f"localparam {_logic(lookup.width)} {own} [0:{len(entries) - 1}] = '{{{listed}}};"
         for memory, (width, depth) in circuit.memories.items():
             yield f"{_logic(width)} {memory} [0:{depth - 1}];"
         yield from self._shadows.declarations()
@@ -58,7 +58,9 @@ class _Module:
         width = self._circuit.memories[target][0] if write.address else self._circuit.registers[target].width
         bits = "" if value.width == width else f"[{write.low + value.width - 1}:{write.low}]"
         if write.address:
-            return Assignment(write.condition, target, f"{target}[{{}}]{bits} <= {{}};", (write.address, value))
+            return Assignment(
+                write.condition, target, f"{target}[{{}}]{bits} <= {{}};", (write.address, value)
+            )
         return Assignment(write.condition, target, self._shadows.write(target, bits), (value,))
 
     def _instance(self, instance: Instance) -> Iterator[str]:
@@ -70,15 +72,13 @@ class _Module:
                 yield f"wire [{value.width - 1}:0] {wire} = {value.width}'h{value.detail:x};"
             elif value.op != "name":
                 yield f"{_logic(value.width)} {wire};"
-                yield from self._always("*", f"{wire}_driver", [Assignment(None, wire, f"{wire} = {{}};", (value,))])
-        parameters = ", ".join(f".{key}({_parameter(value)})" for key, value in instance.parameters.items())
+                yield from self._always(
+                    "*", f"{wire}_driver", [Assignment(None, wire, f"{wire} = {{}};", (value,))]
+                )
+        parameters = ", ".join(f".{key}({value})" for key, value in instance.parameters.items())
         connections = ", ".join(f".\\{port} ({wire})" for port, wire in wires.items())
-        yield f"{instance.module} {f'#({parameters}) ' if parameters else ''}{instance.name}({connections});"
+        yield f"\\{instance.module} #({parameters}) {instance.name}({connections});"
 
 
 def _logic(width: int) -> str:
     return f"logic [{width - 1}:0]"
-
-
-def _parameter(value: Any) -> str:
-    return f'"{value}"' if isinstance(value, str) else str(value)

@@ -9,6 +9,8 @@ from typing import Any
 
 from amaranth.hdl import Fragment, _ir, _nir  # type: ignore[attr-defined]  # the stubs lack the netlist
 
+from mrc_rtl.export import flat_ports
+
 from .changes import may_change
 from .circuit import Circuit, Instance, Register, Write
 from .graph import Graph, Node
@@ -16,6 +18,7 @@ from .linear import tabulated
 
 CLOCK = "clk"
 _STATE_BITS = 5
+"""A register that is no wider, and is compared with constants, is taken for a state machine's."""
 _CELL_SHIFT = 16
 """A net is its cell's number and its bit's, in one integer. 0 and 1 are the constants."""
 
@@ -24,10 +27,12 @@ class UnsupportedError(Exception):
     """The design has something that this form does not cover."""
 
 
-def read(design: Any, ports: Sequence[Any]) -> Circuit:
+def read(design: Any) -> Circuit:
+    """As in `export.convert`, RAMs get no contents."""
     # Not `build_netlist`, which spends most of its time on the ports of submodules.
     netlist = _nir.Netlist()
-    _ir._emit_netlist(netlist, Fragment.get(design, None).prepare(ports=ports, hierarchy=("top",)))  # type: ignore[attr-defined]
+    prepared = Fragment.get(design, None).prepare(ports=flat_ports(design), hierarchy=("top",))
+    _ir._emit_netlist(netlist, prepared)  # type: ignore[attr-defined]
     netlist.resolve_all_nets()
     return _Reader(netlist).read()
 
@@ -114,9 +119,13 @@ class _Reader:
                 offset = graph.resized(self._value(cell.offset), size)
                 return graph.shift(">>", value, graph.binary("*", offset, graph.const(cell.stride, size)))
             case _nir.FlipFlop() if cell.arst == 0:
-                return self._register(index, cell, Register(len(cell.data), cell.init, self._path(index)), self._flip_flop)
+                return self._register(
+                    index, cell, Register(len(cell.data), cell.init, self._path(index)), self._flip_flop
+                )
             case _nir.SyncReadPort():
-                return self._register(index, cell, Register(cell.width, 0, self._path(index)), self._read_port)
+                return self._register(
+                    index, cell, Register(cell.width, 0, self._path(index)), self._read_port
+                )
             case _nir.AsyncReadPort():
                 return self._row(cell)
             case _nir.Instance():
@@ -171,7 +180,9 @@ class _Reader:
         register = self._circuit.registers.get(a.detail) if a.op == "name" and b.op == "const" else None
         if register is None or a.width > _STATE_BITS or b.equals(register.init):
             return graph.equal(a, b)
-        return graph.all([graph.invert(graph.equal(a, graph.const(register.init, a.width))), graph.equal(a, b)])
+        return graph.all(
+            [graph.invert(graph.equal(a, graph.const(register.init, a.width))), graph.equal(a, b)]
+        )
 
     def _matches(self, nets: Sequence[int], pattern: str) -> Node:
         cared = [(net, int(digit)) for net, digit in zip(nets, pattern[::-1], strict=True) if digit != "-"]
@@ -247,14 +258,22 @@ class _Reader:
             low = high
 
     def _instance(self, index: int, cell: Any) -> None:
+        if cell.ports_io or not all(isinstance(value, int) for value in cell.parameters.values()):
+            raise UnsupportedError("an instance with an inout, or with a parameter that is no integer")
         inputs = {port: self._value(nets) for port, nets in cell.ports_i.items() if nets}
         outputs = self._instance_outputs(index, cell)
         name = self._name(index, cell.name)
-        self._circuit.instances.append(Instance(cell.type, name, dict(cell.parameters), inputs, outputs))
+        self._circuit.instances.append(
+            Instance(
+                cell.type, name, {key: int(value) for key, value in cell.parameters.items()}, inputs, outputs
+            )
+        )
 
     def _instance_outputs(self, index: int, cell: Any) -> dict[str, Node]:
         ports = sorted((start, width, port) for port, (start, width) in cell.ports_o.items() if width)
-        return {port: self._graph.node("name", width, detail=self._name(index, port)) for _, width, port in ports}
+        return {
+            port: self._graph.node("name", width, detail=self._name(index, port)) for _, width, port in ports
+        }
 
     def _check_clock(self, cell: Any) -> None:
         if self._value([cell.clk]).detail != CLOCK or cell.clk_edge != "pos":

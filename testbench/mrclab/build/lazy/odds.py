@@ -42,7 +42,9 @@ class Odds:
             case "all", terms:
                 return math.prod([self.chance(term) for term in terms])
             case "mux", [condition, a, b]:
-                return self.chance(condition) * self.chance(a) + self.chance(condition, False) * self.chance(b)
+                return self.chance(condition) * self.chance(a) + self.chance(condition, False) * self.chance(
+                    b
+                )
             case "name", _:
                 return _AT_REST if self._at_rest(bit) else 1 - _AT_REST
             case "==", [a, b] if b.op == "const":

@@ -1,11 +1,10 @@
 """Decides under which conditions each expression is evaluated.
 
-An expression that is read only while some condition holds need not be evaluated otherwise. With several readers
-it is either moved out to the conditions that they share, or copied, whichever is expected to cost less.
+An expression that is read only while some condition holds need not be evaluated otherwise. With several
+readers it is either moved out to the conditions that they share, or copied, whichever should cost less.
 """
 
 import heapq
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,9 +12,9 @@ from dataclasses import dataclass, field
 from .graph import Node
 from .odds import WORD, Odds
 
-_COPY = float(os.environ.get("COPY", 0.04))
-"""The price of one more copy of an expression, as a share of cycles. So none has more than 25."""
-_BRANCH = float(os.environ.get("BRANCH", 6))
+_COPY = 0.1
+"""The price of one more copy of an expression, as a share of cycles. So none has more than 10."""
+_BRANCH = 8
 """Operations that are quicker to do than to jump over."""
 _MANY_TERMS = 16
 """Of more, one is likely to be false however likely each is."""
@@ -133,7 +132,9 @@ class Placement:
 
     def _ordered(self, conjunction: Node) -> list[Node]:
         """First the terms that are cheap and seldom true."""
-        return sorted(conjunction.args, key=lambda term: (not is_trivial(term)) + (self._odds.chance(term) > 0.5))
+        return sorted(
+            conjunction.args, key=lambda term: (not is_trivial(term)) + (self._odds.chance(term) > 0.5)
+        )
 
 
 def _homes(uses: dict[Scope, int]) -> dict[Scope, int]:

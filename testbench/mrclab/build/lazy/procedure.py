@@ -1,6 +1,5 @@
 """The body of one `always` block: assignments under nested `if`s, each after what it reads."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +27,6 @@ class Assignment:
 class _Block:
     test: str = ""
     holds: bool = True
-    rare: bool = False
     presets: list[str] = field(default_factory=list)
     body: "list[_Block | str]" = field(default_factory=list)
     latest: dict[Scope, int] = field(default_factory=dict)
@@ -44,8 +42,6 @@ class _Block:
                 continue
             is_else = previous is not None and previous.test == item.test and previous.holds != item.holds
             yield "else begin" if is_else else f"if ({'' if item.holds else '!'}{item.test}) begin"
-            if item.rare:
-                yield ' $c("[[unlikely]];");'
             yield from (f" {line}" for line in item.lines())
             yield "end"
             previous = None if is_else else item
@@ -94,7 +90,9 @@ class Procedure:
             text, after = self._expression(node, home)
             done = self._insert(f"{name} = {text};", home, after)
         else:
-            done = preset = () if recipe.default is None else self._preset(f"{name} = {recipe.default};", home)
+            done = preset = (
+                () if recipe.default is None else self._preset(f"{name} = {recipe.default};", home)
+            )
             for scope, terms in recipe.cases:
                 texts, after = self._spell_all([(term, scope) for term in terms])
                 text = " & ".join(texts) or int(not recipe.default)
@@ -145,7 +143,7 @@ class Procedure:
             index = block.latest.get(inner)
             if index is None or (*position, index) < after[: len(position) + 1]:
                 index = block.latest[inner] = len(block.body)
-                block.body.append(_Block(test, inner.holds, bool(os.environ.get("RARE")) and inner.parent is not None and inner.chance < 0.3 * inner.parent.chance))
+                block.body.append(_Block(test, inner.holds))
             opened, position = block.body[index], (*position, index)
             assert isinstance(opened, _Block)
             block = opened

@@ -1,7 +1,7 @@
 """Registers. Each has a shadow, which takes the writes of a cycle and is then copied to it.
 
-Verilator would make shadows by itself, but would copy each both ways in every cycle. Here a write raises a flag
-for each module that the register is in, and the modules whose flags are low are passed over.
+Verilator would make shadows by itself, but would copy each both ways in every cycle. Here a write raises a
+flag for each module that the register is in, and the modules whose flags are low are passed over.
 """
 
 from collections import defaultdict
