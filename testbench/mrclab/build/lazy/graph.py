@@ -69,6 +69,8 @@ class Graph:
             return self.slice(value.args[0], value.detail + low, width)
         if value.op == "repeat":
             return self.repeat(value.args[0], width)
+        if value.op == "~":
+            return self.invert(self.slice(value.args[0], low, width))
         if value.op != "cat":
             return self.node("slice", width, value, detail=low)
         parts = []

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import groupby, pairwise, product
 from typing import Any
 
-from amaranth.hdl import Fragment, _ir, _nir  # type: ignore[attr-defined]  # the stubs lack the netlist
+from amaranth import Fragment
 
 from mrc_rtl.export import flat_ports
 
@@ -15,6 +16,10 @@ from .changes import may_change
 from .circuit import Circuit, Instance, Register, Write
 from .graph import Graph, Node
 from .linear import tabulated
+
+# The stubs lack the netlist.
+_ir: Any = import_module("amaranth.hdl._ir")
+_nir: Any = import_module("amaranth.hdl._nir")
 
 CLOCK = "clk"
 _STATE_BITS = 5
@@ -32,7 +37,7 @@ def read(design: Any) -> Circuit:
     # Not `build_netlist`, which spends most of its time on the ports of submodules.
     netlist = _nir.Netlist()
     prepared = Fragment.get(design, None).prepare(ports=flat_ports(design), hierarchy=("top",))
-    _ir._emit_netlist(netlist, prepared)  # type: ignore[attr-defined]
+    _ir._emit_netlist(netlist, prepared)
     netlist.resolve_all_nets()
     return _Reader(netlist).read()
 
