@@ -95,7 +95,7 @@ class Procedure:
             )
             for scope, terms in recipe.cases:
                 texts, after = self._spell_all([(term, scope) for term in terms])
-                text = " & ".join(texts) or int(not recipe.default)
+                text = " & ".join(texts) or str(int(not recipe.default))
                 done = max(done, self._insert(f"{name} = {text};", scope, max(after, preset)))
         self._assigned[node, home] = name, done
         return name, done
