@@ -53,7 +53,7 @@ class HostTables(Block):
         self.posted = Table(INDEX_BITS, config.qps)
         self.receives = Table(INDEX_BITS, config.qps)
         self.entries = Table(registers.EV_ENTRY, config.explicit_evs) if config.explicit_evs else None
-        self.regions = Table(region_layout(config.address_bits), config.regions, wipe=True)
+        self.regions = Table(region_layout(config.address_bits), config.regions, wipe="valid")
         self._optional = [] if self.entries is None else ["entries"]
         if config.roce:
             self.pfc: Any = Signal(registers.PFC)

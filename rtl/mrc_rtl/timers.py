@@ -48,7 +48,7 @@ class Timers(Block):
         """With a number of `timers`, they are for something other than QPs."""
         self._last_qp = host.last_qp if timers is None else timers - 1
         timers = timers or host.config.qps
-        self._timers = Table(TIMER, timers, wipe=True)
+        self._timers = Table(TIMER, timers, wipe="running")
         self._reader = self._timers.reader()
         super().__init__(
             {

@@ -36,10 +36,11 @@ class Table(Block):
     so a table whose users never look at such a fetch says `collisions=False`.
 
     Reset does not reach RAM, so a table whose rows are read before they are first written asks for `wipe`:
-    it is then busy for `depth` cycles after reset. Readers must be made in constructors, before elaboration.
+    it is then busy for `depth` cycles after reset. `wipe` may name the one field that needs it, which saves a
+    LUT for each other bit. Readers must be made in constructors, before elaboration.
     """
 
-    def __init__(self, shape: Any, depth: int, *, wipe: bool = False, collisions: bool = True) -> None:
+    def __init__(self, shape: Any, depth: int, *, wipe: bool | str = False, collisions: bool = True) -> None:
         super().__init__({})
         attrs: dict[str, Any] = {} if collisions else {"no_rw_check": 1}
         self._new_copy: Callable[[], Memory] = partial(Memory, shape=shape, depth=depth, init=[], attrs=attrs)
@@ -69,8 +70,9 @@ class Table(Block):
             port = copy.write_port()
             m.d.comb += [port.addr.eq(self._index), port.data.eq(self.row), port.en.eq(self._storing)]
             if self._wipe:
+                cleared = port.data[self._wipe] if isinstance(self._wipe, str) else port.data
                 with m.If(wiping):
-                    m.d.comb += [port.addr.eq(wiped), port.data.eq(0), port.en.eq(1)]
+                    m.d.comb += [port.addr.eq(wiped), cleared.eq(0), port.en.eq(1)]
         if self._wipe:
             m.d.sync += wiped.eq(wiped + wiping)
             self.busy_while(wiping)

@@ -47,6 +47,7 @@ class Gate(Block):
         windows, paused = self._tables.windows, self._tables.paused
         allowance, wake = self.allowance.payload, Outbox(m, self.wake)
         m.d.comb += [timers.now.eq(self.now), self.alarm.eq(timers.alarm)]
+        m.d.comb += windows.row.eq(allowance.window)
 
         def set_paused(qp: Any, value: int) -> None:
             m.d.comb += [paused.row.eq(value), paused.store(qp), timers.setting.valid.eq(1)]
@@ -63,11 +64,7 @@ class Gate(Block):
             set_paused(timers.expired.payload, 0)
             wake.post(timers.expired.payload)
         with m.Elif(self.allowance.valid & wake.free):
-            m.d.comb += [
-                self.allowance.ready.eq(1),
-                windows.row.eq(allowance.window),
-                windows.store(allowance.qp),
-            ]
+            m.d.comb += [self.allowance.ready.eq(1), windows.store(allowance.qp)]
             wake.post(allowance.qp)
             with m.If(allowance.pause != 0):
                 set_paused(allowance.qp, 1)

@@ -95,6 +95,7 @@ class Scoreboard(Block):
         chain(m, (desk.report, self.report))
         m.d.comb += [desk.now.eq(self.now), desk.marks.request.payload.qp.eq(desk.qp)]
         m.d.sync += state.arrived.eq(state.arrived + desk.marks.fresh)
+        self._make_rows(m)
 
         # In order of priority. A departure must be known before the feedback that it causes.
         inputs = {
@@ -181,16 +182,20 @@ class Scoreboard(Block):
         with m.Else():
             m.next = "CUMULATIVE"
 
-    def _store(self, m: Module, event: Any, *boxes: Outbox) -> None:
-        timer, probe, signal, notice, completer, receiver = boxes
-        desk, state, tables = self._desk, self._desk.state, self._tables
-        row, failed = tables.scoreboard.row, has_failed(state)
-        m.d.comb += [row.eq(state), tables.scoreboard.store(desk.qp)]
-        m.d.comb += [tables.failed.row.eq(failed), tables.failed.store(desk.qp)]
+    def _make_rows(self, m: Module) -> None:
+        """In every state, since to hold a row at zero outside STORE would take a LUT for each bit."""
+        desk, state, row = self._desk, self._desk.state, self._tables.scoreboard.row
+        m.d.comb += [row.eq(state), self._tables.failed.row.eq(has_failed(state))]
         with m.If(desk.restart_timer):
             # A tick more, because the present one is partly over.
             retries = Mux(state.backing_off, state.retries, 0)
             m.d.comb += row.deadline.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
+
+    def _store(self, m: Module, event: Any, *boxes: Outbox) -> None:
+        timer, probe, signal, notice, completer, receiver = boxes
+        desk, state, tables = self._desk, self._desk.state, self._tables
+        row, failed = tables.scoreboard.row, has_failed(state)
+        m.d.comb += [tables.scoreboard.store(desk.qp), tables.failed.store(desk.qp)]
 
         # The timer runs until the transport ACK, even when everything has been SACKed.
         probes_first = desk.may_probe & earlier(state.probe_at, row.deadline)
