@@ -6,15 +6,20 @@ from mrclab.scenario import Scenario, parse
 from mrclab.scenario.units import NS, US, S
 from mrclab.soak.dice import Dice
 from mrclab.soak.healthy import Data, healthy
+from mrclab.soak.marathon import marathon
 from mrclab.soak.trouble import Trouble, whole
 
 CLOCK_WRAP_PS = NS << 40
 """Of the NIC's `now`. Every shorter count of time wraps with it."""
+MARATHON_EVERY = 2500
+"""It takes as long as hundreds of the others."""
 
 
 def draw(seed: int, number: int) -> Data:
     """In the form of a scenario file."""
     dice = Dice(f"{seed}/soak/{number}")
+    if number % MARATHON_EVERY == MARATHON_EVERY - 1:
+        return marathon(dice)
     data = healthy(dice)
     reconnecting = [entry for entry in data["traffic"] if "reconnect_by" in entry]
     for entry in reconnecting:
@@ -31,7 +36,11 @@ def draw(seed: int, number: int) -> Data:
 
     trouble = Trouble(dice, scenario, busy_ps)
     trouble.draw()
-    data["faults"] = trouble.faults
+    data |= {"faults": trouble.faults, "actions": trouble.actions}
+    if dice.chance(0.25):
+        # A timer that expires while packets are on their way. More doublings leave the QP as patient.
+        halvings = dice.between(2, 5)
+        data["transport"] |= {"timeout": whole(timeout_ps >> halvings), "exponential_retries": 7 + halvings}
     if trouble.delay_ps:
         # A run ends with its last flow. This one keeps the checks going until delayed packets have come.
         late = whole(trouble.calm_ps + trouble.delay_ps)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from mrc_host.fabric import Routing
 from mrc_host.verbs import Selection
 from mrc_rtl.config import PROFILES
+from mrc_rtl.layouts.queues import INDEX_BITS
 from mrc_rtl.layouts.wire import PSN_BITS
 from mrclab.kernel.reports import AXI_CHANNELS
-from mrclab.results import Results
+from mrclab.results import FlowResult, Results
 from mrclab.scenario import FaultKind, Flow, Scenario
 from mrclab.scenario.schema.traffic import Teardown
 from mrclab.scenario.units import US
@@ -32,6 +33,7 @@ FEATURES = {
     "send ring wrap": "laps",
     "PSN wrap": "QPs that crossed it",
     "clock wrap": "flows under way",
+    "request count wrap": "QPs that crossed it",
     **{f"drop {name}": "packets" for name in (*WRITES, *ANSWERS)},
     "drop last data": "packets",
     "drop last answer": "packets",
@@ -43,6 +45,7 @@ FEATURES = {
     "trim": "packets",
     "mark": "packets",
     "flap": "data packets lost",
+    "drain or deny": "actions in mid-transfer",
     "down for ever": "data packets lost",
     "small switch queues": "packets trimmed or dropped",
     "full receive buffer or FIFO": "frames",
@@ -62,7 +65,7 @@ class Firing(NamedTuple):
 def firings(scenario: Scenario, results: Results) -> dict[str, int]:
     """A feature that the scenario does not have is left out."""
     fired: dict[str, int] = {}
-    for source in (_of_flows, _of_qps, _of_faults, _of_counters):
+    for source in (_of_flows, _of_qps, _of_faults, _of_actions, _of_counters):
         for feature, times in source(scenario, results):
             fired[feature] = fired.get(feature, 0) + times
     return fired
@@ -74,7 +77,7 @@ def _of_flows(scenario: Scenario, results: Results) -> Iterator[Firing]:
     for flow, result in zip(scenario.flows(), results.flows, strict=True):
         yield from (Firing(name, result.ok) for name in _traits(scenario, flow, ways))
         if scenario.host.uptime_ps:
-            yield Firing("clock wrap", (result.start_us or 0) < wrap_us < (result.finish_us or 0))
+            yield Firing("clock wrap", _under_way(result, wrap_us))
         if flow.group.reconnect_by:
             yield Firing(f"QP {flow.group.reconnect_by}", result.reposted)
         if result.timeouts:
@@ -110,6 +113,8 @@ def _of_qps(scenario: Scenario, results: Results) -> Iterator[Firing]:
         flows = [flow for flow in pair.flows if flow.id in delivered]
         if pair.transport.initial_psn is not None:
             yield Firing("PSN wrap", pair.initial_psn + sum(flow.packets for flow in flows) > 1 << PSN_BITS)
+        if len(pair.flows) > 1 << INDEX_BITS:
+            yield Firing("request count wrap", len(flows) > 1 << INDEX_BITS)
         if pair.group.depth:
             yield Firing("send ring wrap", max(0, len(flows) - 1) >> (pair.group.depth - 1).bit_length())
 
@@ -133,6 +138,16 @@ def _of_faults(scenario: Scenario, results: Results) -> Iterator[Firing]:
                 yield Firing(str(fault.kind), hits)
             case FaultKind.DOWN:
                 yield Firing("flap" if fault.until_ps else "down for ever", lost)
+
+
+def _of_actions(scenario: Scenario, results: Results) -> Iterator[Firing]:
+    for action in scenario.actions:
+        flows = (each for each in results.flows if f"h{action.host}" in (each.source, each.destination))
+        yield Firing("drain or deny", any(_under_way(each, action.at_ps / US) for each in flows))
+
+
+def _under_way(flow: FlowResult, time_us: float) -> bool:
+    return (flow.start_us or 0) < time_us < (flow.finish_us or 0)
 
 
 def _of_counters(scenario: Scenario, results: Results) -> Iterator[Firing]:

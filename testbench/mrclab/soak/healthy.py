@@ -108,7 +108,9 @@ def _traffic(dice: Dice, nic: NicConfig, hosts: int, mtu: int) -> list[Data]:
     """The smallest NIC has 16 QPs and 16 regions, of which this leaves one of each."""
     entries = dice.between(1, 3)
     # So many packets take about as long to simulate on every NIC.
-    packets = dice.pick([1, 2, 4, 8]) * 800 // (60 + 2 * mtu // nic.beat_bytes) // entries
+    packets = (
+        dice.weighted({1: 5, 2: 5, 4: 5, 8: 4, 24: 1}) * 800 // (60 + 2 * mtu // nic.beat_bytes) // entries
+    )
     traffic: list[Data] = []
     for number in range(entries):
         entry: Data = {"id": "abc"[number]}

@@ -30,6 +30,7 @@ class Trouble:
     def __init__(self, dice: Dice, scenario: Scenario, busy_ps: int) -> None:
         """Without faults, the traffic would take about `busy_ps`."""
         self.faults: list[Data] = []
+        self.actions: list[Data] = []
         self.calm_ps = 0
         """No fault begins or ends after this."""
         self.delay_ps = 0
@@ -46,8 +47,9 @@ class Trouble:
             self._congestion: 2,
             self._flap: 3,
             self._slow: 1,
+            self._maintenance: 1,
         }
-        for _ in range(dice.weighted({0: 1, 1: 4, 2: 5, 3: 4, 5: 2})):
+        for _ in range(dice.weighted({0: 1, 1: 3, 2: 4, 3: 4, 5: 3, 8: 2})):
             dice.weighted(kinds)()
         for flow in self._scenario.flows():
             if flow.packets > self._scenario.nic_config.window:  # a hole, so that the window fills
@@ -119,6 +121,19 @@ class Trouble:
         self._add(
             "slow", rate=format_rate(fabric.link_rate_bps // self._dice.pick([2, 10])), **self._target()
         )
+
+    def _maintenance(self) -> None:
+        """One host leaves a plane for a while."""
+        dice, planes = self._dice, self._scenario.topology.planes
+        if self.actions or min(planes, *(each.transport.paths for each in self._scenario.queue_pairs())) < 2:
+            return
+        place = {"host": f"h{self._busy_host()}", "plane": dice.between(0, planes - 1)}
+        at_ps = dice.between(0, self._busy_ps // 2)
+        until_ps = at_ps + dice.between(NS, self._timeout_ps)
+        kinds = dice.pick([("drain", "restore"), ("deny", "allow")])
+        for kind, time_ps in zip(kinds, (at_ps, until_ps), strict=True):
+            self.actions.append({"kind": kind, "at": whole(time_ps), **place})
+        self.calm_ps = max(self.calm_ps, until_ps)
 
     def _for_ever(self) -> None:
         """One of several planes or spines, if every QP has paths through the others."""

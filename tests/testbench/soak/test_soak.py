@@ -13,7 +13,7 @@ from mrclab.cli import app
 from mrclab.errors import LabError
 from mrclab.progress import Silent
 from mrclab.soak import campaign, trial, workers
-from mrclab.soak.draw import draw
+from mrclab.soak.draw import MARATHON_EVERY, draw
 from mrclab.soak.features import FEATURES
 
 
@@ -41,12 +41,12 @@ def test_a_slice_passes_and_every_feature_fires(tmp_path):
     ran = campaign.Campaign(1, range(200), tmp_path)
     ran.run(1, Uncounted())
     assert [each for each, _ in ran.failures] == []
-    assert {name for name, times in ran.fired.items() if times} == set(FEATURES)
+    assert {name for name, times in ran.fired.items() if times} == set(FEATURES) - {"request count wrap"}
     assert not any(tmp_path.iterdir())
 
 
 def test_every_scenario_is_valid_and_needs_only_its_profiles_nic():
-    for number in range(300):
+    for number in (*range(300), MARATHON_EVERY - 1):
         described = scenario.parse(draw(2, number))
         assert described.nic_config == PROFILES[described.nic.profile].config
         assert 2 <= described.topology.hosts <= 4
