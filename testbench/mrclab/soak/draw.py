@@ -45,8 +45,9 @@ def draw(seed: int, number: int) -> Data:
         # A run ends with its last flow. This one keeps the checks going until delayed packets have come.
         late = whole(trouble.calm_ps + trouble.delay_ps)
         data["traffic"].append({"id": "late", "from": "h1", "to": "h0", "size": 1, "at": late})
+    allowance_ps = 100 * timeout_ps + 50 * busy_ps + 3 * _stalled_ps(scenario)
     # Timeouts double, so a QP may go on waiting for as long again as its trouble lasted.
-    data["stop"] = whole(3 * trouble.calm_ps + trouble.delay_ps + 100 * timeout_ps + 50 * busy_ps)
+    data["stop"] = whole(3 * trouble.calm_ps + trouble.delay_ps + allowance_ps)
     return data
 
 
@@ -60,6 +61,12 @@ def _busy_ps(scenario: Scenario) -> int:
         on_wire = 8 * S * frame_bytes // scenario.host_rate_bps
         load_ps[flow.destination] += max(on_wire, int(in_nic / (1 - scenario.host.memory_stalls)))
     return max(load_ps.values()) + scenario.base_rtt_ps + 3 * scenario.host.memory_latency_ps + US
+
+
+def _stalled_ps(scenario: Scenario) -> int:
+    """The mean wait for memory if no two requests overlapped. Each meets a channel about ten times."""
+    share = scenario.host.memory_stalls
+    return int(10 * len(scenario.flows()) * scenario.host.memory_stall_ps * share / (1 - share))
 
 
 def _setup_ps(scenario: Scenario) -> int:

@@ -8,7 +8,7 @@ from mrc_host.verbs import Selection
 from mrc_rtl.config import MTUS, PROFILES, NicConfig
 from mrc_rtl.layouts.wire import PSN_BITS
 from mrclab.scenario.schema.traffic import Teardown
-from mrclab.scenario.units import NS, S, format_rate, format_time
+from mrclab.scenario.units import S, format_rate, format_time
 from mrclab.soak.dice import Dice
 
 Data = dict[str, Any]
@@ -80,8 +80,10 @@ def _fabric(dice: Dice, nic: NicConfig, rate_bps: int, mtu: int) -> Data:
 def _host(dice: Dice, cycle_ps: int) -> Data:
     host = dice.some(0.5, memory_latency=["0ns", "50ns", "2us"], reaction=["50ns", "200ns", "3us"])
     if dice.chance(0.35):
-        host["memory_stalls"] = dice.pick(["5%", "20%", "50%", "80%"])
-        host["memory_stall_time"] = format_time(max(NS, dice.pick([1, 1, 3, 20, 200]) * cycle_ps))
+        cycles = dice.weighted({1: 4, 3: 2, 20: 2, 200: 2, 2000: 1})
+        # Each stalled cycle is simulated, so the longest stalls are not also the most frequent.
+        host["memory_stalls"] = dice.pick(["5%", "20%"] + ["50%", "80%"] * (cycles < 2000))
+        host["memory_stall_time"] = format_time(cycles * cycle_ps)
     return host
 
 
