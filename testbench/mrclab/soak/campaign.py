@@ -17,6 +17,7 @@ from mrclab.soak.trial import Trial
 from mrclab.soak.workers import trials_of
 
 _ENOUGH_FOR_ALL_PROFILES = 50
+_NO_WRAPPING = 1000
 
 
 class Campaign:
@@ -60,7 +61,8 @@ class Campaign:
         for line in (f"Scenario {number} of mrclab soak --seed {self.seed}.", *reasons):
             text.write(f"# {' '.join(line.split())}\n")
         yaml = YAML(typ="safe", pure=True)
-        yaml.width, yaml.representer.sort_base_mapping_type_on_output = 110, False
+        yaml.width, yaml.representer.sort_base_mapping_type_on_output = _NO_WRAPPING, False
+        yaml.representer.ignore_aliases = lambda _: True  # each entry can then be deleted alone
         yaml.dump(draw(self.seed, number), text)
         try:
             for copy in count(1):
