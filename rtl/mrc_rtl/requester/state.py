@@ -64,6 +64,7 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "acked": PSN_BITS,  # and up to here, a transport ACK says that it is in memory
             "arrived": 16,  # the initial PSN - 1, plus the number of packets known to have arrived
             "judged": PSN_BITS,  # loss detection has dealt with all before this
+            "unshown": 3,  # holes given up in a row that only the cumulative ACK showed; it stops at 7
             "losses": range(config.window + 1),  # packets that wait to be resent
             "resend_from": PSN_BITS,  # none of them is before this
             "remind": 1,  # a timeout wants one packet sent: the oldest that is lost, or else the newest

@@ -35,3 +35,16 @@ def test_threads_change_nothing():
     one, three = (deliver(data, threads=threads) for threads in (1, 3))
     assert (one.flows, one.faults) == (three.flows, three.faults)
     assert one.faults[0].hits > 2
+
+
+def test_holes_that_no_bitmap_will_show_again_are_not_repaired_one_by_one():
+    """The SACKs that showed them are lost, and the responder's bitmap only moves on (7.5.2.2)."""
+    transport = {"mtu": 256, "congestion": "none", "window": "1MB"}
+    faults = [
+        {"kind": "drop", "flow": "a", "psn": "0..399", "resend": False, "probability": "50%"},
+        {"kind": "drop", "opcode": "sack", "nth": "1..45"},
+    ]
+    results = deliver(describe("100g", transport=transport, traffic=[flow(500 * 256, id="a")], faults=faults))
+    (sent,) = results.flows
+    assert 150 < results.totals.lost <= sent.retransmits <= 400
+    assert sent.finish_us < 20 * results.base_rtt_us and sent.timeouts == 0

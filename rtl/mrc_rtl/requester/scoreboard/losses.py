@@ -44,11 +44,17 @@ def judge_holes(m: Module, desk: Desk, feedback: Any) -> None:
         # Unmarked is not missing: the SACK that told of it may have been lost. This SACK must show the
         # hole, or else count just as many packets as are marked here, which leaves none unaccounted for.
         all_known = state.arrived == (sack.cack_psn + sack.ooo_count)[: len(state.arrived)]
-        shown = all_known | (psn(hole - sack.cack_psn) == 1) | (psn(hole - sack_base(sack)) < wire.SACK_BITS)
+        shown = all_known | (psn(hole - sack_base(sack)) < wire.SACK_BITS)
+        # The bitmap never comes back for what it has passed (7.5.2.2), and the cumulative ACK shows just
+        # one hole in a round trip. After a run of those, needless resends are the lesser cost.
+        blind = state.unshown.all()
+        missing = shown | (psn(hole - sack.cack_psn) == 1) | blind
         m.next = "STORE"
-        with m.If(shown & lateness.is_overdue(desk.age, state.slowest, desk.settings.reorder)):
-            m.d.sync += state.judged.eq(hole + 1)
+        with m.If(missing & lateness.is_overdue(desk.age, state.slowest, desk.settings.reorder)):
+            m.d.sync += assign(state, judged=hole + 1, unshown=state.unshown + ~blind)
             m.next = "LOSE"
+        with m.If(shown):
+            m.d.sync += state.unshown.eq(0)
 
 
 def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
