@@ -46,6 +46,11 @@ def draw(seed: int, number: int) -> Data:
         late = whole(trouble.calm_ps + trouble.delay_ps)
         data["traffic"].append({"id": "late", "from": "h1", "to": "h0", "size": 1, "at": late})
     allowance_ps = 100 * timeout_ps + 50 * busy_ps + 3 * _stalled_ps(scenario)
+    for pair in scenario.queue_pairs():
+        if "timeout" in data["transport"] or not pair.transport.tail_probes:
+            # No probe comes before the timer then, and the SACK for a second resend shows up no other hole.
+            # So each packet that has been resent in vain may need a timeout of its own.
+            allowance_ps += timeout_ps * sum(flow.packets for flow in pair.flows) // pair.group.qps
     # Timeouts double, so a QP may go on waiting for as long again as its trouble lasted.
     data["stop"] = whole(3 * trouble.calm_ps + trouble.delay_ps + allowance_ps)
     return data
