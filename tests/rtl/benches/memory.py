@@ -18,12 +18,11 @@ class Region:
     mr: MemoryRegion
 
 
-class GuardedMemory(StoredMemory):
-    def __init__(self, base: int) -> None:
-        super().__init__()
-        self.allocate(1, offset=base)  # all else comes after it
-        self.broken = range(0)
-        """Addresses at which the bus answers with an error."""
+class Guards:
+    """Goes before a class that has `allocate`, `read_memory`, `write_memory` and `strays`."""
+
+    def __init__(self, *arguments) -> None:
+        super().__init__(*arguments)
         self._expected: dict[int, bytearray] = {}
 
     def guarded(self, contents: bytes, offset: int) -> SimBuffer:
@@ -39,7 +38,7 @@ class GuardedMemory(StoredMemory):
         self._expected[start][address - start : address - start + len(data)] = data
 
     def check(self) -> None:
-        assert self.strays == []
+        assert not self.strays
         for start, expected in self._expected.items():
             actual = self.read_memory(start, len(expected))
             if actual != expected:
@@ -48,6 +47,14 @@ class GuardedMemory(StoredMemory):
                     f"{len(wrong)} bytes are wrong, from offset {wrong[0]} to {wrong[-1]} of the region "
                     f"at {start + GUARD_BYTES:#x}"
                 )
+
+
+class GuardedMemory(Guards, StoredMemory):
+    def __init__(self, base: int) -> None:
+        super().__init__()
+        self.allocate(1, offset=base)  # all else comes after it
+        self.broken = range(0)
+        """Addresses at which the bus answers with an error."""
 
     def bus_read(self, address: int, size: int) -> bytes | None:
         return None if self._fails(address, size) else super().bus_read(address, size)
