@@ -9,6 +9,7 @@ from benchmarks import (
     check,
     collectives,
     congestion,
+    coverage,
     diagnose,
     failover,
     figure,
@@ -56,6 +57,7 @@ BENCHMARKS = {
     "ultrascale": size.ultrascale,
     "state": size.state,
     "netlist": netlist.measure,
+    "coverage": coverage.measure,
 }
 
 

@@ -34,22 +34,36 @@ _COMPILE_FLAGS = ("-std=c++20", "-pthread", "-w", "-DVM_VPI=1", "-DVL_VALUE_STRI
 _WAVES_DEFINES = ("-DVM_TRACE=1", "-DVM_TRACE_FST=1")
 _WAVES_LINKING = ("-llz4", "-lz", "-Wl,--export-dynamic-symbol=mrclab_record_waves")
 _WAVES_WINDOW = Path(__file__).parent / "cpp/waves.h"
+# Or the points would be named after a directory that is gone when the build is done.
+_WITHOUT_PATH = '`line 1 "nic.v" 0\n'
 # Python takes most of each cycle, so more optimisation would cost more time than it saves.
 _PER_CYCLE = "-O1"
 
 
-def simulator(design: NicConfig | NicDesign, *, waves: bool = False, on_build: OnBuild | None = None) -> Path:
-    """The executable for `run_cocotb`. Tests see the NIC's ports; a waveform has all its signals."""
+def simulator(
+    design: NicConfig | NicDesign,
+    *,
+    waves: bool = False,
+    coverage: bool = False,
+    on_build: OnBuild | None = None,
+) -> Path:
+    """The executable for `run_cocotb`. Tests see the NIC's ports; a waveform has all its signals.
+
+    With `coverage`, each run leaves Verilator's line coverage of `nic.v` in its directory, as `coverage.dat`.
+    """
     nic, tools = NicDesign.of(design), toolchain(on_build)
     verilator_flags = [*_VERILATOR_FLAGS, *(_WAVES_FLAGS if waves else ())]
     flags = [*_COMPILE_FLAGS, *(_WAVES_DEFINES if waves else ()), *shlex.split(tools.env.get("CPPFLAGS", ""))]
+    if coverage:
+        verilator_flags.append("--coverage-line")
+        flags.append("-DVM_COVERAGE=1")
     prelude = _WAVES_WINDOW.read_text() if waves else ""
 
     def build(directory: Path) -> None:
         work = directory / "work"
         work.mkdir()
         verilog = nic.verilog()
-        (work / "nic.v").write_text(verilog)
+        (work / "nic.v").write_text(_WITHOUT_PATH * coverage + verilog)
         (work / "ports.vlt").write_text(_public_ports(verilog) + _NO_TEMPORARIES)
         tools.run([tools.verilator, *verilator_flags, "--Mdir", work, work / "ports.vlt", work / "nic.v"])
         (work / "main.cpp").write_text(f'{prelude}#include "{_MAIN}"\n')
@@ -62,7 +76,7 @@ def simulator(design: NicConfig | NicDesign, *, waves: bool = False, on_build: O
         tools.run([tools.cxx, *objects, *libraries, *linking, "-o", directory / export.TOP])
         shutil.rmtree(work)
 
-    runtime = _runtime(tools, flags, waves, on_build)
+    runtime = _runtime(tools, flags, ["verilated_fst_c"] * waves + ["verilated_cov"] * coverage, on_build)
     key = [nic.digest, repr(nic.config), runtime.name, version("cocotb"), str(libs_dir)]
     key += [*verilator_flags, *flags, _PER_CYCLE, _NO_TEMPORARIES, *filter(None, [prelude])]
     return cached("NIC for cocotb", key, build, on_build) / export.TOP
@@ -78,8 +92,8 @@ def _public_ports(verilog: str) -> str:
     return "`verilator_config\n" + "".join(lines)
 
 
-def _runtime(tools: Toolchain, flags: Sequence[str], waves: bool, on_build: OnBuild | None) -> Path:
-    parts = ["verilated", "verilated_vpi", "verilated_dpi", "verilated_threads", *["verilated_fst_c"] * waves]
+def _runtime(tools: Toolchain, flags: Sequence[str], extras: Sequence[str], on_build: OnBuild | None) -> Path:
+    parts = ["verilated", "verilated_vpi", "verilated_dpi", "verilated_threads", *extras]
 
     def build(directory: Path) -> None:
         compile_jobs(tools, directory, flags, runtime_jobs(tools, parts))

@@ -97,7 +97,7 @@ def _run_once(module: str, profile: str, names: list[str], directory: Path) -> N
             "BENCH_CASES": " ".join(names),
             "COCOTB_REWRITE_ASSERTION_FILES": "benches/*.py",
         }
-        executable = simulator(PROFILES[profile].config)
+        executable = simulator(PROFILES[profile].config, coverage="BENCH_COVERAGE" in os.environ)
         try:
             run_cocotb(executable, module, directory=directory, env=env, seed=_seed())
         except LabError:
