@@ -125,6 +125,22 @@ async def a_qp_that_is_trimmed_at_its_least_window_pauses_but_never_fails(bench)
 
 
 @case(profiles=FPGA)
+async def qps_that_pause_together_each_go_on_at_their_own_time(bench):
+    backoffs = (2_000_000, 20_000, 2_000_000, 20_000)
+    peers = [await bench.connect(congestion=replace(NSCC, max_cwnd=256, backoff=each)) for each in backoffs]
+    for peer in peers:
+        peer.post(256)
+    nacks = [peer.nack((await peer.exchange())[0], Reason.TRIMMED_LASTHOP) for peer in peers]
+    trimmed_ns = bench.now_ns
+    bench.send(*nacks)
+    await bench.sleep(max(backoffs) + 100_000)
+    pauses = [resent.time_ns - trimmed_ns for (resent,) in [peer.collect() for peer in peers]]
+    # The NACKs, and the reads of the payloads, take their time too.
+    assert all(pause < backoff + 30_000 for pause, backoff in zip(pauses, backoffs, strict=True))
+    assert max(pauses) > min(backoffs) + 30_000
+
+
+@case(profiles=FPGA)
 async def a_window_that_shrinks_behind_packets_without_ar_is_opened_by_a_tail_probe(bench):
     peer = await bench.connect(congestion=NSCC, tail_probes=1, probe_period_ns=50_000)
     peer.post(8 * 256)

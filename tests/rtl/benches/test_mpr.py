@@ -67,15 +67,16 @@ async def without_dynamic_mpr_the_field_is_ignored(bench):
     assert await bench.context.poll_async_events() == []
 
 
-@case(profiles=LARGE)
+@case()
 async def a_sack_without_a_range_is_reported_once_and_changes_nothing(bench):
-    peer = await bench.connect(dynamic_mpr=True, peer_mpr=2)
+    mpr = min(2, bench.context.attributes.max_mpr)
+    peer = await bench.connect(dynamic_mpr=True, peer_mpr=mpr)
     peer.mpr = 0
     for _ in range(2):
         peer.post(1)
         await peer.finish()
     assert await bench.context.poll_async_events() == [NoMpr(peer.qp.qp_num)]
-    assert (await peer.qp.query()).peer_mpr == 2
+    assert (await peer.qp.query()).peer_mpr == mpr
     assert await bench.completions() == peer.successes()
 
 
