@@ -12,7 +12,7 @@ from tests.rtl.benches.peer import DSCP
 
 LONGEST_FRAME = 65535
 # A wrong envelope is dropped at the door, so the transport's headers get most of the turns.
-_HEADERS = {"ethernet": 1, "outer": 1, "srh": 1, "inner": 2, "udp": 1, "tseth": 1, "bth": 8, "body": 12}
+_HEADERS = {"ethernet": 1, "outer": 1, "srh": 1, "inner": 3, "udp": 1, "tseth": 1, "bth": 8, "body": 12}
 _MEANINGFUL = {
     "opcode": list(Op),
     "syndrome": list(Syndrome),

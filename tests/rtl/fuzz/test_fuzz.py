@@ -11,7 +11,7 @@ import pytest
 from mrc_host.verbs import Status
 from mrc_rtl.config import PROFILES
 from mrclab.kernel import Kernel
-from tests.rtl.benches.headers import PSNS, Syndrome
+from tests.rtl.benches.headers import PSNS, Operation, Syndrome
 from tests.rtl.benches.peer import acks
 from tests.rtl.fuzz.mutations import Mutator
 from tests.rtl.fuzz.rig import Rig
@@ -47,6 +47,7 @@ class Campaign:
 
     def barrage(self):
         goal = self.spoiled + SPOILED_FRAMES
+        self._flood()
         while self.spoiled < goal:
             self._volley()
             if self.random.random() < 0.3:  # with its frames still coming in
@@ -73,6 +74,13 @@ class Campaign:
         memory, region = self.rig.memory, self.open
         memory.expect(region.address, memory.read_memory(region.address, region.size))
         memory.check()
+
+    def _flood(self):
+        """Port status updates with any mask, on all ports at once, come faster than they can be answered."""
+        peer, ports = self.random.choice(self.targets).peer, range(self.rig.config.ports)
+        for n in range(80):
+            up = [port for port in ports if self.random.random() < 0.7]
+            self.rig.send(n % len(ports), bytes(peer.request(Operation.PORT_STATUS, n, up=up)))
 
     def _volley(self):
         """Each target's packets keep their order. Mutants go first, or their PSN would be a duplicate's."""
