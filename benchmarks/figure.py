@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from mrclab import runner, scenario, summary
+from mrclab.backends.native import NativeEngine
+from mrclab.experiment.experiment import Experiment
+from mrclab.kernel import NicModel
 from mrclab.options import RunOptions
 from mrclab.progress import Silent
 from mrclab.results import Results
+from mrclab.scenario import Scenario
 from mrclab.scenario.overrides import apply_override
+from mrclab.translator import SwitchProgram
 
 ROOT = Path(__file__).resolve().parent.parent
 SEEDS = range(1, 6)
@@ -43,6 +48,14 @@ def run(data: dict[str, Any], *, threads: int | None = None, captures: Path | No
     if not results.ok:
         raise RuntimeError(f"The run failed: {summary.reasons(results)[0]}")
     return results
+
+
+def run_on(model: NicModel, described: Scenario, captures: Path | None = None) -> Results:
+    """With another build of the scenario's NIC."""
+    engine = NativeEngine(described, 1, None, model=model)
+    with engine.kernel:
+        experiment = Experiment(described, engine, SwitchProgram.load(), captures)
+        return experiment.run(Silent(), backend="native", build_s=0)
 
 
 def run_seeds(data: dict[str, Any]) -> list[Results]:

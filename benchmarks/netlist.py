@@ -5,17 +5,13 @@ import json
 from collections.abc import Iterator
 
 from benchmarks import ecp5_cells
-from benchmarks.figure import Figure, run
+from benchmarks.figure import Figure, run, run_on
 from benchmarks.size import fpga_core
 from mrc_rtl import export
 from mrclab import scenario
-from mrclab.backends.native import NativeEngine
-from mrclab.experiment.experiment import Experiment
 from mrclab.kernel import NicModel
-from mrclab.progress import Silent
 from mrclab.synth import flow
 from mrclab.synth.tools import Tools
-from mrclab.translator import SwitchProgram
 
 TRANSFER = {
     "fabric": {"planes": 2, "leaves": 2, "spines": 4, "hosts_per_leaf": 1, "link_rate": "1Gbps"},
@@ -40,10 +36,7 @@ def measure() -> Iterator[Figure]:
     model = NicModel.from_verilog(
         described.nic_config, hashlib.sha256(gates.encode()).hexdigest(), lambda: gates
     )
-    engine = NativeEngine(described, 1, None, model=model)
-    with engine.kernel:
-        experiment = Experiment(described, engine, SwitchProgram.load(), None)
-        after = experiment.run(Silent(), backend="native", build_s=0)
+    after = run_on(model, described)
     before, totals = run(TRANSFER), after.totals
 
     yield Figure("every byte verified", "yes" if after.ok else "no", "yes", after.ok)

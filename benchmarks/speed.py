@@ -26,8 +26,8 @@ def cycles() -> Iterator[Figure]:
     yield Figure(
         f"16 busy NICs of the 100g profile on one core, median of {REPEATS}",
         f"{round(speed, -3):,.0f} NIC cycles/s",
-        "250,000",
-        speed >= 250_000,
+        "500,000",
+        speed >= 500_000,
     )
 
 

@@ -20,12 +20,10 @@ public:
           program(reaction),
           registers(memory),
           ops_(ops),
-          model_(ops.create(), ops.destroy),
+          model_(nullptr, ops.destroy),
           timing_(timing),
           skip_idle_(skip_idle),
-          bus_(memory, ops.beat_bytes, timing.memory_latency, timing.stalls) {
-        if (!model_) throw std::bad_alloc();
-    }
+          bus_(memory, ops.beat_bytes, timing.memory_latency, timing.stalls) {}
 
     Program program;
     RegisterBus registers;
@@ -49,6 +47,8 @@ public:
 
     // Takes no simulated time: the NIC has cleared its tables when time starts.
     void reset() {
+        model_.reset(ops_.create());  // here, so that the threads share the first touch of its megabyte
+        if (!model_) throw std::bad_alloc();
         in_.now = timing_.now_offset_ns & NOW_MASK;
         in_.port_up = ports.up();
         in_.port_room = ports.room();
@@ -164,7 +164,7 @@ private:
     }
 
     const NicOps ops_;
-    const std::unique_ptr<void, void (*)(void*)> model_;
+    std::unique_ptr<void, void (*)(void*)> model_;
     const NicTiming timing_;
     const bool skip_idle_;
     NicInputs in_{};
