@@ -17,8 +17,8 @@ from mrclab.synth.tools import Tools
 NETLIST, YOSYS_LOG = "netlist.json", "yosys.log"
 
 _READERS = {".il": "read_rtlil", ".v": "read_verilog -sv", ".sv": "read_verilog -sv"}
-# Yosys's own script makes every path as short as the longest can be. This one allows 11 ns of logic, which suits
-# a clock of 40 MHz, and maps three times over. That saves 4 % of the LUTs.
+# Yosys's own script makes every path as short as the longest can be. This one allows 11 ns of logic, which
+# suits a clock of 40 MHz, and maps three times over. That saves 4 % of the LUTs.
 _MAPPING = "&scorr;&sweep;&dc2" + ";&st;&dch;&if -W 300 -D 11000 -C 16 -F 2 -A 3;&mfs -F 200 -L 1 -e" * 3
 _DEVICES = {"LFE5U": "--", "LFE5UM": "--um-", "LFE5UM5G": "--um5g-"}
 _CELLS = {
