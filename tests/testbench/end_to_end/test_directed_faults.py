@@ -48,3 +48,18 @@ def test_holes_that_no_bitmap_will_show_again_are_not_repaired_one_by_one():
     (sent,) = results.flows
     assert 150 < results.totals.lost <= sent.retransmits <= 400
     assert sent.finish_us < 20 * results.base_rtt_us and sent.timeouts == 0
+
+
+def test_a_reminder_leaves_a_path_that_died_between_the_sack_and_the_ack():
+    """No packet is missing, so no loss tells of that path; and resends keep to the last that worked."""
+    lost = 0
+    for spine in range(2):
+        faults = [
+            {"kind": "drop", "opcode": "ack", "nth": 1},
+            {"kind": "down", "switch": f"p0.spine{spine}", "at": "30us"},
+        ]
+        keys = {"transport": {"tail_probes": 0}, "traffic": [flow(100)], "faults": faults}
+        results = deliver(describe(fabric={"planes": 1, "spines": 2}, **keys))
+        assert results.flows[0].timeouts <= 6
+        lost += results.faults[1].lost
+    assert 1 <= lost <= 4

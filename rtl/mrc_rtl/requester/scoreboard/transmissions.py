@@ -6,6 +6,7 @@ from amaranth import Module, Mux, Signal
 
 from ...layouts.queues import Status
 from ...lib.bits import assign, copy
+from ...paths.messages import Fate
 from ...serial import before
 from ..marks import Op
 from ..state import has_failed, has_resends
@@ -79,9 +80,12 @@ def find_resend(m: Module, desk: Desk, answer: Any) -> None:
         m.next = "STORE"
 
     # A duplicate makes the responder repeat its ACK (6.3.1).
-    with m.State("REMIND"):
+    with m.State("REMIND"), m.If(desk.can_report):
         with m.If(~desk.all_acked & ~beyond_range & (state.losses == 0) & reminding):
             hand_over()
+            # Resends keep to a path that has worked. Nothing else would tell that it has died since.
+            with m.If(logged.rtx):
+                desk.tell_paths(m, Fate.LOST)
         m.next = "STORE"
 
     if not desk.config.roce:
