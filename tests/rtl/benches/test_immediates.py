@@ -1,5 +1,7 @@
 """Write with Immediate, at both ends (6.2.2.4, 6.3.2, 6.3.3)."""
 
+import cocotb
+
 from mrc_host.verbs import QpRefused, Status
 from tests.rtl.benches.cases import FPGA, case, run_each
 from tests.rtl.benches.headers import PSNS, Ack, Op, Reason, Syndrome
@@ -86,6 +88,27 @@ async def a_receive_completes_only_when_earlier_writes_are_in_memory(bench):
         await bench.cycles(400)
         assert await bench.completions() == acks(peer.collect()) == []
     assert acks(await peer.exchange()) == [(packets[-1].psn, Syndrome.ACK)]
+    assert await received(bench.cq) == [(7, Status.SUCCESS, 5)]
+
+
+@case()
+async def a_fence_waits_for_the_completion_that_a_packet_before_it_makes(bench):
+    peer, region, slave = await bench.connect(), bench.region(8), bench.harness.slave
+    peer.qp.post_recv(7)
+    bench.expect_placed(packets := peer.write(region, 0, 8, immediate=5))
+    await bench.settle()
+    async with bench.holding(slave.b):
+        bench.send(*packets)
+        await bench.cycles(100)
+        deregistration = cocotb.start_soon(region.mr.dereg())
+        await bench.cycles(200)
+        # Memory answers for the payload, which lets the fence pass the placer, but takes no further write.
+        slave.aw.pause, slave.b.pause = True, False
+        await bench.cycles(200)
+        assert acks(peer.collect()) == [(packets[0].psn, Syndrome.ACK)]
+        assert not deregistration.done()
+        slave.aw.pause = False
+    await deregistration
     assert await received(bench.cq) == [(7, Status.SUCCESS, 5)]
 
 

@@ -136,6 +136,19 @@ async def a_denied_ev_carries_nothing_until_it_is_allowed(bench):
 
 
 @case(profiles=FPGA)
+async def an_ev_that_was_assumed_bad_is_good_as_soon_as_it_is_allowed(bench):
+    peer, bad = await connect(bench, profile={}), (1, 0)
+    for denied_first in (False, True):
+        every = await survey(peer, dead={bad}, packets=4)
+        assert await inactive(peer) == {bad: EvState.ASSUMED_BAD}
+        if denied_first:
+            peer.profile.deny(bad)
+        peer.profile.allow(bad)
+        assert await inactive(peer) == {}
+        assert await survey(peer) == every
+
+
+@case(profiles=FPGA)
 async def with_every_ev_denied_a_qp_sends_nothing_and_fails(bench):
     peer = await connect(bench, profile={}, linear_retries=1, exponential_retries=0)
     peer.profile.deny(*peer.profile.evs)

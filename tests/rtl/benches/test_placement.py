@@ -4,7 +4,7 @@ import cocotb
 
 from mrc_host.verbs import QpRefused, Status
 from mrc_rtl.config import MTUS
-from tests.rtl.benches.cases import EVERY, JUMBO, case, run_each
+from tests.rtl.benches.cases import EVERY, FPGA, JUMBO, case, run_each
 from tests.rtl.benches.headers import PSNS, Ack, Nack, Op, Reason, Sack, Syndrome
 from tests.rtl.benches.peer import acks, bodies
 
@@ -112,6 +112,19 @@ async def a_write_error_is_never_acknowledged(bench):
     await other.place(other.write(region, 512, 512))
 
 
+@case(profiles=FPGA)
+async def an_error_in_either_burst_of_a_packet_is_never_acknowledged(bench):
+    region = bench.region(200, offset=-100)  # across a page boundary, so two bursts
+    for bad, good in [(0, 100), (100, 0)]:
+        peer = await bench.connect()
+        bench.memory.broken = range(region.address + bad, region.address + bad + 100)
+        (packet,) = peer.write(region, 0, 200)
+        bench.memory.expect(region.address + good, packet.payload[good : good + 100])
+        replies = await peer.exchange(packet)
+        assert acks(replies) == []
+        assert [nack.reason for nack in bodies(replies, Nack)] == [Reason.UNEXP_EVENT]
+
+
 @case()
 async def deregistration_waits_for_memory_and_then_shuts_the_region(bench):
     peer, region = await bench.connect(), bench.region(512)
@@ -151,6 +164,28 @@ async def a_full_buffer_nacks_whole_packets_and_loses_nothing_else(bench):
     for packet in refused:
         replies = await peer.exchange(packet.but(bth={"rtx": 1}))
     assert acks(replies) == [(packets[-1].psn, Syndrome.ACK)]
+
+
+@case(profiles=FPGA)
+async def a_packet_is_nacked_even_if_only_its_last_beat_finds_no_room(bench):
+    mtu, beat = bench.config.mtu, bench.config.beat_bytes
+    peer, region = await bench.connect(path_mtu=mtu), bench.region(bench.config.rx_buffer)
+    await bench.settle()
+    outcomes = set()
+    # The last packet grows until it does not fit. By half beats, or its last beat might hold only the iCRC.
+    for short_by in range(8 * beat, 0, -beat // 2):
+        packets = peer.write(region, 0, region.size - short_by)
+        async with bench.holding(bench.harness.slave.w):
+            bench.send(*packets)
+            await bench.harness.rx.wait()
+            await bench.cycles(20)
+        refused = [nack.nack_psn for nack in bodies(await peer.exchange(), Nack)]
+        assert refused in ([], [packets[-1].psn])
+        outcomes.add(bool(refused))
+        bench.expect_placed(packets[:-1] if refused else packets)
+        bench.memory.check()
+        await peer.place([packets[-1].but(bth={"rtx": 1})])
+    assert outcomes == {False, True}
 
 
 @case(profiles=EVERY, stalls=0)

@@ -128,6 +128,19 @@ def test_the_timer_runs_until_the_transport_ack():
     with_scoreboard(scenario)
 
 
+@pytest.mark.parametrize("bit", [8, 16, 22])
+def test_an_old_ack_is_not_taken_for_a_packet_with_the_same_low_bits(bit):
+    async def scenario(peer):
+        await peer.depart(0, 1)
+        stale = (FIRST + 1 - (1 << bit)) % PSN_MODULUS
+        await peer.give(peer.dut.feedback, {"qp": QP, "opcode": Opcode.ACK, "psn": stale, "extension": 0x1F})
+        assert peer.ctx.get(peer.row.cack) == peer.ctx.get(peer.row.acked) == FIRST - 1
+        await peer.time_out()
+        assert await peer.resend() == [0]
+
+    with_scoreboard(scenario)
+
+
 def test_a_silent_peer_uses_up_the_retries():
     async def scenario(peer):
         await peer.depart(0)

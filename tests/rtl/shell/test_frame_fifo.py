@@ -68,6 +68,21 @@ def test_a_frame_that_does_not_fit_is_dropped_whole_and_counted_once(too_long):
     assert sum(overflows) == 1
 
 
+@pytest.mark.parametrize("begun", [2, DEPTH + 2])
+def test_an_abandoned_frame_costs_the_next_nothing_even_if_it_had_overflowed(begun):
+    fifo, taken = FrameFifo(4, DEPTH, lossy=True), []
+
+    async def bench(ctx):
+        await producer(fifo.i, frame(1, begun + 1)[:begun], seed=1)(ctx)
+        ctx.set(fifo.abandon, 1)
+        await ctx.tick()
+        ctx.set(fifo.abandon, 0)
+        await producer(fifo.i, frame(2, 3) + frame(3, 3), seed=2)(ctx)
+
+    simulate([fifo], bench, consumer(fifo.o, taken, 3))
+    assert contents(taken) == contents(frame(2, 3))
+
+
 def test_the_depth_is_a_power_of_two():
     with pytest.raises(ValueError, match="not 12"):
         FrameFifo(4, 12, lossy=True)
