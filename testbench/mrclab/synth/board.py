@@ -13,6 +13,8 @@ from mrc_rtl.shell.shell import Shell
 from mrclab.synth.flow import Design, Device
 
 _TOP, _SHELL = "top", "mrc_shell"
+# Whole headers meet here. Yosys names each cell after a net beside it, so these are only about the modules.
+_CROWDED = ("framer", "control__payload", "tables.peers", "admission", "listener")
 
 
 class _Exported(wiring.Component):
@@ -47,4 +49,8 @@ def board_design(board: Board, profile: Profile = PROFILES["fpga"], **options: A
         device=Device(platform.device, platform.package, platform.speed),
         clocks=top.clocks,
         pins=files[f"{_TOP}.lpf"],
+        floorplan=board.floorplan,
+        crowded=tuple(f"shell.core.{name}" for name in _CROWDED),
+        # The default placer leaves much longer wires.
+        nextpnr_options=("--placer", "static"),
     )

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mrc_rtl.boards.board import Floorplan
 from mrclab.build.cache import OnBuild, cached
 from mrclab.errors import LabError
-from mrclab.synth import resets
+from mrclab.synth import floorplan, resets, spacers
 from mrclab.synth.report import Clock, Usage
 from mrclab.synth.tools import Tools
 
 NETLIST, YOSYS_LOG = "netlist.json", "yosys.log"
 
 _READERS = {".il": "read_rtlil", ".v": "read_verilog -sv", ".sv": "read_verilog -sv"}
-# Yosys's own script makes every path as short as the longest can be. This one allows 11 ns of logic, which
-# suits a clock of 40 MHz, and maps three times over. That saves 4 % of the LUTs.
-_MAPPING = "&scorr;&sweep;&dc2" + ";&st;&dch;&if -W 300 -D 11000 -C 16 -F 2 -A 3;&mfs -F 200 -L 1 -e" * 3
+# Yosys's own script maps once. Two more rounds, each from the result of the last, save LUTs.
+_MAPPING = "&scorr;&sweep;&dc2" + ";&st;&dch;&if -W 300 -C 16 -F 2 -A 3;&mfs -F 200 -L 1 -e" * 3
 _DEVICES = {"LFE5U": "--", "LFE5UM": "--um-", "LFE5UM5G": "--um5g-"}
 _CELLS = {
     "luts": "TRELLIS_COMB",  # with those of carry chains and LUT RAM
@@ -53,6 +53,9 @@ class Design:
     """The frequency in Hz that each clock must reach, by the name of a net of the top module."""
     pins: str | None = None
     """An LPF file. Without one the design is a block, which has a size and a speed but no bitstream."""
+    floorplan: Floorplan | None = None
+    crowded: tuple[str, ...] = ()
+    """How the names of the cells begin that get `spacers`."""
     # Wide LUTs are faster and much larger, and so are comparisons on carry chains.
     synth_options: tuple[str, ...] = ("-nowidelut", "-cmp2softlogic")
     nextpnr_options: tuple[str, ...] = ()
@@ -77,7 +80,7 @@ def synthesize(tools: Tools, design: Design, on_build: OnBuild | None = None) ->
 
 def pack(tools: Tools, design: Design, netlist: Path, directory: Path) -> dict[str, Usage]:
     """What the design takes of the device. It is known without placing, and may be more than there is."""
-    cells = _nextpnr(tools, design, netlist, directory / "pack.log", "--pack-only")["utilization"]
+    cells = _begin(tools, design, _read(netlist), directory / "pack.log", "--pack-only")["utilization"]
     return {name: Usage(cells[cell]["used"], cells[cell]["available"]) for name, cell in _CELLS.items()}
 
 
@@ -85,14 +88,26 @@ def place_and_route(
     tools: Tools, design: Design, netlist: Path, directory: Path, seed: int, bitstream: Path | None = None
 ) -> dict[str, Clock]:
     """Each clock's speed. The `bitstream` is written only if all are fast enough."""
-    with _scratch(directory / "routed.config", directory / "routed.bit") as (routed, bits):
-        options = [
-            "--seed",
-            str(seed),
-            "--timing-allow-fail",
-            *(("--textcfg", routed.name) if bitstream else ()),
-        ]
-        timed = _nextpnr(tools, design, netlist, directory / f"seed{seed}.log", *options)["fmax"]
+    log, content = directory / f"seed{seed}.log", _read(netlist)
+    names = ("placed.json", "clocks.sdc", "routed.config", "routed.bit")
+    with _scratch(*(directory / name for name in names)) as (placed, periods, routed, bits):
+        spacers.add(content["modules"][design.top], design.crowded)
+        options = ["--seed", str(seed), "--timing-allow-fail", "--no-route", "--write", placed.name]
+        estimates = _begin(tools, design, content, log, *options)["fmax"]
+
+        # The placed netlist holds the seed and the other settings, but not the clocks' periods.
+        content = _read(placed)
+        spacers.remove(content["modules"]["top"])
+        periods.write_text(
+            "".join(
+                f"create_clock -period {1000 / timing['constraint']} [get_nets {{{net}}}]\n"
+                for net, timing in estimates.items()
+            )
+        )
+        options = ["--no-pack", "--no-place", "--sdc", periods.name]
+        options += ["--textcfg", routed.name] if bitstream else []
+        timed = _nextpnr(tools, design, content, log, *options, append=True)["fmax"]
+
         clocks = _clocks(design, netlist, timed)
         if bitstream and all(clock.met for clock in clocks.values()):
             tools.ecppack.run("--compress", routed.name, bits.name, log=directory / "ecppack.log")
@@ -100,27 +115,37 @@ def place_and_route(
     return clocks
 
 
-def _nextpnr(tools: Tools, design: Design, netlist: Path, log: Path, *options: str) -> dict[str, Any]:
-    names = (NETLIST, "pins.lpf", "nextpnr.json")
-    with _scratch(*(log.with_name(name) for name in names)) as (copy, pins, report):
-        content = json.loads(netlist.read_text())
+def _read(netlist: Path) -> dict[str, Any]:
+    return json.loads(netlist.read_text())
+
+
+def _begin(tools: Tools, design: Design, content: dict[str, Any], log: Path, *options: str) -> dict[str, Any]:
+    """nextpnr's report on a netlist that comes from Yosys."""
+    with _scratch(log.with_name("pins.lpf")) as (pins,):
         if design.pins is None:
             constraints = ["--out-of-context", "--freq", str(max(design.clocks.values()) / 1e6)]
         else:
             resets.promote(content["modules"][design.top])
+            if design.floorplan:
+                floorplan.fix(content["modules"][design.top], design.floorplan)
             pins.write_text(design.pins)
             constraints = ["--lpf", pins.name]
+        return _nextpnr(tools, design, content, log, *constraints, *design.nextpnr_options, *options)
+
+
+def _nextpnr(
+    tools: Tools, design: Design, content: dict[str, Any], log: Path, *options: str, append: bool = False
+) -> dict[str, Any]:
+    with _scratch(log.with_name(NETLIST), log.with_name("nextpnr.json")) as (copy, report):
         copy.write_text(json.dumps(content))
         files = ["--json", copy.name, "--report", report.name]
-        tools.nextpnr.run(
-            *design.device.options(), *files, *constraints, *design.nextpnr_options, *options, log=log
-        )
-        return json.loads(report.read_text())
+        tools.nextpnr.run(*design.device.options(), *files, *options, log=log, append=append)
+        return _read(report)
 
 
 def _clocks(design: Design, netlist: Path, timed: Mapping[str, Any]) -> dict[str, Clock]:
     """nextpnr knows a clock by any one of its net's names, to which it adds those of its buffers."""
-    nets = json.loads(netlist.read_text())["modules"][design.top]["netnames"]
+    nets = _read(netlist)["modules"][design.top]["netnames"]
     wanted = {tuple(nets[name]["bits"]): name for name in design.clocks if name in nets}
     achieved = {}
     for net, timing in timed.items():

@@ -26,9 +26,9 @@ class Tool:
     program: Path
     version: str
 
-    def run(self, *arguments: str, log: Path) -> None:
+    def run(self, *arguments: str, log: Path, append: bool = False) -> None:
         """In the log's directory. Its files must be there, since WebAssembly sees a /tmp of its own."""
-        with log.open("w") as output:
+        with log.open("a" if append else "w") as output:
             done = subprocess.run(
                 [self.program, *arguments],
                 cwd=log.parent,
@@ -67,7 +67,8 @@ def _find(name: str, needs: tuple[tuple[str, ...], str] | None = None) -> Tool:
         passed_over += f" {program} is too old, or does not run."
     raise MissingToolError(
         f"{name} is missing.{passed_over} Install mrclab's extra 'fpga', as `scripts/run synth` does: "
-        "pip install 'mrclab[fpga]'. Or put recent builds of yosys, nextpnr-ecp5 and ecppack on PATH."
+        "in mrclab's checkout, pip install '.[fpga]'. Or put recent builds of yosys, nextpnr-ecp5 and "
+        "ecppack on PATH."
     )
 
 
