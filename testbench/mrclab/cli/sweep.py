@@ -80,7 +80,7 @@ def sweep(
         if not find_spec("distributed"):
             raise MissingToolError(
                 "Dask is missing. Install mrclab's extra 'sweep', as `scripts/run sweep` does: "
-                "pip install 'mrclab[sweep]'."
+                "in mrclab's checkout, pip install '.[sweep]'."
             )
         from mrclab.sweep.campaign import Campaign
         from mrclab.sweep.clusters import local_cluster, remote_cluster

@@ -8,6 +8,7 @@ from mrclab import runner, scenario
 from mrclab.options import Backend, RunOptions
 from mrclab.progress import Silent
 from tests.testbench.end_to_end.runs import describe, flow
+from tests.testbench.end_to_end.test_sizes import LARGEST
 from tests.testbench.mininet_backend.needs import on_both_switches
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "mininet"
@@ -84,3 +85,9 @@ def test_a_slow_link_builds_its_queue_inside_the_switch(kind, priority, tmp_path
 def test_the_examples_load(name):
     topology = scenario.load(EXAMPLES / f"{name}.yaml").topology
     assert (topology.hosts, len(topology.switches)) == (4, 8)
+
+
+@on_both_switches
+def test_jumbo_frames_fit_the_veths(kind, tmp_path):
+    data = describe("100g", fabric={"spines": 1}, traffic=[flow("40kB")], transport={"mtu": 8192})
+    assert deliver(data | {"nic": LARGEST}, kind, tmp_path).totals.dropped == 0

@@ -93,7 +93,7 @@ def test_without_dask_it_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     done = CliRunner().invoke(app, ["sweep", "s.yaml", "--seeds", "1-2"])
     assert done.exit_code == 3
-    assert "pip install 'mrclab[sweep]'" in done.stderr
+    assert "pip install '.[sweep]'" in done.stderr
 
 
 def test_a_parcel_needs_none_of_the_files_that_it_was_made_from(own_blocks, tmp_path):

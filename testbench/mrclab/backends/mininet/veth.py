@@ -2,7 +2,9 @@
 
 import socket
 
-MTU = 4608
+from mrc_rtl.config import MTUS
+
+MTU = MTUS[-1] + 512
 """The largest MRC packet, with room for headers that a program adds."""
 MAX_FRAME_BYTES = 14 + MTU
 CLONE_NEWNET = 0x40000000
