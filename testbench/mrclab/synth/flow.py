@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -89,30 +90,39 @@ def place_and_route(
 ) -> dict[str, Clock]:
     """Each clock's speed. The `bitstream` is written only if all are fast enough."""
     log, content = directory / f"seed{seed}.log", _read(netlist)
+    clock_of = _clock_nets(design, content["modules"][design.top]["netnames"])
     names = ("placed.json", "clocks.sdc", "routed.config", "routed.bit")
     with _scratch(*(directory / name for name in names)) as (placed, periods, routed, bits):
         spacers.add(content["modules"][design.top], design.crowded)
         options = ["--seed", str(seed), "--timing-allow-fail", "--no-route", "--write", placed.name]
-        estimates = _begin(tools, design, content, log, *options)["fmax"]
+        _begin(tools, design, content, log, *options)
 
         # The placed netlist holds the seed and the other settings, but not the clocks' periods.
         content = _read(placed)
         spacers.remove(content["modules"]["top"])
+        _keep_open_pins(content["modules"]["top"])
         periods.write_text(
             "".join(
-                f"create_clock -period {1000 / timing['constraint']} [get_nets {{{net}}}]\n"
-                for net, timing in estimates.items()
+                f"create_clock -period {1e9 / design.clocks[clock_of[net]]} [get_nets {{{net}}}]\n"
+                for net in content["modules"]["top"]["netnames"]
+                if net in clock_of
             )
         )
         options = ["--no-pack", "--no-place", "--sdc", periods.name]
         options += ["--textcfg", routed.name] if bitstream else []
         timed = _nextpnr(tools, design, content, log, *options, append=True)["fmax"]
 
-        clocks = _clocks(design, netlist, timed)
+        clocks = _clocks(design, clock_of, timed)
         if bitstream and all(clock.met for clock in clocks.values()):
             tools.ecppack.run("--compress", routed.name, bits.name, log=directory / "ecppack.log")
             shutil.move(bits, bitstream)
     return clocks
+
+
+def _keep_open_pins(module: dict[str, Any]) -> None:
+    """nextpnr forgets a pin that it reads without bits, and would then not tie a RAM's constant inputs."""
+    for cell in module["cells"].values():
+        cell["connections"] = {pin: bits or ["x"] for pin, bits in cell["connections"].items()}
 
 
 def _read(netlist: Path) -> dict[str, Any]:
@@ -143,17 +153,21 @@ def _nextpnr(
         return _read(report)
 
 
-def _clocks(design: Design, netlist: Path, timed: Mapping[str, Any]) -> dict[str, Clock]:
+def _clock_nets(design: Design, nets: Mapping[str, Any]) -> dict[str, str]:
     """nextpnr knows a clock by any one of its net's names, to which it adds those of its buffers."""
-    nets = _read(netlist)["modules"][design.top]["netnames"]
     wanted = {tuple(nets[name]["bits"]): name for name in design.clocks if name in nets}
-    achieved = {}
-    for net, timing in timed.items():
-        alias = net.removeprefix("$glbnet$").removesuffix("$TRELLIS_IO_IN")
-        name = wanted.get(tuple(nets[alias]["bits"])) if alias in nets else None
-        if name is None:
-            raise LabError(f"nextpnr timed {net}, which is none of the design's clocks")
-        achieved[name] = timing["achieved"]
+    return {
+        f"{prefix}{alias}{suffix}": wanted[bits]
+        for alias, net in nets.items()
+        if (bits := tuple(net["bits"])) in wanted
+        for prefix, suffix in product(("", "$glbnet$"), ("", "$TRELLIS_IO_IN"))
+    }
+
+
+def _clocks(design: Design, clock_of: Mapping[str, str], timed: Mapping[str, Any]) -> dict[str, Clock]:
+    if strangers := timed.keys() - clock_of.keys():
+        raise LabError(f"nextpnr timed {min(strangers)}, which is none of the design's clocks")
+    achieved = {clock_of[net]: timing["achieved"] for net, timing in timed.items()}
     if untimed := design.clocks.keys() - achieved.keys():
         raise LabError(f"nextpnr did not time {', '.join(sorted(untimed))}")
     return {name: Clock(hz / 1e6, achieved[name]) for name, hz in design.clocks.items()}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 
@@ -121,7 +122,39 @@ def test_spacers_are_placed_and_not_routed(synth, tmp_path):
     log = (tmp_path / "seed1.log").read_text()
     placed, routed = map(int, re.findall(r"TRELLIS_COMB: +(\d+)/", log))
     assert routed == report["size"]["luts"]["used"] == placed - 9  # for the gate and for eight flip-flops
-    assert len(set(re.findall(r"PASS at (\S+) MHz", log))) == 1
+    assert re.findall(r"PASS at (\S+) MHz", log)[-1] == "100.00"  # the router knows the clock
+
+
+def test_placing_and_routing_apart_configure_the_hard_blocks_as_one_run_does(tmp_path, monkeypatch):
+    source = """
+        module top(input clk, output led);
+            reg [15:0] count, word, words [0:1023];
+            reg [31:0] product;
+            always @(posedge clk) begin
+                count <= count + 1;
+                words[count[9:0]] <= count;
+                word <= words[count[15:6]];
+                product <= word * count;
+            end
+            assign led = ^product;
+        endmodule
+    """
+    design = replace(COUNTER, sources={"top.v": source}, clocks={"clk": 10_000_000})
+    netlist = flow.synthesize(found_tools(), design)
+    monkeypatch.setattr(flow, "_scratch", lambda *files: nullcontext(files))
+    flow.place_and_route(found_tools(), design, netlist, tmp_path, 1, tmp_path / "top.bit")
+    options = "--seed", "1", "--textcfg", "whole.config"
+    flow._begin(found_tools(), design, flow._read(netlist), tmp_path / "whole.log", *options)
+
+    def settings(name):
+        """Without the wires, and the logic tiles, whose pins the router permutes."""
+        sections = [part.splitlines() for part in (tmp_path / name).read_text().split("\n.")]
+        lines = {(title, line) for title, *lines in sections if "PLC2" not in title for line in lines}
+        return {(title, line) for title, line in lines if line and not line.startswith("arc:")}
+
+    whole = settings("whole.config")
+    assert all(any(block in line for _, line in whole) for block in ("EBR", "MULT18", "CIB.J"))
+    assert settings("routed.config") == whole
 
 
 def test_only_the_size(synth, tmp_path):
