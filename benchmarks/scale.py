@@ -46,7 +46,7 @@ def shift1024() -> Iterator[Figure]:
     what = f"{cost.results['run']['nic_cycles']:,} NIC cycles in {cost.seconds:.1f} s"
     if htsim := shutil.which("htsim_uec"):
         with TemporaryDirectory() as directory:
-            command = [htsim, "-tm", flows, "-topo", fabric, "-sender_cc_only", "-paths", "128"]
+            command = [htsim, "-tm", str(flows), "-topo", str(fabric), "-sender_cc_only", "-paths", "128"]
             theirs, _ = _measured(command, directory)
         yield at_most(f"{what}, and htsim's {theirs:.1f} s", cost.seconds / theirs, 6, "{:.1f} x")
     else:
