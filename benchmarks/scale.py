@@ -1,7 +1,6 @@
 """Wall time and memory of large runs. Each is in a process of its own, once the NIC is built."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +18,14 @@ from benchmarks.figure import ROOT, Figure, at_least, at_most
 HTSIM_SHIFT1024_US = 191.4
 """uet-htsim at 40ccb05 with `-sender_cc_only -paths 128`, seed 1."""
 REPEATS = 3
+
+# Linux starts a process's peak of memory at its parent's, so the parent must be a small one.
+_LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -115,12 +122,8 @@ def _mrclab(*arguments: str | Path) -> Cost:
 
 def _measured(command: Sequence[str | Path], directory: str) -> tuple[float, float]:
     """Seconds, and the peak of resident memory in GB."""
-    log, began = Path(directory, "log"), time.monotonic()
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, cwd=directory, stdout=output, stderr=output) as child,
-    ):
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{command[0]} failed:\n{log.read_text()[-2000:]}")
-    return time.monotonic() - began, usage.ru_maxrss * 1024 / 1e9
+    launch, began = [sys.executable, "-S", "-c", _LAUNCHER], time.monotonic()
+    done = subprocess.run([*launch, *command], cwd=directory, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stderr[-2000:]}")
+    return time.monotonic() - began, int(done.stdout) * 1024 / 1e9

@@ -1,6 +1,7 @@
 """Runs a scenario on the backend that was asked for."""
 
 import time
+from dataclasses import replace
 
 import mrc_p4
 from mrclab.backends.native import NativeEngine
@@ -31,9 +32,10 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
     build_s = time.monotonic() - began
     with engine.kernel:
         experiment = Experiment(scenario, engine, program, options.out if options.pcap else None)
-        return experiment.run(
+        results = experiment.run(
             progress, backend=Backend.NATIVE, build_s=build_s, sampled=scenario.telemetry.enabled
         )
+    return replace(results, recording=experiment.recording())
 
 
 def _refuse_what_it_lacks(scenario: Scenario, backend: Backend) -> None:

@@ -24,6 +24,7 @@ from mrclab.results import Results, RunInfo, Totals
 from mrclab.scenario import Flow, Scenario
 from mrclab.scenario.ideal import ideal_ps
 from mrclab.scenario.units import format_time
+from mrclab.telemetry.recording import Recording
 from mrclab.telemetry.sampler import End, Sampler
 
 _US = 10**6
@@ -50,6 +51,7 @@ class Experiment:
         self._program = program
         self._fabric = _fabric(scenario, engine, program, captures)
         self._workload = Workload(scenario)
+        self._sampler: Sampler | None = None
         self._guests = guests or {}
         self._ours = ours = {
             number: Application(number, host, device, scenario, self._workload)
@@ -77,7 +79,7 @@ class Experiment:
     ) -> Results:
         """`on_time_zero` is told the kernel's time at the scenario's time 0, before that has come.
 
-        To be `sampled`, all NICs and switches must run in the kernel.
+        To be `sampled`, all NICs and switches must run in the kernel. See `recording`.
         """
         scenario, kernel, applications = self._scenario, self._engine.kernel, self._applications
         self._chore("set-up", (each.create() for each in applications))
@@ -88,9 +90,9 @@ class Experiment:
         faults = [
             (each, self._fabric.add_fault(each, origin, self._qp_numbers)) for each in scenario.link_faults()
         ]
-        sampler = None
         if sampled:
-            sampler = Sampler(scenario, self._engine, self._fabric, self._ends(), origin, self._placed)
+            self._sampler = Sampler(scenario, self._engine, self._fabric, self._ends(), origin, self._placed)
+        sampler = self._sampler
         setup_s = time.monotonic() - self._began
 
         try:
@@ -139,9 +141,10 @@ class Experiment:
             )
             for transfer, sink in zip(workload.transfers, sinks, strict=True)
         )
+        if sampler:
+            sampler.finish()
         return Results(
             complete=why_ended != _INTERRUPTED,
-            recording=sampler.finish() if sampler else None,
             scenario=scenario.to_data(),
             base_rtt_us=scenario.base_rtt_ps / _US,
             flows=flows,
@@ -180,6 +183,10 @@ class Experiment:
                 nic_cycles=kernel.nic_cycles,
             ),
         )
+
+    def recording(self) -> Recording | None:
+        """Of a run that was sampled. Close the kernel first, or both are in memory at once."""
+        return self._sampler.recording() if self._sampler else None
 
     def _report(self, transfer: Transfer, sink: SimBuffer) -> SinkReport:
         return self._applications[transfer.flow.destination].host.sink_report(sink)

@@ -72,8 +72,14 @@ class Recording:
     """
 
     def write(self, path: Path) -> None:
-        tables: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
-        np.savez_compressed(path, version=VERSION, **tables)
+        """As `np.savez_compressed` does, but at the quickest level."""
+        arrays = {"version": np.array(VERSION)} | {
+            each.name: getattr(self, each.name) for each in fields(self)
+        }
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -1,6 +1,5 @@
 """Samples a run. Time stops at the end of each period, which changes no result."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +11,9 @@ from mrclab.experiment.engine import Engine, Watcher
 from mrclab.experiment.fabric import Fabric
 from mrclab.scenario import Scenario
 from mrclab.scenario.units import NS, US
-from mrclab.telemetry.recording import TABLES, Recording, Table, joined, table
-from mrclab.telemetry.switches import PortReader
+from mrclab.telemetry.recording import TABLES, Recording, Table, table
+from mrclab.telemetry.spool import Batch, Rows, Spool
+from mrclab.telemetry.switches import PortReader, port_columns
 
 SAMPLES_AT_ONE_PERIOD = 256
 """After so many the default period doubles, so that a long run's recording stays small."""
@@ -56,7 +56,10 @@ class Sampler:
         self._connection_of = np.zeros((len(fabric.hosts), scenario.nic_config.qps), np.int32)
         own = self._connections
         self._connection_of[own["host"], own["qp"] % scenario.nic_config.qps] = np.arange(len(own))
-        self._parts: defaultdict[str, list[Table]] = defaultdict(list)
+        self._records, self._queues = Batch(self._take_records), Batch(self._take_queues)
+        self._counts = Batch(self._take_counts)
+        self._spools = {name: Spool(name) for name in ("evs", "qps", "ports", "queues")}
+        self._progress: list[tuple[int, int]] = []
         self._times: list[tuple[int, int]] = []
         self._start = origin_ps
         self._rows = self._at_this_period = 0
@@ -78,27 +81,30 @@ class Sampler:
             self._read_the_rest(max(self._kernel.now_ps, self._start + NS))
         self._mishaps = self._list_mishaps()
 
-    def finish(self) -> Recording:
+    def finish(self) -> None:
         """Once the NICs have stopped sending."""
         self._ask_nics()
         while self._kernel.sampling:
             self._kernel.drain(US)
         self._collect()
+        for batch in (self._records, self._queues, self._counts):
+            batch.flush()
+
+    def recording(self) -> Recording:
+        """After `finish`. The kernel may have been closed, and its memory then holds the tables."""
         return Recording(
             samples=np.array(self._times, TABLES["samples"]),
             connections=self._connections,
             mishaps=self._mishaps,
-            **{
-                name: joined(name, self._parts[name])
-                for name in ("evs", "qps", "ports", "progress", "queues")
-            },
+            progress=np.array(self._progress, TABLES["progress"]),
+            **{name: spool.read() for name, spool in self._spools.items()},
         )
 
     def _sample(self, end_ps: int) -> None:
         self._read_the_rest(end_ps)
         self._ask_nics()
         self._start = end_ps
-        if self._scenario.telemetry.period_ps is None or self._rows > MOST_ROWS:
+        if self._scenario.telemetry.period_ps is None or self._rows + len(self._times) > MOST_ROWS:
             self._at_this_period += 1
         if self._at_this_period == SAMPLES_AT_ONE_PERIOD:
             self._period, self._at_this_period = 2 * self._period, 0
@@ -109,32 +115,34 @@ class Sampler:
 
     def _read_the_rest(self, end_ps: int) -> None:
         self._collect()
+        sample = len(self._times)
         self._times.append((self._ns(self._start), self._ns(end_ps)))
-        self._add("progress", {"placed_bytes": self._placed()})
-        node, port, now, peak, paused = self._kernel.queues().T
-        if len(node):
-            switch, shown = self._number_of[node], (peak > 0) | (paused > 0)
-            queues = {
-                "switch": switch,
-                "port": port,
-                "bytes": now,
-                "peak_bytes": peak,
-                "paused_ns": paused // NS,
-            }
-            self._add("queues", {name: column[shown] for name, column in queues.items()})
-            self._add("ports", self._ports.changes(np.unique(switch)))
+        self._progress.append((sample, self._placed()))
+        queues = self._kernel.queues()
+        if len(queues):
+            self._queues.add(sample, queues)
+            self._counts.add(sample, self._ports.changes(np.unique(self._number_of[queues[:, 0]])))
 
     def _collect(self) -> None:
-        rows = self._kernel.records(RECORD_WORDS)
-        if len(rows):
-            records = decode(rows[:, 1:], host=self._number_of[rows[:, 0]])
-            for name, columns in records._asdict().items():
-                self._add(name, columns | {"connection": self._connection_of[columns["host"], columns["qp"]]})
+        self._records.add(len(self._times) - 1, self._kernel.records(RECORD_WORDS))
+
+    def _take_records(self, samples: Rows, rows: Rows) -> None:
+        records = decode(rows[:, 1:], host=self._number_of[rows[:, 0]], sample=samples)
+        for name, columns in records._asdict().items():
+            self._add(name, columns | {"connection": self._connection_of[columns["host"], columns["qp"]]})
+
+    def _take_queues(self, samples: Rows, rows: Rows) -> None:
+        node, port, now, peak, paused = rows.T
+        columns = {"sample": samples, "switch": self._number_of[node], "port": port}
+        columns |= {"bytes": now, "peak_bytes": peak, "paused_ns": paused // NS}
+        shown = (peak > 0) | (paused > 0)
+        self._add("queues", {name: column[shown] for name, column in columns.items()})
+
+    def _take_counts(self, samples: Rows, rows: Rows) -> None:
+        self._add("ports", port_columns(rows) | {"sample": samples})
 
     def _add(self, name: str, columns: dict[str, Any]) -> None:
-        rows = table(name, columns | {"sample": len(self._times) - 1})
-        self._parts[name].append(rows)
-        self._rows += len(rows)
+        self._rows += self._spools[name].add(columns)
 
     def _list_mishaps(self) -> Table:
         """The ledger knows a connection by its responder, which keeps its row when it is reconnected."""
