@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -72,15 +73,20 @@ def threads() -> Iterator[Figure]:
 
 
 def growth() -> Iterator[Figure]:
+    """The small run comes before each large one, so that a slow spell of the machine meets both."""
     _build()
-    base = _shift(leaves=8, size="1MB")
-    yield Figure("64 hosts, each with one flow of 1 MB", str(base))
-    cases = {
-        "hosts": _shift(leaves=80, size="1MB"),
-        "bytes": _shift(leaves=8, size="10MB"),
-        "flows": _shift(leaves=8, size="1MB", flows=10),
+    larger: dict[str, Callable[[], Cost]] = {
+        "hosts": lambda: _shift(leaves=80, size="1MB"),
+        "bytes": lambda: _shift(leaves=8, size="10MB"),
+        "flows": lambda: _shift(leaves=8, size="1MB", flows=10),
     }
-    for name, cost in cases.items():
+    small, large = [], defaultdict(list)
+    for name in [*larger] * REPEATS:
+        small.append(_shift(leaves=8, size="1MB"))
+        large[name].append(larger[name]())
+    base = _median(small)
+    yield Figure("64 hosts, each with one flow of 1 MB", str(base))
+    for name, cost in zip(large, map(_median, large.values()), strict=True):
         yield at_most(f"ten times the {name}, {cost}: time", cost.wall_s / base.wall_s, 12, "{:.1f} x")
         # Peak memory varies by a percent or two between equal runs.
         yield at_most(
@@ -93,6 +99,10 @@ def largest() -> Iterator[Figure]:
     cost = _shift(leaves=128, per_leaf=64, size="100kB", threads=2)
     what = f"{len(cost.results['flows']):,} NICs verify 100 kB each in {cost.seconds:.0f} s"
     yield at_most(what, cost.gigabytes, 16, "{:.1f} GB")
+
+
+def _median(costs: Sequence[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.wall_s)[len(costs) // 2]
 
 
 def _build() -> None:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.figure import ROOT, Figure, at_most, run
 
 REPEATS = 3
+PAIRS = 15
 EXAMPLE = ("scripts/run", "run", "examples/link-failure.yaml")
 
 
@@ -32,7 +33,7 @@ def cycles() -> Iterator[Figure]:
 
 
 def telemetry() -> Iterator[Figure]:
-    """In processor time, and the least of several runs in turn, because the difference is small."""
+    """In processor time, over many pairs of runs, because the difference is smaller than a machine varies."""
     fabric = {"planes": 4, "leaves": 8, "spines": 8, "hosts_per_leaf": 8}
     cases = {
         "a permutation": {"pattern": "permutation", "size": "1MB"},
@@ -49,9 +50,9 @@ def telemetry() -> Iterator[Figure]:
         return time.process_time() - began
 
     for name, traffic in cases.items():
-        turns = [(seconds(traffic, False), seconds(traffic, True)) for _ in range(REPEATS)]
-        without, sampled = map(min, zip(*turns, strict=True))
-        yield at_most(f"{name} on 64 hosts, {without:.1f} s: adds", sampled / without - 1, 0.1, "{:.1%}")
+        turns = [(seconds(traffic, False), seconds(traffic, True)) for _ in range(PAIRS)]
+        added = median(sampled / without - 1 for without, sampled in turns)
+        yield at_most(f"{name} on 64 hosts, median of {PAIRS} pairs: adds", added, 0.1, "{:.1%}")
 
 
 def _time_example(checkout: Path, out: Path, environment: dict[str, str] | None = None) -> float:
