@@ -1,6 +1,7 @@
 import pytest
 
 from mrc_rtl.config import PROFILES, NicConfig
+from mrc_rtl.dma.bursts import outstanding_bursts
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,11 @@ def test_every_port_needs_an_ev():
     assert NicConfig(width=64, ports=2, evs=2).ports == 2
     with pytest.raises(ValueError, match="ports must be from 1 to 2, not 3"):
         NicConfig(width=64, ports=3, evs=2)
+
+
+@pytest.mark.parametrize("window", [128, 512, 4096])
+def test_the_largest_buffer_stages_fewer_packets_than_a_window(window):
+    assert outstanding_bursts(NicConfig(width=2048, window=window, tx_buffer=1 << 20)) < window
 
 
 @pytest.mark.parametrize("name", PROFILES)

@@ -24,8 +24,12 @@ def page_beats(config: NicConfig) -> int:
 
 
 def outstanding_bursts(config: NicConfig) -> int:
-    """Enough to hide the memory latency that the buffers are sized for, with packets of 1 KiB."""
-    return max(16, config.tx_buffer // 1024)
+    """Enough to hide the memory latency that the buffers are sized for, with packets of 1 KiB.
+
+    The stager holds as many packets. They must be fewer than a window, or a resend could wait there while
+    the scoreboard gave its entry to a later PSN (assumption 6 of docs/formal.md).
+    """
+    return min(max(16, config.tx_buffer // 1024), config.window // 2)
 
 
 class BurstSplitter(Block):
