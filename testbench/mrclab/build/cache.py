@@ -9,9 +9,12 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from mrclab.errors import InputError
+from mrclab.build.seal import is_intact, seal
+from mrclab.errors import InputError, ResourceError, shortage
 
 OnBuild = Callable[[str], None]
+
+_FULL_BYTES = 1 << 20
 
 
 def cache_root() -> Path:
@@ -42,13 +45,14 @@ def cached(
     build: Callable[[Path], None],
     on_build: OnBuild | None = None,
 ) -> Path:
-    """The directory that `build` fills for this key, built now if no process has done so before.
+    """The directory that `build` fills for this key, built now if it is missing or damaged.
 
     `build` gets an empty directory that is renamed afterwards, so what it makes must not hold that path.
     `on_build(name)` is called only when a build starts. A failed or killed build leaves no entry.
     """
     entry = location(name, key_parts)
-    if entry.is_dir():
+    sealed = entry.with_suffix(".seal")
+    if is_intact(entry, sealed):
         return entry
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -61,18 +65,38 @@ def cached(
     with lock:
         # The operating system drops the lock when its holder dies, so a killed build blocks nobody.
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if entry.is_dir():
+        if is_intact(entry, sealed):
             return entry
+        if os.path.lexists(entry):
+            _discard(entry)
         for abandoned in entry.parent.glob(f"{entry.name}.partial-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         # A new name each time: a killed build's compilers may still be writing to the old one.
         partial = entry.with_suffix(f".partial-{os.urandom(4).hex()}")
-        partial.mkdir()
         try:
+            partial.mkdir()
             if on_build:
                 on_build(name)
             build(partial)
+            seal(partial, sealed)
             partial.rename(entry)
+        except Exception as error:
+            # Verilator does not notice a full disk, and the compiler then stumbles over half a file.
+            if shutil.disk_usage(entry.parent).free < _FULL_BYTES:
+                raise ResourceError(
+                    f"no room on the disk to build the {name} in '{entry.parent}'. "
+                    "Free some, or set MRCLAB_CACHE to another directory."
+                ) from error
+            if named := shortage(error):
+                raise ResourceError(f"cannot build the {name} in '{entry.parent}': {named}") from error
+            raise
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     return entry
+
+
+def _discard(entry: Path) -> None:
+    if entry.is_symlink() or not entry.is_dir():
+        entry.unlink()
+    else:
+        shutil.rmtree(entry)

@@ -3,8 +3,9 @@
 import platform
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from mrclab.build.cache import OnBuild, cache_root, cached, location
+from mrclab.build.cache import OnBuild, cached, location
 from mrclab.errors import MissingToolError
 
 # Verilator's package brings a C++ compiler, binutils, make and perl. FST waveforms need the other two.
@@ -42,9 +43,7 @@ def _install(packages: Sequence[str], directory: Path, final: Path) -> None:
 
     import rattler
 
-    downloads = cache_root() / "conda"
-
-    async def install() -> None:
+    async def install(downloads: Path) -> None:
         records = await rattler.solve(
             ["conda-forge"],
             packages,
@@ -61,4 +60,6 @@ def _install(packages: Sequence[str], directory: Path, final: Path) -> None:
             show_progress=False,
         )
 
-    asyncio.run(install())
+    # The prefix's files are hard links to the downloads, so downloads that were kept would share its damage.
+    with TemporaryDirectory(prefix=f"{directory.name}-", dir=directory.parent) as downloads:
+        asyncio.run(install(Path(downloads)))

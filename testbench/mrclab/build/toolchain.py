@@ -15,7 +15,7 @@ from pathlib import Path
 
 from mrclab.build.cache import OnBuild
 from mrclab.build.conda import installed_verilator
-from mrclab.errors import LabError, MissingToolError
+from mrclab.errors import LabError, MissingToolError, ResourceError, shortage
 
 OLDEST_VERILATOR = (5, 36)
 """What cocotb 2.1 needs."""
@@ -101,6 +101,8 @@ def usable_cores() -> int:
 def _from_path() -> Toolchain | None:
     try:
         return _probe(dict(os.environ))
+    except ResourceError:
+        raise
     except LabError:
         return None
 
@@ -115,6 +117,8 @@ def _from_conda(on_build: OnBuild | None) -> Toolchain:
     env["LDFLAGS"] = f"-L{prefix / 'lib'} -Wl,-rpath,{prefix / 'lib'}"
     try:
         return _probe(env)
+    except ResourceError:
+        raise
     except LabError as error:
         raise MissingToolError(
             f"The Verilator in {prefix} does not work: {error}\nDelete that directory to install it afresh."
@@ -162,7 +166,7 @@ def _run(args: Sequence[Argument], env: Mapping[str, str], cwd: Path | None = No
         done = subprocess.run(
             command,
             cwd=cwd,
-            env=env,
+            env={**env, "LC_ALL": "C"},  # `shortage` reads English
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -170,8 +174,10 @@ def _run(args: Sequence[Argument], env: Mapping[str, str], cwd: Path | None = No
             errors="replace",
         )
     except OSError as error:
-        raise LabError(f"Cannot run {command[0]}: {error}") from error
+        raise shortage(error) or LabError(f"Cannot run {command[0]}: {error}") from error
     if done.returncode:
+        if named := shortage(done.stdout):
+            raise named
         tail = "\n".join(done.stdout.splitlines()[-_TAIL_LINES:])
         raise LabError(f"This command failed with status {done.returncode}:\n{shlex.join(command)}\n{tail}")
     return done.stdout

@@ -1,6 +1,10 @@
+import os
+import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Barrier
 
 import pytest
@@ -66,3 +70,42 @@ def test_an_unusable_cache_names_the_way_out(name, tmp_path, monkeypatch):
     monkeypatch.setenv("MRCLAB_CACHE", str(tmp_path / name))
     with pytest.raises(InputError, match="Set MRCLAB_CACHE"):
         cached("x", [], make)
+
+
+def replace_by_a_file(entry):
+    shutil.rmtree(entry)
+    entry.touch()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda entry: (entry / "made").write_text("who"),
+        lambda entry: ((entry / "made").write_text("WHOLE"), os.utime(entry / "made", (0, 0))),
+        lambda entry: (entry / "made").unlink(),
+        lambda entry: (entry / "made").chmod(0o755),
+        lambda entry: ((entry / "made").unlink(), entry.with_suffix(".seal").unlink()),
+        lambda entry: entry.with_suffix(".seal").write_bytes(b"\xff["),
+        replace_by_a_file,
+    ],
+)
+def test_a_damaged_entry_is_built_again(damage):
+    entry, announced = cached("x", [], make), []
+    time.sleep(0.02)  # a tick of the file system's clock
+    damage(entry)
+    for _ in range(2):
+        assert (cached("x", [], make, announced.append) / "made").read_text() == "whole"
+    assert announced == ["x"]
+
+
+def test_a_copy_of_the_cache_is_not_damaged(root, monkeypatch):
+    cached("x", [], make)
+    copy, announced = shutil.copytree(root, root.with_name("copy"), copy_function=shutil.copy), []
+    monkeypatch.setenv("MRCLAB_CACHE", str(copy))
+    assert cached("x", [], make, announced.append).parent == copy
+    assert announced == []
+
+
+def test_a_build_that_finds_no_room_says_so():
+    with pytest.raises(InputError, match=r"cannot build the x in .*: no room on the disk"):
+        cached("x", [], lambda _: Path("/dev/full").write_text("much"))
