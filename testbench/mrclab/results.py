@@ -105,6 +105,8 @@ class Percentiles:
 class ArrivalsResult:
     id: str
     load: float
+    offered_load: float | None = None
+    """Of the flows that were drawn."""
     flows: int
     failed: int
     """These have no slowdown, so the percentiles leave them out."""
@@ -149,9 +151,13 @@ class FaultResult:
     hits: int | None = None
     """And those that it acted on."""
     bypass_us: float | None = None
-    """For `down`: from the fault to the last data packet that went into it."""
+    """For `down`: until the traffic that it hit sent its last data packet into it."""
     recovery_us: float | None = None
-    """For `down`: from the fault until all that it lost had been delivered."""
+    """For `down`: until all that this traffic lost to it had been delivered."""
+    later_lost: int | None = None
+    """For `down`: the part of `lost` that belongs to traffic which came later."""
+    later_connections: int | None = None
+    """The QPs of that traffic."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,6 +193,8 @@ class Results:
     """False if Ctrl-C has cut the run short."""
     scenario: dict[str, Any]
     """`Scenario.to_data()`."""
+    derived: dict[str, Any] | None = None
+    """The part of that which its author did not give."""
     base_rtt_us: float
     flows: tuple[FlowResult, ...]
     collectives: tuple[CollectiveResult, ...] = ()
@@ -200,6 +208,8 @@ class Results:
     switches: dict[str, dict[str, int]] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
     """Findings that belong to no one flow, such as a stray write to memory."""
+    notes: tuple[str, ...] = ()
+    """On input that had no effect."""
     run: RunInfo
     recording: "Recording | None" = field(default=None, repr=False, compare=False)
     """It has a file of its own."""

@@ -23,6 +23,7 @@ from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo, Totals
 from mrclab.scenario import Flow, Scenario
 from mrclab.scenario.ideal import ideal_ps
+from mrclab.scenario.stored import derived_part
 from mrclab.scenario.units import format_time
 from mrclab.telemetry.recording import Recording
 from mrclab.telemetry.sampler import End, Sampler
@@ -143,9 +144,11 @@ class Experiment:
         )
         if sampler:
             sampler.finish()
+        data = scenario.to_data()
         return Results(
             complete=why_ended != _INTERRUPTED,
-            scenario=scenario.to_data(),
+            scenario=data,
+            derived=derived_part(data, scenario.given_data()),
             base_rtt_us=scenario.base_rtt_ps / _US,
             flows=flows,
             collectives=tuple(
@@ -168,6 +171,7 @@ class Experiment:
             nics=nics,
             switches=switches,
             problems=tuple(problems),
+            notes=scenario.notes,
             run=RunInfo(
                 backend=backend,
                 switch="embedded",

@@ -49,6 +49,7 @@ def arrivals_results(scenario: Scenario, results: Sequence[FlowResult]) -> Itera
         yield ArrivalsResult(
             id=group.id,
             load=group.load or 0,
+            offered_load=round(scenario.offered_loads[group.id], 4),
             flows=len(flows),
             failed=len(flows) - len(slowdowns),
             slowdown=percentiles(slowdowns) if slowdowns else None,

@@ -46,7 +46,8 @@ def flow_result(
         goodput = round(8000 * flow.size_bytes / (sink.last_placed_ps - posted_ps), 3)
     slowdown = None
     if status == "ok" and completed_ps is not None and transfer.due_ns is not None:
-        slowdown = round((completed_ps - 1000 * transfer.due_ns) / ideal_ps, 3)
+        # Only a third-party NIC, which need not wait for our memory, can beat the ideal.
+        slowdown = max(1.0, round((completed_ps - 1000 * transfer.due_ns) / ideal_ps, 3))
     return FlowResult(
         id=flow.id,
         source=f"h{flow.source}",

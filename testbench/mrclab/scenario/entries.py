@@ -49,6 +49,8 @@ class Group:
     shares_regions: bool
     load: float | None
     """Of Poisson arrivals."""
+    qp_per_flow: bool
+    """As far as the NICs have QPs for that."""
     reconnect_ps: int | None
     """When its QPs are torn down and connected anew, from the scenario's time 0."""
     reconnect_by: Teardown | None
@@ -95,6 +97,7 @@ def groups_of(
             depth=entry.depth,
             shares_regions=entry.shares_regions,
             load=entry.load,
+            qp_per_flow=entry.has_qp_per_flow,
             reconnect_ps=entry.reconnect_ps,
             reconnect_by=entry.reconnect_by,
         )

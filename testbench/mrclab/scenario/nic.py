@@ -11,15 +11,15 @@ from mrclab.errors import InputError
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.needs import table_needs
 from mrclab.scenario.overrides import apply_override
+from mrclab.scenario.patterns import Pair
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Nic
 from mrclab.scenario.schema.traffic import Priority
-from mrclab.scenario.traffic import Pair
 from mrclab.scenario.transport import DEFAULT_MTU
 from mrclab.scenario.units import format_rate
 
-_SIZES = ("evs", "ports", "qps", "window", "requests", "regions", "mtu", "roce", "tenants")
+_SIZES = ("evs", "ports", "qps", "window", "requests", "tx_buffer", "regions", "mtu", "roce", "tenants")
 _TENANTS = 16
 
 
@@ -32,7 +32,7 @@ def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
     sizes = {key: given.get(key, getattr(profile.config, key)) for key in _SIZES}
     if mtu > DEFAULT_MTU and "mtu" not in given:
         sizes["mtu"] = mtu
-    sizes |= _options(file)
+    sizes |= _options(file) | _buffer(profile.config, sizes["mtu"], given)
     config = _resized(profile.config, sizes)
 
     for key, (need, reason) in table_needs(file, pairs).items():
@@ -61,9 +61,9 @@ def lone_nic(profile: str, settings: Sequence[str]) -> Nic:
             first = errors.errors()[0]
             cause = first.get("ctx", {}).get("error", first["msg"])
             raise Invalid(str(cause), *first["loc"], *getattr(cause, "path", ())) from None
-        nic = nic.model_copy(
-            update={key: getattr(PROFILES[nic.profile].config, key) for key in _SIZES} | nic.given()
-        )
+        config = PROFILES[nic.profile].config
+        sizes = {key: getattr(config, key) for key in _SIZES} | nic.given()
+        nic = nic.model_copy(update=sizes | _buffer(config, sizes["mtu"], nic.given()))
         nic_config(nic)
     except Invalid as error:
         raise InputError(f"{'.'.join(map(str, error.path))}: {error}") from None
@@ -111,12 +111,13 @@ def _smallest_profile(fabric: Fabric, mtu: int) -> str:
     return next((name for name in able if PROFILES[name].config.ports >= fabric.planes), able[0])
 
 
+def _buffer(config: NicConfig, mtu: int, given: dict[str, Any]) -> dict[str, int]:
+    return {"tx_buffer": given.get("tx_buffer", max(config.tx_buffer, 4 * mtu))}
+
+
 def _resized(config: NicConfig, sizes: dict[str, Any]) -> NicConfig:
-    buffers: dict[str, Any] = {
-        name: max(getattr(config, name), 4 * sizes["mtu"]) for name in ("tx_buffer", "rx_buffer")
-    }
     try:
-        return replace(config, **sizes, **buffers)
+        return replace(config, **sizes, rx_buffer=max(config.rx_buffer, 4 * sizes["mtu"]))
     except ValueError as error:
         key, message = str(error).split(" ", 1)  # NicConfig starts with the name of the parameter
         raise Invalid(message, "nic", key) from None

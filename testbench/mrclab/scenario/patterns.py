@@ -104,18 +104,8 @@ def _arrivals(
     if not mean_bytes:
         raise Invalid("flows of no bytes cannot make a load", "sizes" if entry.sizes else "size")
 
-    sources = find_hosts(topology, entry.sources, "from")
-    destinations = find_hosts(topology, entry.destinations, "to")
-    # A lone host on one side has nobody to pair with on the other.
-    if len(destinations) == 1:
-        sources = [host for host in sources if host not in destinations]
-    elif len(sources) == 1:
-        destinations = [host for host in destinations if host not in sources]
-    if not sources:
-        raise Invalid(f"h{destinations[0]} cannot send to itself", "from")
-
-    # The side with fewer hosts has the busier links.
-    offered_bps = entry.load * host_rate_bps * min(len(sources), len(destinations))
+    sources, destinations = _sides(entry, topology)
+    offered_bps = entry.load * host_rate_bps * busiest_hosts(entry, topology)
     gap_ps = 8 * S * mean_bytes / offered_bps
     _check_flows(earlier + int(min(entry.duration_ps / gap_ps, 1e30)))
     time_ps = 0.0
@@ -125,6 +115,24 @@ def _arrivals(
             source, destination = (side[int(random.random() * len(side))] for side in (sources, destinations))
         start_ps = entry.at_ps + int(time_ps) // NS * NS
         yield Message((source, destination), _draw(sizes, random.random()), start_ps)
+
+
+def busiest_hosts(entry: TrafficEntry, topology: LeafSpine) -> int:
+    """How many hosts' links a Poisson entry's load refers to: the side with fewer has the busier links."""
+    return min(map(len, _sides(entry, topology)))
+
+
+def _sides(entry: TrafficEntry, topology: LeafSpine) -> tuple[Sequence[int], Sequence[int]]:
+    sources = find_hosts(topology, entry.sources, "from")
+    destinations = find_hosts(topology, entry.destinations, "to")
+    # A lone host on one side has nobody to pair with on the other.
+    if len(destinations) == 1:
+        sources = [host for host in sources if host not in destinations]
+    elif len(sources) == 1:
+        destinations = [host for host in destinations if host not in sources]
+    if not sources:
+        raise Invalid(f"h{destinations[0]} cannot send to itself", "from")
+    return sources, destinations
 
 
 def _sizes(entry: TrafficEntry) -> Distribution:

@@ -1,7 +1,7 @@
 """A scenario that is ready to run, and the order in which its parts are worked out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mrc_host.fabric import LeafSpine, Plan
@@ -12,8 +12,11 @@ from mrc_rtl.layouts.wire import MPR_UNIT
 from mrclab.errors import InputError
 from mrclab.scenario import defaults
 from mrclab.scenario.actions import Action, action_of, check_drains
+from mrclab.scenario.demands import demands_of
 from mrclab.scenario.entries import keys_of
 from mrclab.scenario.faults import LinkFault, completed_fault, link_fault
+from mrclab.scenario.fields import validated
+from mrclab.scenario.ignored import ignored_keys
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import entry_ids, find_host
 from mrclab.scenario.needs import check_address_space
@@ -25,7 +28,8 @@ from mrclab.scenario.schema.nic import Host, Nic
 from mrclab.scenario.schema.operations import Telemetry
 from mrclab.scenario.schema.traffic import Tenant, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
-from mrclab.scenario.traffic import Flow, Job, QueuePair, Traffic, completed_entry, demands_of, traffic_of
+from mrclab.scenario.sizing import fitted_sizes
+from mrclab.scenario.traffic import Flow, Job, QueuePair, Traffic, completed_entry, traffic_of
 from mrclab.scenario.transport import (
     RoundTrips,
     completed_transport,
@@ -57,7 +61,11 @@ class Scenario:
     tenants: Mapping[str, Tenant]
     actions: tuple[Action, ...]
     telemetry: Telemetry
+    notes: tuple[str, ...] = field(compare=False)
+    """On input that has no effect."""
+    _given: ScenarioFile = field(repr=False, compare=False)
     _file: ScenarioFile = field(repr=False, compare=False)
+    """`_given`, completed."""
     _traffic: Traffic = field(repr=False)
     _link_faults: tuple[LinkFault, ...] = field(repr=False)
 
@@ -71,6 +79,11 @@ class Scenario:
 
     def jobs(self) -> tuple[Job, ...]:
         return self._traffic.jobs
+
+    @property
+    def offered_loads(self) -> Mapping[str, float]:
+        """For each Poisson entry: the load of the flows that were drawn, in the measure of its `load`."""
+        return self._traffic.offered_loads
 
     @property
     def host_rate_bps(self) -> int:
@@ -118,21 +131,50 @@ class Scenario:
     def to_data(self) -> dict[str, Any]:
         """The form of a file, with units. `parse` gives an equal scenario back."""
         data = self._file.model_dump(mode="json", by_alias=True)
-        for entry, read in zip(data["traffic"], self._file.traffic, strict=True):
-            own = {key: value for key, value in entry["transport"].items() if value != data["transport"][key]}
-            entry["transport"] = own or None
-            entry |= dict.fromkeys(entry.keys() - keys_of(read))
+        for entry, read, given in zip(data["traffic"], self._file.traffic, self._given.traffic, strict=True):
+            kept = given.transport.given_keys()
+            entry["transport"] = {
+                key: value
+                for key, value in entry["transport"].items()
+                if key in kept or value != data["transport"][key]
+            } or None
+            entry |= dict.fromkeys(
+                entry.keys() - keys_of(read) | ({"qps"} if read.has_qp_per_flow else set())
+            )
         for key in ("traffic", "faults", "actions"):
             data[key] = [{k: value for k, value in entry.items() if value is not None} for entry in data[key]]
         return data
 
+    def given_data(self) -> dict[str, Any]:
+        """The same without any default, so that what follows from a key also follows a change of it."""
+        return self._given.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def noting(self, notes: Iterable[str]) -> "Scenario":
+        """With the notes of whoever has read its files."""
+        return replace(self, notes=tuple(dict.fromkeys((*notes, *self.notes))))
+
+    def given_as(self, data: dict[str, Any]) -> "Scenario":
+        """A scenario that was stored with its defaults, and now knows which keys its author gave."""
+        return replace(self, _given=validated(ScenarioFile, data))
+
 
 def resolve(file: ScenarioFile) -> Scenario:
+    scenario = _resolved(file)
+    if file.nic.profile:  # whoever names a NIC wants to see that one
+        return scenario
+    nic = scenario.nic.model_copy(update=fitted_sizes(scenario, file.nic.given()))
+    return replace(
+        scenario, nic=nic, nic_config=nic_config(nic), _file=scenario._file.model_copy(update={"nic": nic})
+    )
+
+
+def _resolved(given: ScenarioFile) -> Scenario:
+    file = given
     with within("fabric"):
         topology = defaults.topology_of(file.fabric)
         plan = plan_of(file.fabric, topology, file.seed)
     with within("traffic"):
-        demands = demands_of(file.traffic, topology, _host_rate_bps(file.fabric), file.seed)
+        demands = demands_of(file, topology, _host_rate_bps(file.fabric))
     nic = completed_nic(file, [demand.pairs for demand in demands])
     config = nic_config(nic)
 
@@ -182,6 +224,8 @@ def resolve(file: ScenarioFile) -> Scenario:
         tenants=file.tenants,
         actions=tuple(actions),
         telemetry=file.telemetry,
+        notes=tuple(ignored_keys(given, lambda keys: completed_transport(keys, given.fabric, config, rtt))),
+        _given=given,
         _file=file.model_copy(update={"fabric": fabric, "faults": tuple(faults)}),
         _traffic=traffic,
         _link_faults=tuple(link_faults),

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from mrc_host.collectives import Collective, Pipeline
 from mrc_host.fabric.topology import LeafSpine
-from mrclab.scenario.entries import Group, check_keys, groups_of
-from mrclab.scenario.invalid import Invalid, quoted, within
-from mrclab.scenario.jobs import ELEMENT_BYTES, Phase, links_of, phases_of, ranks_of
-from mrclab.scenario.patterns import Message, Pair, messages_of
+from mrclab.scenario.demands import Demand
+from mrclab.scenario.entries import Group, groups_of
+from mrclab.scenario.invalid import Invalid, quoted
+from mrclab.scenario.jobs import ELEMENT_BYTES, Phase, phases_of, ranks_of
+from mrclab.scenario.patterns import Message
 from mrclab.scenario.schema.traffic import Teardown, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
 
-MAX_QUEUE_PAIRS = 1_000_000
 _CHUNK_PACKETS = 32
 
 
@@ -87,40 +87,12 @@ class Job:
         )
 
 
-class Demand(NamedTuple):
-    """What an entry asks for, as far as that is known before the NIC has been chosen."""
-
-    pairs: list[Pair]
-    messages: list[Message]
-
-
 class Traffic(NamedTuple):
     queue_pairs: tuple[QueuePair, ...]
     flows: tuple[Flow, ...]
     jobs: tuple[Job, ...]
-
-
-def demands_of(
-    entries: Sequence[TrafficEntry], topology: LeafSpine, host_rate_bps: int, seed: int
-) -> list[Demand]:
-    if not entries:
-        raise Invalid("a scenario needs at least one entry here")
-    demands, flows, qps = [], 0, 0
-    for index, entry in enumerate(entries):
-        with within(index):
-            check_keys(entry)
-            if entry.is_job:
-                demands.append(Demand(links_of(entry, topology), []))
-            else:
-                random = Random(f"{seed}/traffic/{index}")
-                messages = messages_of(entry, topology, host_rate_bps, random, flows)
-                demands.append(Demand(list(dict.fromkeys(each.pair for each in messages)), messages))
-                flows += len(messages)
-            if (qps := qps + entry.qps * len(demands[-1].pairs)) > MAX_QUEUE_PAIRS:
-                raise Invalid(
-                    f"this brings the scenario to {qps:,} QPs, and the limit is {MAX_QUEUE_PAIRS:,}"
-                )
-    return demands
+    offered_loads: dict[str, float]
+    """For each Poisson entry, that of the flows which were drawn."""
 
 
 def completed_entry(entry: TrafficEntry, name: str, transport: Transport) -> TrafficEntry:
@@ -154,16 +126,15 @@ def traffic_of(
     between: Counter[frozenset[int]] = Counter()
     for index, group in enumerate(groups_of(entries, owners, tenants)):
         entry, demand, first = entries[index], demands[index], len(made)
-        positions = {pair: first + entry.qps * place for place, pair in enumerate(demand.pairs)}
-        carried: dict[Pair, list[Flow]] = {pair: [] for pair in demand.pairs}
+        carried: list[list[Flow]] = [[] for _ in demand.pairs]
         chances = Random(f"{seed}/immediates/{index}") if entry.immediates else None
-        for name, message in zip(ids[index], demand.messages, strict=True):
+        for name, message, place in zip(ids[index], demand.messages, demand.places, strict=True):
             immediate = chances is not None and chances.random() < (entry.immediates or 0)
-            flows.append(_flow(name, message, entry, group, positions[message.pair], immediate))
-            carried[message.pair].append(flows[-1])
+            flows.append(_flow(name, message, entry, group, first + entry.qps * place, immediate))
+            carried[place].append(flows[-1])
 
         psns, psn = Random(f"{seed}/psn/{index}"), entry.transport.initial_psn
-        for pair, own in carried.items():
+        for pair, own in zip(demand.pairs, carried, strict=True):
             shared = tuple(own)
             for part in range(entry.qps):
                 made.append(
@@ -181,7 +152,12 @@ def traffic_of(
                 between[frozenset(pair)] += 1
         if entry.is_job:
             jobs.append(_job(entry, group, topology, tuple(made[first:])))
-    return Traffic(tuple(made), tuple(flows), tuple(jobs))
+    loads = {
+        entry.id: demand.load
+        for entry, demand in zip(entries, demands, strict=True)
+        if demand.load is not None
+    }
+    return Traffic(tuple(made), tuple(flows), tuple(jobs), loads)
 
 
 def _flow_ids(entry: TrafficEntry, demand: Demand) -> list[str]:

@@ -24,7 +24,7 @@ def scenario(*traffic, **sections):
     return parse({"fabric": FABRIC, "traffic": list(traffic)} | sections)
 
 
-def test_arrivals_have_their_load_their_sizes_and_exponential_gaps_and_do_not_grow_the_nic():
+def test_arrivals_have_their_load_their_sizes_and_exponential_gaps():
     s = scenario(POISSON)
     sizes, starts = [flow.size_bytes for flow in s.flows()], [flow.start_ps for flow in s.flows()]
     assert len(sizes) > 5000
@@ -34,8 +34,26 @@ def test_arrivals_have_their_load_their_sizes_and_exponential_gaps_and_do_not_gr
     gaps = [later - earlier for earlier, later in pairwise(starts)]
     assert min(gaps) >= 0
     assert pstdev(gaps) == pytest.approx(fmean(gaps), rel=0.05)
-    assert len(s.queue_pairs()) == 16 * 15
-    assert s.nic_config == scenario(FLOW).nic_config
+    assert s.offered_loads == {"poisson": pytest.approx(8 * sum(sizes) / 100e-6 / (16 * 400e9))}
+
+
+def test_each_arrival_has_a_qp_of_its_own_unless_the_entry_shares_them():
+    s = scenario(POISSON)
+    assert [pair.flows for pair in s.queue_pairs()] == [(flow,) for flow in s.flows()]
+    assert parse(s.to_data()) == s
+    for keys, qps in ({"qps": 1}, 1), ({"qps": 2}, 2), ({"depth": 4}, 1):
+        shared = scenario(POISSON | keys)
+        assert len(shared.queue_pairs()) == 16 * 15 * qps
+        assert parse(shared.to_data()) == shared
+
+
+@pytest.mark.parametrize("nic", [{}, {"qps": 64}])
+def test_arrivals_beyond_the_nics_qps_take_those_that_were_used_longest_ago(nic):
+    entry = {"pattern": "poisson", "load": "1%", "duration": "20ms", "size": 2000, "from": "h0", "to": "h1"}
+    s = scenario(entry, FLOW, nic=nic)
+    pool = nic.get("qps", 4096) - 1
+    assert s.nic.qps == len(s.queue_pairs()) == pool + 1 < len(s.flows())
+    assert [flow.qp for flow in s.flows()[:-1]] == [n % pool for n in range(len(s.flows()) - 1)]
 
 
 def test_arrivals_load_the_side_with_fewer_hosts_whatever_the_planes_and_the_transport():

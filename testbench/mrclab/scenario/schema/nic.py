@@ -12,6 +12,7 @@ from mrclab.scenario.fields import (
     choice,
     integer,
     read_by,
+    size,
     time,
 )
 from mrclab.scenario.invalid import Invalid, quoted
@@ -47,6 +48,7 @@ class Nic(Section):
     window: NicSize = DERIVED
     evs: NicSize = DERIVED
     requests: NicSize = DERIVED
+    tx_buffer: Annotated[int, size(1024, 1 << 20)] = DERIVED
     regions: NicSize = DERIVED
     mtu: Mtu = DERIVED
     roce: Flag = False

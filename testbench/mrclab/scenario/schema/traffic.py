@@ -119,6 +119,7 @@ class TrafficEntry(Section):
     count: Count = 1
     depth: Annotated[int, integer(1, 4096)] | None = None
     qps: Annotated[int, integer(1, 256)] = 1
+    """See `has_qp_per_flow`."""
     regions: Annotated[Regions, choice(Regions)] = Regions.PER_FLOW
     source_offset: Offset = 0
     destination_offset: Offset = 0
@@ -147,6 +148,11 @@ class TrafficEntry(Section):
     def is_job(self) -> bool:
         """It runs collectives, and has no flows."""
         return self.collective is not None or self.pattern is Pattern.TRAINING
+
+    @property
+    def has_qp_per_flow(self) -> bool:
+        """Random arrivals stand for independent applications, unless the entry says how they share QPs."""
+        return self.pattern is Pattern.POISSON and not {"qps", "depth"} & self.model_fields_set
 
     @property
     def shares_regions(self) -> bool:

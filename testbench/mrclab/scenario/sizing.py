@@ -1,0 +1,153 @@
+"""How much a NIC must keep under way to fill its links, and the NIC that can."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from mrc_host.congestion import WINDOW_OVERHEAD
+from mrc_host.fabric import LeafSpine
+from mrc_rtl.config import PROFILES, NicConfig
+from mrc_rtl.dma.bursts import outstanding_bursts
+from mrclab.scenario import defaults
+from mrclab.scenario.schema.fabric import Fabric
+from mrclab.scenario.schema.nic import Host, Nic
+from mrclab.scenario.traffic import Flow, Job, QueuePair
+from mrclab.scenario.transport import round_trips
+from mrclab.scenario.units import S
+
+LARGEST = {"window": 4096, "requests": 256, "tx_buffer": 1 << 20}
+"""The keys of `nic` that follow the bandwidth-delay product, as far as `NicConfig` lets them."""
+
+_PACKET_CYCLES, _REQUEST_CYCLES = 8, 16
+"""However short they are, the NIC sends packets and completes requests no more often than this."""
+_STAGED_PACKETS = 2
+"""Besides those that wait for memory, the buffer holds the one that is arriving and the one that leaves."""
+_BYTES_PER_BURST = 1024
+"""Of the buffer, for each read that it lets the NIC have under way: see `outstanding_bursts`."""
+
+
+class Limit(NamedTuple):
+    key: str
+    """As in `nic.window`."""
+    value: int
+    needed: int
+    """For the links' rate. It may be more than any NIC has."""
+    rate_bps: float
+    """The payload that `value` allows."""
+
+
+class Design(Protocol):
+    """What a `Scenario` says of its hardware and its traffic."""
+
+    @property
+    def fabric(self) -> Fabric: ...
+    @property
+    def topology(self) -> LeafSpine: ...
+    @property
+    def host(self) -> Host: ...
+    @property
+    def nic(self) -> Nic: ...
+    @property
+    def nic_config(self) -> NicConfig: ...
+    def queue_pairs(self) -> tuple[QueuePair, ...]: ...
+    def jobs(self) -> tuple[Job, ...]: ...
+
+
+class _Load(NamedTuple):
+    """What one entry sends from one host to another."""
+
+    hops: int
+    links: int
+    qps: int
+    packets: int
+    """The most that one of its QPs could have under way."""
+    packet_bytes: int
+    requests: int
+    """Likewise."""
+    request_packets: int
+    most_in_flight: int
+    """Packets that congestion control allows each QP."""
+
+
+def limits(scenario: Design, flow: Flow) -> list[Limit]:
+    """Each of the NIC's bounds on a flow. One holds it back only if its `value` is below `needed`."""
+    return _limits(scenario, _flows_load(scenario, scenario.queue_pairs()[flow.qp]))
+
+
+def job_limits(scenario: Design, job: Job) -> list[Limit]:
+    """The same, between the two ranks that are farthest apart."""
+    return _limits(scenario, max(_job_loads(scenario, job)))
+
+
+def fitted_sizes(scenario: Design, given: Iterable[str]) -> dict[str, int]:
+    """The sizes that the NIC's traffic needs, but for those that are `given`."""
+    loads = {_flows_load(scenario, pair) for pair in scenario.queue_pairs() if pair.flows and not pair.part}
+    loads.update(load for job in scenario.jobs() for load in _job_loads(scenario, job))
+    sizes = {key: getattr(scenario.nic_config, key) for key in LARGEST}
+    for load in loads:
+        for limit in _limits(scenario, load):
+            key = limit.key.removeprefix("nic.")
+            sizes[key] = max(sizes[key], min(1 << (limit.needed - 1).bit_length(), LARGEST[key]))
+    if sizes["tx_buffer"] > scenario.nic_config.tx_buffer:  # it is of use only up to half a window
+        bursts = sizes["tx_buffer"] // max(_BYTES_PER_BURST, min(load.packet_bytes for load in loads))
+        sizes["window"] = max(sizes["window"], 1 << (2 * bursts - 1).bit_length())
+    return {key: size for key, size in sizes.items() if key not in given}
+
+
+def _flows_load(scenario: Design, pair: QueuePair) -> _Load:
+    flows, qps = pair.flows, pair.group.qps
+    parts = sum(min(qps, flow.packets) for flow in flows)
+    requests = min(-(-parts // qps), pair.group.depth or parts)
+    packets, size = sum(flow.packets for flow in flows), sum(flow.size_bytes for flow in flows)
+    return _load(scenario, pair, requests, -(-packets // parts), size // packets)
+
+
+def _job_loads(scenario: Design, job: Job) -> Iterator[_Load]:
+    chunk = job.pipeline.chunk_bytes
+    chunks = -(-sum(phase.size_bytes for phase in job.phases) // (chunk * job.pipeline.qps))
+    for pair in job.queue_pairs:
+        packets = -(-chunk // pair.transport.mtu)
+        yield _load(scenario, pair, min(chunks, job.pipeline.slots), packets, chunk // packets)
+
+
+def _load(scenario: Design, pair: QueuePair, requests: int, request_packets: int, packet_bytes: int) -> _Load:
+    transport, qps = pair.transport, pair.group.qps
+    return _Load(
+        hops=scenario.topology.hops(pair.source, pair.destination),
+        links=min(scenario.fabric.planes, qps if transport.kind == "roce" else transport.paths),
+        qps=qps,
+        packets=requests * request_packets,
+        packet_bytes=packet_bytes,
+        requests=requests,
+        request_packets=request_packets,
+        most_in_flight=transport.window_bytes // (packet_bytes + WINDOW_OVERHEAD),
+    )
+
+
+def _limits(scenario: Design, load: _Load) -> list[Limit]:
+    fabric, nic, config = scenario.fabric, scenario.nic, scenario.nic_config
+    size, memory_ps, cycle_ps = load.packet_bytes, scenario.host.memory_latency_ps, S // nic.clock_hz
+    rate_bps = min(load.links * fabric.link_rate_bps, PROFILES[nic.profile].rate_bps)
+    wire_bytes = size + defaults.frame_overheads(fabric)[0] + defaults.WIRE_OVERHEAD
+    packet_ps = max(8 * S * wire_bytes // rate_bps, _PACKET_CYCLES * cycle_ps)
+    rtt_ps = round_trips(defaults.base_rtt_ps(fabric, load.hops, size), scenario.host, nic.clock_hz).loaded_ps
+
+    # A PSN is held for a round trip, and for one more behind a hole.
+    in_flight = min(-(-rtt_ps // (packet_ps * load.qps)), load.most_in_flight)
+    window = min(2 * in_flight, load.packets)
+    window_bps = 8 * S * size * load.qps * config.window / rtt_ps
+
+    # A request is held from its fetch until its last packet has been placed and acknowledged.
+    request_ps = max(load.request_packets * packet_ps, _REQUEST_CYCLES * cycle_ps)
+    held_ps = rtt_ps + memory_ps + request_ps
+    requests = min(-(-held_ps // (request_ps * load.qps)), load.requests)
+    requests_bps = 8 * S * size * load.request_packets * load.qps * config.requests / held_ps
+
+    # The buffer is the whole NIC's, so many short flows need it as much as one long one.
+    staged_ps, room = memory_ps + _STAGED_PACKETS * packet_ps, max(size, _BYTES_PER_BURST)
+    staged = min(config.tx_buffer // max(size, 1), outstanding_bursts(config))
+    buffer = config.tx_buffer if staged * packet_ps >= staged_ps else -(-staged_ps // packet_ps) * room
+    return [
+        Limit("nic.window", config.window, window, window_bps),
+        Limit("nic.requests", config.requests, requests, requests_bps),
+        Limit("nic.tx_buffer", config.tx_buffer, buffer, 8 * S * size * staged / staged_ps),
+    ]
