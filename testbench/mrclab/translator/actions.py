@@ -47,7 +47,8 @@ def statement(scope: Expressions, call: Node, owner: Node) -> str:
 
 
 def _store(scope: Expressions, target: Node, value: Value) -> str:
-    if target.get("value") == ["standard_metadata", "mcast_grp"]:
+    # Group 0 is none, and a value of no bits is 0.
+    if target.get("value") == ["standard_metadata", "mcast_grp"] and value.bits != 0:
         raise UnsupportedError("multicast")
     if (field := scope.field(target)) is None:
         raise UnsupportedError(f"assignment to an operand of type '{target['type']}'")
@@ -98,7 +99,7 @@ def _hash(scope: Expressions, target: Node, base: Node, calculation: Node, count
     return _store(scope, target, Value(f"u64({first} + {result.code} % std::max<u64>({size}, 1))", 64))
 
 
-def _mark_to_drop(scope: Expressions, standard_metadata: Node) -> str:
+def _mark_to_drop(scope: Expressions, standard_metadata: Node | None = None) -> str:
     return "s.standard.egress_spec = kDropPort;"
 
 

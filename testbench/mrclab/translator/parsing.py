@@ -126,7 +126,8 @@ def _transitions(scope: Expressions, state: Node, jumps: dict[str | None, str]) 
     lines: list[str] = []
     for transition in state["transitions"]:
         jump = jumps[transition["next_state"]]
-        if transition["type"] == "default":
+        # Some releases of p4c give the default no type.
+        if "default" in (transition.get("type"), transition.get("value")):
             return [*lines, jump]
         if transition["type"] != "hexstr":
             raise UnsupportedError(f"a transition of type '{transition['type']}'")

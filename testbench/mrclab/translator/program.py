@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from mrclab.errors import InputError
+from mrclab.translator.formats import check_format, well_formed
 
 Node = dict[str, Any]
 """An object of BMv2's JSON."""
@@ -82,7 +83,10 @@ class Stack:
 
 
 class Program:
+    @well_formed()
     def __init__(self, document: Node) -> None:
+        """Raises InputError for another format or architecture."""
+        check_format(document)
         self.document = document
         self.actions = {action["id"]: action for action in document["actions"]}
         self.errors: dict[str, int] = dict(document["errors"])

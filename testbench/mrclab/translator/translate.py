@@ -5,6 +5,7 @@ cpp/v1model.h, included last, puts the architecture around the two.
 
 from mrclab.translator.actions import action_function
 from mrclab.translator.controls import control_function, table_member
+from mrclab.translator.formats import well_formed
 from mrclab.translator.hashes import checksum_functions
 from mrclab.translator.parsing import deparser_functions, parser_function
 from mrclab.translator.program import MAX_BITS, Program, identifier, indented, integer_type, refuse
@@ -18,12 +19,15 @@ _UNCOVERED_SECTIONS = {
 }
 
 
+@well_formed()
 def translate(program: Program) -> str:
     """Raises InputError for the first construct that is not covered."""
     for section, what in _UNCOVERED_SECTIONS.items():
         for node in program.document.get(section, []):
             refuse(f"the {what} {node['name']}", node)
     tables = keyed_tables(program)
+    for table in tables.values():  # a damaged entry shows now, and not when a switch is made
+        list(table.initial_records())
 
     members = [*_storage(program, tables), *parser_function(program), *deparser_functions(program)]
     members += checksum_functions(program)
