@@ -39,7 +39,15 @@ def traffic_of(matrix: Matrix, start_unit: str | None, note: Note) -> Imported:
     if any(flow.has_priority for flow in matrix.connections):
         note(f"{path}: prio is ignored")
     if any("recv_done_trigger" in flow.fires for flow in matrix.connections):
-        note(f"{path}: recv_done_trigger fires when the sender has its completion, as send_done_trigger does")
+        note(
+            f"{path}: recv_done_trigger fires when the sender has its completion. "
+            "htsim_uec fires it only with -conn_reuse"
+        )
+    awaited = {flow.trigger for flow in matrix.connections}
+    if idle := [str(number) for number in matrix.triggers if number not in awaited]:
+        note(f"{path}: {len(idle):,} trigger(s) start no flow and are ignored, such as trigger {idle[0]}")
+    if any(each.count and each.kind != "barrier" for each in matrix.triggers.values()):
+        note(f"{path}: the count of a trigger that is no barrier is ignored")
     return traffic
 
 

@@ -38,6 +38,7 @@ _OF_TIER: dict[str, Callable[[str], int]] = {
     "Queue_Down": units.parse_size,
 }
 _KEYS = {key.lower(): key for key in (*_HEADER, "Tier", *_OF_TIER)}
+_HTSIM_HOST_RATE_BPS = 100 * 10**9
 _DEFAULTS = {"Bundle": 1, "Switch_Latency_ns": 0}
 
 
@@ -97,6 +98,11 @@ def read_topology(path: Path, note: Note) -> Imported:
         fabric[key] = (units.format_time(round(Fraction(sum(latencies), len(latencies)))), leaf, name)
         if len(set(latencies)) > 1:
             note(f"{path}: {name} differs by tier. All get {fabric[key][0]}, which keeps the base RTT")
+    if (rate := leaf["Downlink_speed_Gbps"]) != _HTSIM_HOST_RATE_BPS:
+        note(
+            f"{path}: the hosts send at {units.format_rate(rate)}. "
+            f"htsim's stay at 100Gbps unless it is given -linkspeed {rate // 10**6}"
+        )
     _note_ignored(path, tiers, note)
     return Imported(
         path,
