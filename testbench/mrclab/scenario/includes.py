@@ -8,19 +8,24 @@ from typing import Any, Protocol
 from mrclab.errors import InputError
 from mrclab.scenario.document import Document
 from mrclab.scenario.fields import validated
-from mrclab.scenario.importers import htsim
+from mrclab.scenario.importers import htsim, ns3
+from mrclab.scenario.importers.clos import Clos
 from mrclab.scenario.importers.distribution import read_distribution
-from mrclab.scenario.importers.flow_list import read_flow_list
-from mrclab.scenario.importers.lines import Imported, Note
+from mrclab.scenario.importers.flow_list import has_headings, read_flow_list
+from mrclab.scenario.importers.lines import MAX_FILE_BYTES, Imported, Note
 from mrclab.scenario.importers.matrix import Matrix, read_matrix
 from mrclab.scenario.importers.topology import fat_tree, read_topology
 from mrclab.scenario.invalid import Invalid, KeyPath, quoted, within
 from mrclab.scenario.schema.fabric import Fabric
+from mrclab.scenario.text import read_text
 from mrclab.scenario.wiring import wiring_of
 
 _PATHS = (("fabric", "program"), ("nic", "selector"), ("nic", "congestion"))
 _FLOW_LISTS = (".csv", ".tsv")
 _SCENARIOS = (".yaml", ".yml", ".json")
+_MATRICES = (".cm", ".tm")
+_HEAD_CHARACTERS = 100_000
+"""Enough to tell one format from another."""
 
 
 class _Origin(Protocol):
@@ -32,14 +37,20 @@ class _Origin(Protocol):
 def key_for(path: Path, text: str) -> str | None:
     """The key that another tool's file stands for. None is a scenario of our own."""
     suffix = path.suffix.lower()
-    if suffix in (".cm", ".tm", *_FLOW_LISTS):
+    if suffix in (*_MATRICES, *_FLOW_LISTS):
         return "traffic"
     if suffix == ".topo":
         return "fabric"
-    # htsim takes any name.
-    if suffix not in _SCENARIOS and re.search(r"(?im)^[ \t]{0,80}nodes[ \t]+\d", text[:10_000]):
+    if suffix in _SCENARIOS:
+        return None
+    # htsim and ns-3 take any name, and a spreadsheet saves tabs as .txt.
+    head = text[:_HEAD_CHARACTERS]
+    if re.search(r"(?im)^[ \t]{0,80}nodes[ \t]+\d", head):
         return "traffic" if "->" in text else "fabric"
-    return None
+    if ns3.is_topology(head):
+        return "fabric"
+    is_ours = re.search(r"""(?im)^[ \t{"']{0,80}(fabric|traffic)["' ]*:""", head)
+    return "traffic" if ns3.is_flow_file(head) or (not is_ours and has_headings(head)) else None
 
 
 def anchor_paths(data: dict[str, Any], home: Path) -> None:
@@ -78,23 +89,40 @@ class Includes:
         if path.suffix.lower() in _SCENARIOS:
             origin = _FabricOf(Document.read(path), path)
             if isinstance(origin.data, str):
-                origin = read_topology(path.parent / origin.data, self._note)
+                origin = self._topology(path.parent / origin.data)
         else:
-            origin = read_topology(path, self._note)
+            origin = self._topology(path)
         self._origins["fabric",], self._data["fabric"] = origin, origin.data
+        self._place_flows()
+
+    def _topology(self, path: Path) -> Imported:
+        reader = ns3.read_topology if ns3.is_topology(_head(path, "topology")) else read_topology
+        return reader(path, self._note)
 
     def read_traffic(self, path: Path) -> None:
         traffic: Imported
-        if path.suffix.lower() in _FLOW_LISTS:
+        suffix, head = path.suffix.lower(), _head(path, "list of flows")
+        if ns3.is_flow_file(head) and not has_headings(head):
+            self._matrix, traffic = None, ns3.read_flows(path, self._start_unit, self._note)
+        elif suffix in _FLOW_LISTS or (suffix not in _MATRICES and has_headings(head)):
             self._matrix, traffic = None, read_flow_list(path, self._start_unit, self._note)
         else:
             self._matrix = read_matrix(path)
             traffic = htsim.traffic_of(self._matrix, self._start_unit, self._note)
         self._origins["traffic",], self._data["traffic"] = traffic, traffic.data
+        self._place_flows()
+
+    def _place_flows(self) -> None:
+        """With both of ns-3's files, a flow's nodes are those of the topology."""
+        clos, flows = self._origins.get(("fabric",)), self._origins.get(("traffic",))
+        if isinstance(clos, Clos) and isinstance(flows, ns3.Flows) and self.brought(("fabric",)):
+            flows.place(clos.hosts)
 
     def finish(self) -> None:
-        """Add what a list of flows says of the fabric, now that nothing will change that."""
+        """Add what the files say of other keys than their own, now that nothing will change those."""
         data, matrix = self._data, self._matrix
+        if isinstance(clos := self._origins.get(("fabric",)), Clos) and self.brought(("fabric",)):
+            self._add_faults(clos.path, clos.faults)
         if not self.brought(("traffic",)):
             if self._start_unit:
                 self._note("--start-unit is ignored: it is for traffic from a .cm or .csv file")
@@ -111,11 +139,18 @@ class Includes:
             raise InputError(counts)
         if matrix.nodes < topology.hosts:
             self._note(counts)
-        faults = data.get("faults") or []
-        if matrix.failures and isinstance(faults, list):
-            data["faults"] = faults + htsim.faults_of(matrix, topology, self._note)
-            for index, failure in enumerate(matrix.failures, start=len(faults)):
-                self._failure_lines["faults", index] = f"{matrix.path}:{failure.line}"
+        if matrix.failures:
+            lines, faults = (
+                [each.line for each in matrix.failures],
+                htsim.faults_of(matrix, topology, self._note),
+            )
+            self._add_faults(matrix.path, dict(zip(lines, faults, strict=True)))
+
+    def _add_faults(self, path: Path, by_line: dict[int, dict[str, Any]]) -> None:
+        if by_line and isinstance(faults := self._data.get("faults") or [], list):
+            self._data["faults"] = [*faults, *by_line.values()]
+            for index, line in enumerate(by_line, start=len(faults)):
+                self._failure_lines["faults", index] = f"{path}:{line}"
 
     def where(self, path: KeyPath) -> str | None:
         """The file and line of a key, if another file has brought it."""
@@ -157,6 +192,11 @@ class _FabricOf:
 
     def where(self, keys: KeyPath) -> str:
         return self._document.where((*self._root, "fabric", *keys))
+
+
+def _head(path: Path, what: str) -> str:
+    """Nothing of a pipe, which can be read only once."""
+    return read_text(path, what, MAX_FILE_BYTES)[:_HEAD_CHARACTERS] if os.path.isfile(path) else ""  # noqa: PTH113
 
 
 def _file(home: Path, name: str, expected: str, *keys: str | int) -> Path:

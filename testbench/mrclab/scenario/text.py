@@ -1,17 +1,9 @@
 """From a user's file to text, for every format that a scenario can come from."""
 
-import codecs
+import json
 from pathlib import Path
 
 from mrclab.errors import InputError
-
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: Path, what: str, most_bytes: int) -> str:
@@ -27,11 +19,8 @@ def read_text(path: Path, what: str, most_bytes: int) -> str:
 
 
 def _decode(raw: bytes, path: Path) -> str:
-    encoding = next((encoding for mark, encoding in _MARKS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None

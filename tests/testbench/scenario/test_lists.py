@@ -67,6 +67,8 @@ def test_other_columns_and_the_unit_of_start():
         (FLOWS.replace("2500", "2.000"), "f.csv:3: size: .*between its thousands"),
         (FLOWS.replace("2500", "2,500"), "f.csv:3: more cells than the 4 headings"),
         (FLOWS.replace("2500", ""), "f.csv:3: this row has nothing under 'size'"),
+        (FLOWS.replace("h2", "#REF!"), "f.csv:3: '#REF!' is a spreadsheet's error"),
+        (FLOWS.replace("size", "packets"), "f.csv:1: no column has the bytes of a flow"),
         (FLOWS.replace("h3", "h9"), "f.csv:3: .*no host 'h9'"),
         (FLOWS.replace("start_us", "bytes"), "f.csv:1: 'size' and 'bytes' mean the same"),
         (FLOWS.partition("\n")[2], "no row has the headings"),
@@ -103,9 +105,89 @@ def test_a_distribution_as_people_save_it(text):
         (SIZES.replace("1000000", "10"), "s.txt:3: .*cumulative"),
         ("6 1 0\n13 1 1\n", "s.txt:1: expected bytes and cumulative percent"),
         ("size_kB cdf\n" + SIZES, "s.txt:1: this speaks of kB"),
+        (SIZES.replace("1000 ", "#N/A "), "s.txt:2: '#N/A' is a spreadsheet's error"),
         ("# nothing\n", "s.txt: expected lines of bytes"),
     ],
 )
 def test_a_distribution_that_is_wrong_or_open(text, says):
     with pytest.raises(InputError, match=says):
         sizes(text)
+
+
+def starts_us(text, **options):
+    return [flow.start_ps / 10**6 for flow in flows(text, **options)]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("time_us", "Time (µs)", "t [us]", "ts_usec", "timestamp_us", "startTimeUs", "starttimeus", "t0_us"),
+        *("Arrival time in microseconds", "start_micros", "us_start", "T_START_US", "flow start / us"),
+    ],
+)
+def test_the_names_of_a_start(heading):
+    assert starts_us(f"src,dst,bytes,{heading}\n0,2,9,0\n1,2,9,500\n3,2,9,1000\n") == [0, 500, 1000]
+
+
+@pytest.mark.parametrize(
+    ("heading", "size"),
+    [
+        ("nbytes", 2),
+        ("bytes_sent", 2),
+        ("len", 2),
+        ("MsgSize", 2),
+        ("size_in_KiB", 2048),
+        ("kilobytes", 2000),
+    ],
+)
+def test_the_names_of_a_size(heading, size):
+    assert [flow.size_bytes for flow in flows(f"src,dst,{heading}\n0,1,2\n")] == [size]
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "says"),
+    [
+        *(
+            (name, "7", f"f.csv:1: '{name}' looks like a time or a size")
+            for name in ("delay_us", "interarrival", "end", "fct", "Zeit_ms", "time_min", "pkts", "mtu")
+        ),
+        ("start_us,duration_us", "1,7", "'duration_us' looks like"),
+        ("start_us,fct_us,deadline_us", "1,7,9", "'deadline_us' looks like"),
+        ("x", "500 us", "'x' looks like"),
+        ("", "12:00:01", "column 4 looks like"),
+        ("start_us,time_us", "1,7", "'start_us' and 'time_us' mean the same"),
+        ("length", "7", "'size' and 'length' mean the same"),
+        ("starts", "7", "'7' needs a unit"),
+    ],
+)
+def test_no_time_or_size_is_ignored(headings, cells, says):
+    with pytest.raises(InputError, match=says):
+        flows(f"from,to,size,{headings}\n0,1,5,{cells}\n")
+
+
+def test_all_that_is_left_out_is_noted():
+    notes = []
+    text = "Monday's run\n,from,to,size,start_us,finish_us,time_us,Gb/s,stop\n0,0,1,5,2,9,7,1,\n"
+    assert starts_us(text, note=notes.append, start_unit="ms") == [2]
+    assert notes == [
+        'f.csv:1: taken for a title: "Monday\'s run"',
+        "f.csv: these columns are taken for an earlier run's results: 'finish_us', 'time_us'",
+        "f.csv: these columns are ignored: column 1, 'Gb/s'",
+        "f.csv: --start-unit is ignored: no column of start times lacks a unit",
+    ]
+
+
+@pytest.mark.parametrize("delimiter", ["\t", "   "])
+def test_a_flow_list_of_any_name(delimiter):
+    Path("f.txt").write_text(FLOWS.replace(",", delimiter))
+    found = Source.read("f.txt", ["fabric={leaves: 2, hosts_per_leaf: 2}"], None).scenario().flows()
+    assert [flow.size_bytes for flow in found] == [10**6, 2500]
+
+
+def test_a_mean_on_the_first_line_tells_steps_from_slopes():
+    points = "100 0\n500 0.5\n1100 1.0\n"
+    assert sizes("550.0\n" + points) == sizes(points) == [["100B", "0%"], ["500B", "50%"], ["1100B", "100%"]]
+    steps = [["100B", "0%"], ["500B", "0%"], ["500B", "50%"], ["1100B", "50%"], ["1100B", "100%"]]
+    assert sizes("800\n" + points) == steps
+    with pytest.raises(InputError, match=r"s\.txt:3: .*the last share must be 100%"):
+        sizes("185\n1 0.1\n15 0.47\n")

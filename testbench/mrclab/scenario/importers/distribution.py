@@ -1,17 +1,19 @@
-"""Flow sizes as HPCC's traffic generator reads them: lines of bytes and cumulative percent."""
+"""Flow sizes as HPCC and Homa keep them: lines of bytes and cumulative share, in Homa's after their mean."""
 
 import csv
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from mrclab.errors import InputError
 from mrclab.scenario import units
 from mrclab.scenario.importers.cells import plain_number
-from mrclab.scenario.importers.lines import Imported, Note, on_line, read_lines
+from mrclab.scenario.importers.lines import Imported, Note, is_bare, note_titles, on_line, read_lines
 from mrclab.scenario.invalid import Invalid, quoted
 
 MAX_POINTS = 100_000
+_MEAN_TOLERANCE = 0.01
 
 _OTHER_UNITS = re.compile(r"(?<![a-z])([kmg]i?b(ytes?)?|(kilo|mega)bytes?|packets|pkts|bits)(?![a-z])", re.I)
 _SIZE = re.compile(r"size|bytes", re.I)
@@ -24,7 +26,7 @@ class _Table(NamedTuple):
     delimiter: str
     size: int
     share: int
-    columns: int
+    headings: list[str]
 
     @classmethod
     def under(cls, line: str) -> "_Table | None":
@@ -33,13 +35,13 @@ class _Table(NamedTuple):
             shares = [place for place, cell in enumerate(cells) if _SHARE.search(cell)]
             sizes = [place for place, cell in enumerate(cells) if _SIZE.search(cell) and place not in shares]
             if len(sizes) == len(shares) == 1:
-                return cls(delimiter, sizes[0], shares[0], len(cells))
+                return cls(delimiter, sizes[0], shares[0], cells)
         return None
 
     def cells(self, line: str) -> list[str]:
         row = _row(line, self.delimiter)
-        if any(row[self.columns :]):
-            raise Invalid(f"more cells than the {self.columns} headings; is there a comma in a number?")
+        if any(row[len(self.headings) :]):
+            raise Invalid(f"more cells than the {len(self.headings)} headings; is there a comma in a number?")
         return [row[place] for place in (self.size, self.share) if place < len(row) and row[place]]
 
 
@@ -47,6 +49,7 @@ def read_distribution(path: Path, note: Note) -> Imported:
     sizes = Imported(path, [])
     table: _Table | None = None
     titles = []
+    mean: tuple[int, float] | None = None
     for number, line in enumerate(read_lines(path, "size distribution"), start=1):
         text = line.partition("#")[0]
         with on_line(path, number):
@@ -56,27 +59,68 @@ def read_distribution(path: Path, note: Note) -> Imported:
                 if unit := _OTHER_UNITS.search(text):
                     raise Invalid(f"this speaks of {unit[0]}, but sizes are bytes unless each has a unit")
                 if not (table := _Table.under(text)):
-                    titles.append(f"{path}:{number}: taken for a title: {quoted(start)}")
+                    titles.append((number, line))
                 continue
-            if len(cells := table.cells(text) if table else _cells(text)) != 2:
+            cells = table.cells(text) if table else _cells(text)
+            if len(cells) == 1 and not (sizes.data or table or mean) and is_bare(alone := _plain(cells[0])):
+                mean = number, units.parse_number(alone)
+                continue
+            if len(cells) != 2:
                 raise Invalid(f"expected bytes and cumulative percent, as in '1000 15', not {quoted(line)}")
             if len(sizes.data) == MAX_POINTS:
                 raise Invalid(f"a size distribution can have at most {MAX_POINTS:,} points")
             if not re.search(r"\d", cells[1]):
                 raise Invalid(f"expected a cumulative percentage, not {quoted(cells[1])}")
-            size, share = (plain_number(cell, decimal_comma=False) for cell in cells)
+            size, share = map(_plain, cells)
             units.parse_number(share.removesuffix("%"))
             sizes.lines[len(sizes.data),] = number
             sizes.data.append([size, share])
-    for title in titles[:5]:
-        note(title)
+    note_titles(path, titles, note)
+    if table:
+        unused = (each for place, each in enumerate(table.headings) if place not in (table.size, table.share))
+        if names := ", ".join(map(quoted, filter(None, unused))):
+            note(f"{path}: these columns are ignored: {names}")
     if not sizes.data:
         raise InputError(f"{path}: expected lines of bytes and cumulative percent, such as '10000 15'")
     # The last share is the whole, so it tells percent from fractions.
     last = sizes.data[-1][1]
     if last.endswith("%") or units.parse_number(last) != 1:
         sizes.data = [[size, f"{share.removesuffix('%')}%"] for size, share in sizes.data]
-    return sizes
+    return _with_mean(sizes, *mean, note) if mean else sizes
+
+
+def _with_mean(sizes: Imported, line: int, mean: float, note: Note) -> Imported:
+    """Homa draws only the sizes that are listed, and HPCC also those between. The mean tells which."""
+    path, points = sizes.path, []
+    for index, (size, share) in enumerate(sizes.data):
+        with on_line(path, sizes.lines[index,]):
+            points.append((units.parse_size(size), units.parse_probability(share)))
+    if points[-1][1] != 1:  # which the schema refuses
+        return sizes
+    # Homa's simulator, too, knows these by their names alone. In bytes, that workload reaches 30 MB.
+    if "DCTCP_MsgSizeDist" in path.name and points[-1][0] <= 20_000:
+        raise InputError(
+            f"{path}: Homa's DCTCP sizes count packets. Multiply them and their mean by a payload"
+        )
+    spans = list(pairwise([(points[0][0], 0.0), *points]))
+    listed = sum(high * (to - since) for (_, since), (high, to) in spans)
+    between = sum((low + high) / 2 * (to - since) for (low, since), (high, to) in spans)
+    if abs(between - mean) <= min(abs(listed - mean), _MEAN_TOLERANCE * mean):
+        return sizes
+    if abs(listed - mean) > _MEAN_TOLERANCE * mean:
+        note(
+            f"{path}:{line}: the mean of {mean:g} is ignored: that of the sizes below it is {listed:g} bytes"
+        )
+    steps = Imported(path, [])
+    for index, (size, share) in enumerate(sizes.data):
+        for each in (sizes.data[index - 1][1], share) if index else (share,):
+            steps.lines[len(steps.data),] = sizes.lines[index,]
+            steps.data.append([size, each])
+    return steps
+
+
+def _plain(cell: str) -> str:
+    return plain_number(cell, decimal_comma=False)
 
 
 def _row(line: str, delimiter: str) -> list[str]:

@@ -2,95 +2,119 @@
 
 import csv
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from mrclab.errors import InputError
 from mrclab.scenario import units
 from mrclab.scenario.importers.cells import plain_number
+from mrclab.scenario.importers.headings import Column, columns_under
 from mrclab.scenario.importers.lines import (
     Imported,
     Note,
     check_flow_count,
     is_bare,
+    note_titles,
     on_line,
     read_lines,
     time_in,
 )
 from mrclab.scenario.invalid import Invalid, quoted, within
 
-_HEADINGS = {
-    "from": ("from", "src", "source", "sender"),
-    "to": ("to", "dst", "dest", "destination", "receiver"),
-    "size": ("size", "bytes", "flow size"),
-    "at": ("at", "start", "start time"),
-    "id": ("id", "flow", "flow id", "name"),
-    **{key: (key,) for key in ("after", "count", "qps", "tenant", "priority")},
-}
-_KEYS = {heading: key for key, headings in _HEADINGS.items() for heading in headings}
 _REQUIRED = ("from", "to", "size")
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t| "
 _MOST_TITLE_ROWS = 100
+_MOST_COLUMNS = 1000
 
 
-class _Column(NamedTuple):
-    key: str | None
-    """Of a traffic entry. None is ignored."""
-    unit: str
-    heading: str
+def has_headings(text: str) -> bool:
+    return any(_has(columns, *_REQUIRED) for _, _, columns in _candidates(text.split("\n")))
 
 
 def read_flow_list(path: Path, start_unit: str | None, note: Note) -> Imported:
     lines = read_lines(path, "flow list")
     first, delimiter, columns = _header(path, lines)
-    if ignored := [quoted(each.heading) for each in columns if each.heading and each.key is None]:
-        note(f"{path}: these columns are ignored: {', '.join(ignored[:20])}")
+    note_titles(path, enumerate(lines[: first - 1], start=1), note)
     if columns[0].key in (None, "id"):
         _refuse_numbered_comments(path, lines, first, delimiter)
     traffic = Imported(path, [])
+    unused: dict[int, list[str]] = {place: [] for place, each in enumerate(columns) if not each.key}
     for line, row in _rows(path, lines, first, delimiter):
         if row == [each.heading for each in columns]:  # of files that were joined
             continue
+        row[-1] = re.split(r"(?:^|\s)#\s", row[-1])[0].strip()
         with on_line(path, line):
             check_flow_count(len(traffic.data) + 1)
             traffic.lines[len(traffic.data),] = line
             traffic.data.append(_entry(row, columns, start_unit, decimal_comma=delimiter == ";"))
+        for place, cell in enumerate(row):
+            if cell and place in unused:
+                unused[place].append(cell)
     if not traffic.data:
         raise InputError(f"{path}: there are no flows under the headings on line {first}")
+    with on_line(path, first):
+        _account_for(path, columns, unused, note)
+    if start_unit and not any(each.key == "at" and not each.unit for each in columns):
+        note(f"{path}: --start-unit is ignored: no column of start times lacks a unit")
     return traffic
 
 
-def _header(path: Path, lines: list[str]) -> tuple[int, str, list[_Column]]:
-    """The first line that has the headings of a flow, with any delimiter. What is above it is a title."""
+def _account_for(path: Path, columns: list[Column], unused: dict[int, list[str]], note: Note) -> None:
+    """Leaving out a time or a size would run other traffic than the file's, so that is refused."""
+    results: list[str] = []
+    others: list[str] = []
+    for place, cells in unused.items():
+        if not cells:
+            continue
+        column = columns[place]
+        name = quoted(column.heading) if column.heading else f"column {place + 1}"
+        if not column.is_result and column.is_measure(cells):
+            raise Invalid(
+                f"{name} looks like a time or a size, but a flow has only a start and its bytes. "
+                "If it is one of those, call it 'start_us' or 'size', with its own unit; if not, delete it"
+            )
+        (results if column.is_result else others).append(name)
+    if results:
+        note(f"{path}: these columns are taken for an earlier run's results: {', '.join(results)}")
+    if others:
+        note(f"{path}: these columns are ignored: {', '.join(others)}")
+
+
+def _candidates(lines: list[str]) -> Iterator[tuple[int, str, list[Column]]]:
+    """The first lines, each read as headings with every delimiter."""
     for number, line in enumerate(lines[:_MOST_TITLE_ROWS], start=1):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000].lstrip("#")], delimiter=delimiter, skipinitialspace=True))
-            columns = [_column(cell.strip()) for cell in cells]
-            keys = [each.key for each in columns if each.key]
-            if not set(_REQUIRED) <= set(keys):
+            # Only where nothing else parts them, or a sentence of a title could pass for headings.
+            if delimiter == " " and re.search(r"[,;\t|:.]", line):
                 continue
-            for key in keys:
+            text = line[:10_000].lstrip("#").strip(" ")
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            if 1 < len(cells) <= _MOST_COLUMNS:
+                yield number, delimiter, columns_under([cell.strip() for cell in cells])
+
+
+def _has(columns: list[Column], *keys: str) -> bool:
+    return {each.key for each in columns} >= set(keys)
+
+
+def _header(path: Path, lines: list[str]) -> tuple[int, str, list[Column]]:
+    """The first line that has the headings of a flow. What is above it is a title."""
+    candidates = sorted(_candidates(lines), key=lambda candidate: candidate[1] == " ")
+    for number, delimiter, columns in candidates:
+        if _has(columns, *_REQUIRED):
+            for key in filter(None, (each.key for each in columns)):
                 if len(same := [quoted(each.heading) for each in columns if each.key == key]) > 1:
                     raise InputError(f"{path}:{number}: {' and '.join(same[:2])} mean the same: keep one")
             return number, delimiter, columns
+    for number, delimiter, columns in candidates:
+        if _has(columns, "from", "to") and delimiter != " ":
+            raise InputError(
+                f"{path}:{number}: no column has the bytes of a flow. Call one 'size' or 'size_kB'"
+            )
     raise InputError(
         f"{path}: no row has the headings 'from', 'to' and 'size'. Put one such as 'from,to,size,start_us' "
         "above the flows"
     )
-
-
-def _column(heading: str) -> _Column:
-    """A unit may end the heading, as in `start_us` or `Size (kB)`."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", heading))
-    words = re.findall(r"[^\W_]+", spaced)
-    if key := _KEYS.get(" ".join(words).lower()):
-        return _Column(key, "", heading)
-    key = _KEYS.get(" ".join(words[:-1]).lower().removesuffix(" in"))
-    if key in ("size", "at") and units.is_unit(words[-1]):
-        return _Column(key, words[-1], heading)
-    return _Column(None, "", heading)
 
 
 def _refuse_numbered_comments(path: Path, lines: list[str], skipped: int, delimiter: str) -> None:
@@ -119,13 +143,12 @@ def _rows(path: Path, lines: list[str], skipped: int, delimiter: str) -> Iterato
 
 
 def _entry(
-    row: list[str], columns: list[_Column], start_unit: str | None, *, decimal_comma: bool
+    row: list[str], columns: list[Column], start_unit: str | None, *, decimal_comma: bool
 ) -> dict[str, object]:
-    row = [*row[:-1], re.split(r"(?:^|\s)#\s", row[-1])[0].strip()]
     if any(row[len(columns) :]):
         raise Invalid(f"more cells than the {len(columns)} headings; is there a comma in a number?")
     entry: dict[str, object] = {}
-    for (key, unit, heading), cell in zip(columns, row, strict=False):
+    for (key, unit, heading, *_), cell in zip(columns, row, strict=False):
         if key is None or not cell:
             continue
         with within(heading):

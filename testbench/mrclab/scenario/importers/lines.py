@@ -1,7 +1,7 @@
 """What the formats of lines have in common: their limits, their numbers, and messages that name the line."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,8 @@ Note = Callable[[str], None]
 """Tells the user of something in a file that is not used, or not as its own tool would."""
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_SPREADSHEET_ERROR = re.compile(r"(?m)^#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|SPILL!|VALUE!)")
+"""At the start of a row it would pass for a comment, and the row would be lost."""
 
 
 @dataclass
@@ -41,6 +43,9 @@ def read_lines(path: Path, what: str) -> list[str]:
     text = read_text(path, what, MAX_FILE_BYTES)
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path}: a {what} can have at most {MAX_LINES:,} lines")
+    if error := _SPREADSHEET_ERROR.search(text):
+        line = 1 + text.count("\n", 0, error.start())
+        raise InputError(f"{path}:{line}: {quoted(error[0])} is a spreadsheet's error: put the value there")
     return text.split("\n")
 
 
@@ -49,6 +54,16 @@ def statements(path: Path, what: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(read_lines(path, what), start=1):
         if text := line.partition("#")[0].strip():
             yield number, text
+
+
+def note_titles(path: Path, lines: Iterable[tuple[int, str]], note: Note) -> None:
+    """Of the numbered lines above a table. Comments, empty rows and Excel's `sep=;` are no titles."""
+    texts = ((number, line.partition("#")[0].strip(' \t,;|"')) for number, line in lines)
+    if titles := [(number, text) for number, text in texts if text not in ("", "sep=")]:
+        (number, text), more = titles[0], len(titles) - 1
+        note(
+            f"{path}:{number}: taken for a title: {quoted(text)}" + f", and {more} more line(s)" * (more > 0)
+        )
 
 
 @contextmanager
