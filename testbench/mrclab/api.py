@@ -6,20 +6,23 @@ from dataclasses import replace
 
 from mrclab import report, runner
 from mrclab.analysis.run import Run
+from mrclab.errors import ResourceError, shortage
 from mrclab.experiment.interruption import ctrl_c
 from mrclab.memory import check_memory
 from mrclab.options import RunOptions
 from mrclab.output import OutputDirectory
-from mrclab.progress import Progress
+from mrclab.progress import Notes, Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario
 from mrclab.telemetry import recording
+
+_CAPTURES = "h[0-9]*.pcapng"
 
 
 @contextmanager
 def claimed(options: RunOptions) -> Iterator[OutputDirectory]:
     """Hold `options.out` for one run. It is refused at once if a user's file is in that run's way."""
-    patterns = ["h[0-9]*.pcapng"] * options.pcap + ["*.fst"] * options.waves
+    patterns = [_CAPTURES] * options.pcap + ["*.fst"] * options.waves
     patterns += [recording.FILE, report.FILE]
     patterns += [f"h{options.dut}.log"] * bool(options.endpoint)
     with OutputDirectory.claim(options.out, patterns) as directory:
@@ -34,14 +37,25 @@ def run_in(
     staging = directory.staging
     try:
         results = runner.run(scenario, replace(options, out=staging), progress)
-        if results.recording:
-            results.recording.write(staging / recording.FILE)
-        report.write_run(Run(scenario, results), directory, progress)
-        return results, directory.publish(results)
+        # The kernel marks a capture that met a full disk. The others' room is better given to the results.
+        if any(staging.glob(f"{_CAPTURES}.cut")):
+            directory.leave_out(f"{_CAPTURES}*")
+        lack = stage_extras(directory, scenario, results)
+        names = directory.publish(results)
     except BaseException:
         if staging.is_dir() and any(staging.iterdir()):
             progress.say(f"What this run had written is in {staging}")
         raise
+    if asked_for := [name for name in directory.left_out if name not in (recording.FILE, report.FILE)]:
+        raise ResourceError(
+            f"no room on the disk for {'the captures' if '.pcapng' in asked_for[0] else asked_for[0]}. "
+            f"The results are kept in {directory.path}"
+        )
+    if directory.left_out:
+        lack = _lack(results, names, "no room on the disk")
+    if lack:
+        progress.say(lack)
+    return results, names
 
 
 def run_and_publish(scenario: Scenario, options: RunOptions, progress: Progress) -> tuple[Results, list[str]]:
@@ -49,3 +63,25 @@ def run_and_publish(scenario: Scenario, options: RunOptions, progress: Progress)
     check_memory(scenario)
     with claimed(options) as directory:
         return run_in(directory, scenario, options, progress)
+
+
+def stage_extras(directory: OutputDirectory, scenario: Scenario, results: Results) -> str:
+    """Write the telemetry and the report, which the results can do without. Returns what to say if not."""
+    path, notes = directory.staging / recording.FILE, Notes()
+    try:
+        if results.recording:
+            results.recording.write(path)
+    except (OSError, MemoryError) as error:
+        path.unlink(missing_ok=True)
+        notes.say(f"The results are kept, but there is no {recording.FILE}: {error!r}")
+    report.write_run(Run(scenario, results), directory, notes)
+    if named := shortage(said := "\n".join(notes.lines)):
+        return _lack(results, [file.name for file in directory.staging.iterdir()], str(named).split(":")[0])
+    return said
+
+
+def _lack(results: Results, names: list[str], why: str) -> str:
+    missing = [
+        name for name in [recording.FILE] * bool(results.recording) + [report.FILE] if name not in names
+    ]
+    return f"The results are kept, but not {' or '.join(missing)}: {why}"

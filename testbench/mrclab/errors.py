@@ -50,8 +50,8 @@ def shortage(failure: BaseException | str) -> ResourceError | None:
     text = failure if isinstance(failure, str) else f"{type(failure).__name__}: {failure}"
     for signs, what in _SHORTAGES.items():
         if found := re.search(f"^.*(?:{signs}).*$", text, re.MULTILINE):
-            detail = re.sub(r"^\w*Error: ?(\[Errno \d+\] )?", "", found[0]).strip()
-            return ResourceError(f"{what}: {detail}" if detail and detail != "out of memory" else what)
+            detail = re.sub(r"^[\w.]*Error\b:? ?(\[Errno \d+\] )?", "", found[0]).strip()
+            return ResourceError(what if detail in ("", "out of memory") else f"{what}: {detail}")
     return None
 
 

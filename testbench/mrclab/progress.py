@@ -39,6 +39,16 @@ class Silent:
         pass
 
 
+class Notes(Silent):
+    """Keeps what is said, for later or for another process."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def say(self, line: str) -> None:
+        self.lines.append(line)
+
+
 @contextmanager
 def shown_on(console: Console) -> Iterator[Counting]:
     """A bar on a terminal, which is gone afterwards; plain lines anywhere else."""

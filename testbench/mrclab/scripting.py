@@ -4,13 +4,12 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from mrclab import api
-from mrclab.errors import InputError
+from mrclab import api, runner
+from mrclab.errors import InputError, shortages_named
+from mrclab.memory import check_memory
 from mrclab.options import MAX_THREADS, RunOptions, StartUnit
 from mrclab.progress import Silent
 from mrclab.scenario import Scenario
@@ -18,6 +17,11 @@ from mrclab.scenario.document import Document
 from mrclab.scenario.loader import Source
 
 File = str | os.PathLike[str]
+
+
+class _Warning(Silent):
+    def say(self, line: str) -> None:
+        warnings.warn(line, stacklevel=1)
 
 
 def source_of(
@@ -43,8 +47,12 @@ def source_of(
 def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dict[str, Any]:
     if threads is not None and threads not in range(1, MAX_THREADS + 1):
         raise InputError(f"threads is from 1 to {MAX_THREADS}, not {threads!r}")
-    with TemporaryDirectory(prefix="mrclab-") if out is None else nullcontext(out) as directory:
-        results, _ = api.run_and_publish(scenario, RunOptions(out=Path(directory), threads=threads), Silent())
+    with shortages_named():
+        if out is None:
+            check_memory(scenario)
+            results = runner.run(scenario, RunOptions(out=Path(), threads=threads), Silent())
+        else:
+            results, _ = api.run_and_publish(scenario, RunOptions(out=Path(out), threads=threads), _Warning())
     if not results.complete:
         raise KeyboardInterrupt  # the files are written, and the caller's loop must still end
     # Through JSON, so that it equals the file: lists for tuples, and words for enumerations.

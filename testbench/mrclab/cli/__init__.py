@@ -2,10 +2,15 @@
 `--help` is quick.
 """
 
+import os
+import sys
 from importlib import import_module
 from pkgutil import iter_modules
 
-from mrclab.cli.root import app
+from mrclab.cli import streams
+from mrclab.cli.root import app, complain
+from mrclab.errors import InputError
+from mrclab.experiment.interruption import ctrl_c
 
 __all__ = ["app", "main"]
 
@@ -14,4 +19,14 @@ for _module in sorted(iter_modules(__path__), key=lambda module: module.name != 
 
 
 def main() -> None:
-    app(prog_name="mrclab")
+    # NumPy would start a thread for each core, which nothing here uses and a limit on threads may refuse.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    streams.install()
+    ctrl_c.include_termination()
+    try:
+        app(prog_name="mrclab")
+    finally:
+        try:
+            streams.check_output()
+        except InputError as error:
+            sys.exit(complain(error))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mrclab.cli import inputs
-from mrclab.cli.root import INTERRUPTED, app, discard_output, exit_status
+from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import MAX_THREADS, RunOptions
 
@@ -65,7 +65,6 @@ def compare(
             runs = {name: Run(scenarios[name], each) for name, each in results.items()}
             page = report.publish_comparison(runs, common, shown)
         console = Console()
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
         comparison.print_comparison(console, scenarios, results, out, page)
     if not all(each.complete for each in results.values()):
         raise typer.Exit(INTERRUPTED)

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from mrclab.cli import inputs
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 
 T = TypeVar("T", int, float)
@@ -83,7 +83,6 @@ def diagnose(
             print(f"note: this fault did not hold all through the probing: {fault}", file=sys.stderr)
         verdict = Verdict(loaded.topology, probing, least_loss)
         console = Console()
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
         if as_json:
             console.out(json.dumps(verdict.document(), indent=2), highlight=False)
         else:

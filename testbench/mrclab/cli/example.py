@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli.root import app, exit_status
 from mrclab.terminal import plain
 
 
@@ -24,7 +24,6 @@ def example(
         from mrclab import examples, tables
 
         console = Console()
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
         if name is not None:
             for file in examples.copy(name, directory):
                 console.out(plain(file), highlight=False)

@@ -9,10 +9,13 @@ from typing import Annotated
 
 import typer
 
-from mrclab.errors import LabError
+from mrclab.cli import streams
+from mrclab.errors import LabError, shortages_named
 from mrclab.terminal import plain
 
 INTERRUPTED = 130
+_FILTERS = ("check", "export")
+"""They only print, and perhaps without end, so they stop when their reader does. The others go on."""
 
 app = typer.Typer(
     add_completion=False,
@@ -32,24 +35,32 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Run MRC NICs, written in Amaranth, on a fabric of P4 switches."""
+    if context.invoked_subcommand in _FILTERS:
+        streams.raise_when_output_fails()
 
 
 def discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def complain(error: LabError) -> int:
+    print(f"error: {plain(error)}", file=sys.stderr)
+    return error.exit_status
+
+
 @contextmanager
 def exit_status() -> Iterator[None]:
     try:
-        yield
+        with shortages_named():
+            yield
     except LabError as error:
-        print(f"error: {plain(error)}", file=sys.stderr)
-        raise typer.Exit(error.exit_status) from None
+        raise typer.Exit(complain(error)) from None
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None

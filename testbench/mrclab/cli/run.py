@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mrclab.cli import inputs
-from mrclab.cli.root import INTERRUPTED, app, discard_output, exit_status
+from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import MAX_THREADS, Backend, RunOptions, SwitchKind
 
@@ -22,8 +22,8 @@ _BACKENDS_OF = {
 
 
 @app.command(
-    epilog="Exit status: 0, all traffic was delivered and verified; 1, some was not; 2, bad input; "
-    "3, a tool is missing; 4, a fault in mrclab itself; 130, interrupted."
+    epilog="Exit status: 0, all traffic was delivered and verified; 1, some was not; 2, bad input, or too "
+    "little disk or memory; 3, a tool is missing; 4, a fault in mrclab itself; 130, interrupted."
 )
 def run(
     scenario: inputs.ScenarioArgument,
@@ -128,7 +128,5 @@ def run(
         with progress.shown_on(Console(stderr=True)) as shown:
             results, files = api.run_and_publish(loaded, options, shown)
         console = Console()
-        # Rich would exit with 1 when a reader such as `head` leaves, and 1 means that traffic was lost.
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
         summary.print_summary(console, loaded, results, out, files)
     raise typer.Exit(0 if results.ok else 1 if results.complete else INTERRUPTED)

@@ -1,6 +1,6 @@
 """`mrclab schema`."""
 
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli.root import app, exit_status
 
 
 @app.command()
@@ -9,7 +9,4 @@ def schema() -> None:
     with exit_status():
         from mrclab.scenario.json_schema import schema_text
 
-        try:
-            print(schema_text(), end="", flush=True)
-        except BrokenPipeError:
-            discard_output()
+        print(schema_text(), end="", flush=True)

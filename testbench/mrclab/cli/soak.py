@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mrclab.cli.root import INTERRUPTED, app, discard_output, exit_status
+from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import LabError
 from mrclab.options import MAX_THREADS
 
@@ -44,11 +44,14 @@ def soak(
 
         began = time.monotonic()
         campaign = Campaign(seed, range(start, start + count), out, keep=keep)
-        with suppress(KeyboardInterrupt), progress.shown_on(Console(stderr=True)) as shown:
-            campaign.run(jobs or usable_cores(), shown)
-        console = Console()
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
-        print_page(console, campaign, time.monotonic() - began)
+        try:
+            with suppress(KeyboardInterrupt), progress.shown_on(Console(stderr=True)) as shown:
+                campaign.run(jobs or usable_cores(), shown)
+        except Exception:
+            if campaign.done:
+                print_page(Console(), campaign, time.monotonic() - began)
+            raise
+        print_page(Console(), campaign, time.monotonic() - began)
     if campaign.done < count:
         raise typer.Exit(INTERRUPTED)
     broke = any(trial.broke for trial, _ in campaign.failures)

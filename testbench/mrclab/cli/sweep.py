@@ -1,6 +1,7 @@
 """`mrclab sweep`."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mrclab.cli import inputs
-from mrclab.cli.root import app, discard_output, exit_status
-from mrclab.errors import InputError, LabError, MissingToolError
+from mrclab.cli.root import app, exit_status
+from mrclab.errors import InputError, LabError, MissingToolError, shortages_named
 from mrclab.options import MAX_THREADS
 from mrclab.terminal import plain
 
@@ -34,7 +35,11 @@ def sweep(
     workers: Annotated[
         int | None,
         typer.Option(
-            min=1, max=MAX_THREADS, metavar="N", help="Local ones.", show_default="one for each core"
+            min=1,
+            max=MAX_THREADS,
+            metavar="N",
+            help="Local ones.",
+            show_default="one a core, if memory allows",
         ),
     ] = None,
     scheduler: Annotated[
@@ -48,17 +53,19 @@ def sweep(
     topo: inputs.TopoOption = None,
     start_unit: inputs.StartUnitOption = None,
 ) -> None:
-    """Run a grid of settings and seeds on Dask. The same command again runs only what is missing."""
+    """Run a grid of settings and seeds. The same command again runs only what is missing."""
     with exit_status():
         from rich.console import Console
         from rich.text import Text
 
         from mrclab import progress, report
         from mrclab.build.toolchain import usable_cores
-        from mrclab.memory import check_memory
+        from mrclab.memory import check_memory, shared_bytes
         from mrclab.output import OutputDirectory
         from mrclab.sweep import table
+        from mrclab.sweep.campaign import Campaign
         from mrclab.sweep.grid import VARIANT, Grid
+        from mrclab.sweep.local import run_here
 
         grid = Grid.parse(vary or (), seeds)
         if not vary and seeds is None:
@@ -68,47 +75,59 @@ def sweep(
         if scheduler is not None and (workers or not scheduler.strip()):
             raise InputError("--scheduler takes an address such as tcp://HOST:8786, and no --workers")
         told: set[str] = set()
+        needs: set[int] = set()
 
         def read(varied: Sequence[str], seed: int | None, own_variant: str | None) -> "Scenario":
             source = inputs.read_source(scenario, [*(overrides or ()), *varied], seed, topo, start_unit, told)
             loaded = source.scenario(own_variant or variant)
             if scheduler is None:
-                check_memory(loaded)
+                needs.add(check_memory(loaded))
             return loaded
 
         points = grid.points(read)
-        if not find_spec("distributed"):
+        if scheduler is not None and not find_spec("distributed"):
             raise MissingToolError(
-                "Dask is missing. Install mrclab's extra 'sweep', as `scripts/run sweep` does: "
+                "Dask is missing. Install mrclab's extra 'sweep', as `scripts/run sweep --scheduler` does: "
                 "in mrclab's checkout, pip install '.[sweep]'."
             )
-        from mrclab.sweep.campaign import Campaign
-        from mrclab.sweep.clusters import local_cluster, remote_cluster
-
         out = out or Path("runs", f"{scenario.stem}-sweep")
         ending: BaseException | None = None
+        files: list[str] = []
         with (
             OutputDirectory.claim(out, [report.FILE], summary=table.FILE) as directory,
             progress.shown_on(Console(stderr=True, force_interactive=False)) as shown,
         ):
             campaign = Campaign(points, out, shown)
+            if scheduler is None:
+                workers = workers or max(1, min(usable_cores(), shared_bytes() // max(needs)))
+                place = partial(run_here, workers=workers, scratch=directory.staging)
+            else:
+                from mrclab.sweep.dispatch import run_on_cluster
+
+                place = partial(run_on_cluster, address=scheduler, wait_s=wait, progress=shown)
             try:
-                if campaign.missing and scheduler:
-                    campaign.run(remote_cluster(scheduler, points[0].parcel.sources), wait)
-                elif campaign.missing:
-                    campaign.run(local_cluster(min(workers or usable_cores(), len(campaign.missing))), wait)
+                with shortages_named():
+                    campaign.run(place)
             except (KeyboardInterrupt, LabError) as error:
                 # An empty table is not worth the last sweep's.
                 if not any(line.result for line in campaign.lines()):
                     raise
                 ending = error
             whole = table.SweepTable(grid.axes, campaign.lines())
-            report.write_sweep(whole, directory, shown)
-            files = directory.publish(whole)
+            report.write_sweep(whole, directory, notes := progress.Notes())
+            try:
+                files = directory.publish(whole)
+            except InputError as error:  # the table is still shown
+                ending = error
+            else:
+                for line in notes.lines:
+                    shown.say(line)
         console = Console()
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
         whole.print(console)
-        console.print(Text(plain(f"Wrote {' and '.join(str(out / name) for name in files)}")), soft_wrap=True)
+        if files:
+            console.print(
+                Text(plain(f"Wrote {' and '.join(str(out / name) for name in files)}")), soft_wrap=True
+            )
         if ending:
             raise ending
     raise typer.Exit(whole.exit_status)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mrclab.cli import inputs
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli.root import app, exit_status
 
 
 @app.command()
@@ -36,7 +36,6 @@ def topo(
             for path in scenarios
         ]
         console = Console()
-        console.on_broken_pipe = discard_output  # type: ignore[method-assign]
         if as_json:
             document = {"version": 1, "fabrics": list(map(asdict, surveys))}
             console.out(json.dumps(document, indent=2), highlight=False)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mrclab.build.cache import OnBuild, cached
 from mrclab.build.toolchain import toolchain
-from mrclab.errors import InputError, LabError
+from mrclab.errors import InputError, LabError, shortage
 
 SOURCES = Path(__file__).parent / "cpp"
 NEVER = (1 << 63) - 1
@@ -140,7 +140,7 @@ class Native:
         self._functions = _load(build_library(on_build))
         self._handle = c_void_p()
         if self._functions["create"](ctypes.byref(config), ctypes.byref(self._handle)) < 0:
-            raise LabError(f"Cannot start the kernel: {self._error()}")
+            raise shortage(self._error()) or LabError(f"Cannot start the kernel: {self._error()}")
         self.close = weakref.finalize(self, self._functions["destroy"], self._handle)
         self.close.atexit = False  # a daemon thread may still be inside the kernel when Python ends
 
@@ -148,8 +148,10 @@ class Native:
         if not self.close.alive:
             raise LabError("The kernel has been closed")
         result: int = self._functions[name](self._handle, *arguments)
+        if result == _BAD_INPUT:
+            raise InputError(self._error())
         if result < 0:
-            raise (InputError if result == _BAD_INPUT else LabError)(self._error())
+            raise shortage(self._error()) or LabError(self._error())
         return result
 
     def fetch(self, name: str, count: int, *arguments: object) -> list[int]:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from mrclab.errors import InputError
+from mrclab.errors import InputError, shortage
+from mrclab.output import write_whole
 from mrclab.progress import Counting
 from mrclab.soak import trial
 from mrclab.soak.draw import draw
@@ -38,11 +39,13 @@ class Campaign:
             raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
 
     def run(self, jobs: int, progress: Counting) -> None:
-        """After a KeyboardInterrupt, all that has been counted and written stands."""
+        """However it ends, all that has been counted and written stands."""
         first = self.numbers[:_ENOUGH_FOR_ALL_PROFILES]
         trial.build({draw(self.seed, number)["nic"]["profile"] for number in first}, progress.building)
         with closing(trials_of(self.seed, self.numbers, jobs)) as trials:
             for each in trials:
+                if each.broke and (named := shortage(each.reasons[0])):
+                    raise named  # no finding, and the next scenario would fare no better
                 if each.reasons:
                     path = self._write(each.number, each.reasons)
                     self.failures.append((each, path))
@@ -68,7 +71,7 @@ class Campaign:
             for copy in count(1):
                 path = self.out / f"seed{self.seed}-{number}{f'.{copy}' * (copy > 1)}.yaml"
                 if not path.exists():
-                    path.write_text(text.getvalue())
+                    write_whole(path, text.getvalue().encode())
                 if path.is_file() and path.read_bytes() == text.getvalue().encode():
                     break
         except OSError as error:

@@ -1,13 +1,18 @@
 """Shares trials out among processes."""
 
 import multiprocessing
+import os
 import signal
+import threading
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from itertools import islice
 
+from mrclab.errors import ResourceError
+from mrclab.memory import oom_kills
 from mrclab.soak.trial import Trial, try_one
 
 _AHEAD = 16
@@ -22,26 +27,54 @@ def trials_of(seed: int, numbers: range, jobs: int) -> Generator[Trial, None, No
     while numbers:
         numbers = numbers[(yield from _until_one_dies(seed, numbers, jobs)) :]
         if numbers:  # any that was under way may have killed it, so the oldest is tried alone
+            kills = oom_kills()
             if not (yield from _until_one_dies(seed, numbers[:1], 1)):
+                if oom_kills() > kills:
+                    raise ResourceError("too little memory: the system killed a worker")
                 yield Trial(numbers[0], ["the process that ran it died"], broke=True)
             numbers = numbers[1:]
 
 
 def _until_one_dies(seed: int, numbers: range, jobs: int) -> Generator[Trial, None, int]:
     """Returns how many it has yielded."""
-    # Ctrl-C reaches the workers too, and is this process's to act on.
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    others = set(multiprocessing.active_children())
+    with _signals_held():
+        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _begin_work)
     unsent, done = iter(numbers), 0
     pending: deque[Future[Trial]] = deque()
     try:
         while done < len(numbers):
-            more = islice(unsent, _AHEAD * jobs - len(pending))
-            pending += (pool.submit(try_one, seed, number) for number in more)
+            with _signals_held():
+                more = islice(unsent, _AHEAD * jobs - len(pending))
+                pending += (pool.submit(try_one, seed, number) for number in more)
             yield pending.popleft().result()
             done += 1
     except BrokenProcessPool:
         pass
     finally:
+        # What they are at is not wanted, and may take minutes.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
         pool.shutdown(cancel_futures=True)
     return done
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Processes that start meanwhile inherit this. Ctrl-C reaches them too, and is for this one to act on."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _begin_work() -> None:
+    """The pool's workers would wait for ever for a parent that was killed."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()

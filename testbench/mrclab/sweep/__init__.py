@@ -1,1 +1,1 @@
-"""A grid of settings and seeds, run on Dask (docs/sweep.md)."""
+"""A grid of settings and seeds, run here or on a Dask cluster (docs/sweep.md)."""

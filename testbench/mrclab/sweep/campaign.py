@@ -1,16 +1,12 @@
 """One sweep in one directory: what is there is kept, what is missing is run, and all is tabled."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-
-from distributed import Client
 
 from mrclab import tables
 from mrclab.progress import Progress
-from mrclab.sweep.dispatch import Dispatcher
 from mrclab.sweep.grid import Point
-from mrclab.sweep.outcome import Broken, Finished
+from mrclab.sweep.outcome import Broken, Finished, Keep
 from mrclab.sweep.parcel import Parcel
 from mrclab.sweep.store import Store
 from mrclab.sweep.table import Line
@@ -32,10 +28,10 @@ class Campaign:
             f"{tables.count(len(points), 'point')}: {stored:,} stored, {len(self.missing):,} to run."
         )
 
-    def run(self, cluster: AbstractContextManager[Client], wait_s: float) -> None:
-        with cluster as client:
-            parcels = [each.parcel for each in self.missing.values()]
-            Dispatcher(client, wait_s, self._progress).run(parcels, self._keep)
+    def run(self, place: Callable[[Sequence[Parcel], Keep], None]) -> None:
+        """`place` runs parcels somewhere, and tells what becomes of each."""
+        if self.missing:
+            place([each.parcel for each in self.missing.values()], self._keep)
 
     def lines(self) -> list[Line]:
         return list(map(self._line, self._points))
@@ -47,6 +43,8 @@ class Campaign:
         point = self.missing[parcel.key]
         if isinstance(outcome, Finished):
             self._store.keep(point, outcome)
+            if outcome.lack:
+                self._progress.say(f"{point}: {outcome.lack}")
         else:
             self._broken[parcel.key] = outcome
         self._done += 1

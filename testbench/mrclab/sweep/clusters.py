@@ -1,44 +1,19 @@
-"""The way to a Dask cluster: one that is started here, or one that is running and has the same mrclab."""
+"""The way to a Dask cluster that is running and has the same mrclab."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
-import dask
-from distributed import Client, LocalCluster, Security, rpc
+from distributed import Client, Security, rpc
 
 from mrclab.errors import InputError, LabError, MissingToolError
-from mrclab.sweep.outcome import Refused
+from mrclab.sweep.outcome import CHANGED, Refused
 from mrclab.sweep.sources import sources_digest
 
 _CONNECT_S = 10
 _SAME = "Install the same mrclab there, with its extra 'sweep'"
-
-
-@contextmanager
-def local_cluster(workers: int) -> Iterator[Client]:
-    """Its workers only wait for their points' processes, so they live in this one, and cannot outlive it."""
-    # Even without a dashboard, each node has an HTTP server. These have no pages.
-    pages: dict[str, list[str]] = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}
-    with (
-        dask.config.set(pages),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=False,
-            protocol="tcp://",
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @contextmanager
@@ -83,7 +58,7 @@ def lacking(worker: str, error: ImportError) -> LabError:
 
 def mismatch(refused: Refused, sources: str) -> LabError:
     if sources_digest() != sources:
-        return InputError("mrclab's sources have changed since this sweep began")
+        return InputError(CHANGED)
     return InputError(
         f"the worker at {refused.worker} has other mrclab sources, or another Amaranth: its digest is "
         f"{refused.sources}, and this one's {sources}. {_SAME}"

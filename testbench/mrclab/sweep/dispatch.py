@@ -3,24 +3,29 @@
 import pickle
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 
 from distributed import Client, Future, KilledWorker
 
-from mrclab.errors import LabError, MissingToolError
+from mrclab.errors import LabError, MissingToolError, shortage
 from mrclab.progress import Progress
-from mrclab.sweep.clusters import by_name, lacking, mismatch
-from mrclab.sweep.outcome import Broken, Finished, Outcome, Refused
+from mrclab.sweep.clusters import by_name, lacking, mismatch, remote_cluster
+from mrclab.sweep.outcome import Broken, Keep, Outcome, Refused
 from mrclab.sweep.parcel import Parcel
-from mrclab.sweep.task import run_point
+from mrclab.sweep.worker import run_on_worker
 from mrclab.tables import count
 
-ATTEMPTS = 2
-"""For a point whose process is killed. Dask counts those whose worker is."""
 _FETCH_S = 120
 _POLL_S = 1
+
+
+def run_on_cluster(
+    parcels: Sequence[Parcel], keep: Keep, *, address: str, wait_s: float, progress: Progress
+) -> None:
+    with remote_cluster(address, parcels[0].sources) as client:
+        Dispatcher(client, wait_s, progress).run(parcels, keep)
 
 
 class Dispatcher:
@@ -30,8 +35,8 @@ class Dispatcher:
         self._workers: dict[str, int] = {}
         self._deserted_since: float | None = None
 
-    def run(self, parcels: Sequence[Parcel], keep: Callable[[Parcel, Finished | Broken], None]) -> None:
-        waiting, attempts = deque(parcels), Counter[str]()
+    def run(self, parcels: Sequence[Parcel], keep: Keep) -> None:
+        waiting = deque(parcels)
         running: dict[Future, Parcel] = {}
         news = threading.Event()
         while waiting or running:
@@ -39,9 +44,8 @@ class Dispatcher:
             slots = self._slots()
             while waiting and len(running) < max(slots, 1):
                 parcel = waiting.popleft()
-                attempts[parcel.key] += 1
                 future = self._client.submit(
-                    by_name(run_point), parcel.sources, pickle.dumps(parcel), pure=False
+                    by_name(run_on_worker), parcel.sources, pickle.dumps(parcel), pure=False
                 )
                 running[future] = parcel
                 future.add_done_callback(lambda _: news.set())
@@ -54,10 +58,7 @@ class Dispatcher:
                 future.release()
                 if isinstance(outcome, Refused):
                     raise mismatch(outcome, parcel.sources)
-                if isinstance(outcome, Broken) and outcome.killed and attempts[parcel.key] < ATTEMPTS:
-                    waiting.appendleft(parcel)
-                else:
-                    keep(parcel, outcome)
+                keep(parcel, outcome)
 
     def _slots(self) -> int:
         try:
@@ -95,6 +96,8 @@ def _outcome(future: Future) -> Outcome | None:
     except ImportError as error:
         raise lacking("a worker", error) from None
     except Exception as error:
+        if named := shortage(error):
+            return Broken(f"its worker has {named}", named.exit_status)
         return Broken(f"its worker failed: {error!r}", LabError.exit_status)
     return outcome
 

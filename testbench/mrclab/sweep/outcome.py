@@ -1,6 +1,12 @@
 """What comes back from a worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from mrclab.results import Results
+from mrclab.sweep.parcel import Parcel
+
+CHANGED = "mrclab's sources have changed since this sweep began"
 
 Figures = list[tuple[str, str, int | float | None]]
 """What each is of, what it is, and its value, as `mrclab compare` has them."""
@@ -18,7 +24,11 @@ class Finding:
 @dataclass(frozen=True)
 class Finished:
     finding: Finding
+    results: Results = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
+    """The others of a run."""
+    lack: str
+    """Why some of those are missing, if they are."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +37,6 @@ class Broken:
 
     message: str
     exit_status: int
-    killed: bool = False
-    """Its process ended without a word, which need not be the point's fault."""
 
 
 @dataclass(frozen=True)
@@ -40,3 +48,4 @@ class Refused:
 
 
 Outcome = Finished | Broken | Refused
+Keep = Callable[[Parcel, Finished | Broken], None]

@@ -7,7 +7,7 @@ program stay paths, so their files go with it.
 import hashlib
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ import mrc_p4
 from mrclab import plugins
 from mrclab.errors import InputError
 from mrclab.plugins.plugin import Plugin
+from mrclab.results import Results
 from mrclab.scenario import Scenario, parse
 from mrclab.scenario.schema.nic import Nic
+from mrclab.scenario.stored import derived_part
 from mrclab.sweep.data_files import data_below, files_read
 from mrclab.sweep.sources import sources_digest
 
@@ -40,11 +42,16 @@ class Parcel:
     """Two with the same key give the same results."""
     sources: str
     packed: bytes
-    """The scenario. A sweep holds one for each point, and a list of flows may be long."""
+    """The scenario and its derived part. A sweep holds one for each point, and flows may be many."""
     attachments: tuple[Attachment, ...]
+    notes: tuple[str, ...]
 
     def data(self) -> dict[str, Any]:
-        return dict(json.loads(zlib.decompress(self.packed)))
+        return dict(json.loads(zlib.decompress(self.packed))["scenario"])
+
+    def as_at_home(self, results: Results) -> Results:
+        """With the user's paths, so that it runs again there, and with what only the user's files tell."""
+        return replace(results, notes=self.notes, **json.loads(zlib.decompress(self.packed)))
 
     def unpack(self, directory: Path) -> Scenario:
         data = self.data()
@@ -78,12 +85,13 @@ class Packer:
         if scenario.fabric.program:
             attachments += (self._program(scenario.fabric.program),)
         data = scenario.to_data()
-        packed = zlib.compress(json.dumps(data).encode())
+        derived = derived_part(data, scenario.given_data())
+        packed = zlib.compress(json.dumps({"scenario": data, "derived": derived}).encode())
         # What a file holds counts, and not where it lies.
         for each in attachments:
             data[each.section][each.key] = [each.value, each.digest, _digest(each.files)]
         key = hashlib.sha256(json.dumps([self._sources, data]).encode()).hexdigest()[:16]
-        return Parcel(key, self._sources, packed, attachments)
+        return Parcel(key, self._sources, packed, attachments, scenario.notes)
 
 
 def _plugins(nic: Nic) -> tuple[Attachment, ...]:

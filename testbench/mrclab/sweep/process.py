@@ -1,4 +1,4 @@
-"""The process of one point: `python -m mrclab.sweep.process PARCEL OUTCOME`, both in a scratch directory."""
+"""The process of one point: `python -m mrclab.sweep.process PARCEL`, which prints the pickled outcome."""
 
 import os
 import pickle
@@ -10,10 +10,11 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from mrclab import api, comparison, summary
-from mrclab.errors import LabError
+from mrclab import api, comparison, runner, summary
+from mrclab.errors import LabError, shortages_named
+from mrclab.memory import check_memory
 from mrclab.options import RunOptions
-from mrclab.output import RESULTS
+from mrclab.output import OutputDirectory
 from mrclab.progress import Silent
 from mrclab.sweep.outcome import Broken, Finding, Finished, Outcome, Refused
 from mrclab.sweep.parcel import Parcel
@@ -21,22 +22,25 @@ from mrclab.sweep.sources import sources_digest
 
 
 def _run(parcel: Parcel, directory: Path) -> Finished:
-    scenario, out = parcel.unpack(directory), directory / parcel.key
-    # The points share out the cores.
-    results, names = api.run_and_publish(scenario, RunOptions(out=out, threads=1), Silent())
-    if not results.complete:
-        raise KeyboardInterrupt
-    # With the user's paths, so that it runs again where they are.
-    replace(results, scenario=parcel.data()).write(out / RESULTS)
+    scenario = parcel.unpack(directory)
+    check_memory(scenario)
+    with OutputDirectory.claim(directory / parcel.key) as out:
+        # The points share out the cores.
+        results = parcel.as_at_home(runner.run(scenario, RunOptions(out=out.staging, threads=1), Silent()))
+        if not results.complete:
+            raise KeyboardInterrupt
+        why = api.stage_extras(out, scenario, results)
+        files = {file.name: file.read_bytes() for file in out.staging.iterdir()}
     figures = [(*row, value) for row, value in comparison.figures_of(scenario, results)]
     finding = Finding(results.ok, summary.reasons(results), figures)
-    return Finished(finding, {name: (out / name).read_bytes() for name in names})
+    return Finished(finding, replace(results, recording=None), files, why)
 
 
 def _outcome(parcel: Parcel, directory: Path) -> Outcome:
     outcome: Outcome
     try:
-        outcome = _run(parcel, directory)
+        with shortages_named():
+            outcome = _run(parcel, directory)
     except LabError as error:
         outcome = Broken(str(error), error.exit_status)
     except Exception:
@@ -52,10 +56,12 @@ def _end_with_the_worker(directory: Path) -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def main(given: Path, answer: Path) -> None:
+def main(given: Path) -> None:
     threading.Thread(target=_end_with_the_worker, args=[given.parent], daemon=True).start()
-    answer.write_bytes(pickle.dumps(_outcome(pickle.loads(given.read_bytes()), given.parent)))
+    with os.fdopen(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)  # a plug-in may print
+        pickle.dump(_outcome(pickle.loads(given.read_bytes()), given.parent), answer)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]))

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
@@ -11,12 +12,13 @@ from pydantic import BaseModel, ValidationError
 
 from mrclab import report
 from mrclab.errors import InputError
-from mrclab.output import RESULTS
+from mrclab.output import NO_ROOM, RESULTS, write_whole
 from mrclab.sweep.grid import Point, named
 from mrclab.sweep.outcome import Finding, Finished
 from mrclab.telemetry import recording
 
 POINTS = "points"
+EXTRAS = {recording.FILE, report.FILE}
 _RECORD = "point.json"
 
 
@@ -51,18 +53,33 @@ class Store:
         }
 
     def keep(self, point: Point, finished: Finished) -> None:
-        """The record comes last: a point is there whole, or it is not there."""
+        """The record comes last: a point is there whole, or it is not there.
+
+        Only on a full disk is it stored without its telemetry and report, and that ends the sweep.
+        """
         key, directory = point.parcel.key, self._root / point.parcel.key
         record = {"version": 1, "key": key, "sources": point.parcel.sources, "settings": point.settings}
         record |= {"seed": point.seed, "finding": asdict(finished.finding)}
-        try:
+
+        def write(names: Iterable[str]) -> None:
             directory.mkdir(parents=True, exist_ok=True)
-            for name in finished.files.keys() & {RESULTS, recording.FILE, report.FILE}:
-                _write(directory / name, finished.files[name])
-            _write(directory / _RECORD, json.dumps(record).encode())
+            finished.results.write(directory / RESULTS)
+            with (directory / RESULTS).open() as file:
+                os.fsync(file.fileno())
+            for name in names:
+                write_whole(directory / name, finished.files[name])
+            write_whole(directory / _RECORD, json.dumps(record).encode())
+            self._records[key] = _Record.model_validate(record)
+
+        try:
+            write(finished.files.keys() & EXTRAS)
         except OSError as error:
+            if error.errno in NO_ROOM:
+                with suppress(OSError):
+                    for name in EXTRAS:
+                        (directory / name).unlink(missing_ok=True)
+                    write(())
             raise InputError(f"Cannot write to {directory}: {error.strerror}") from None
-        self._records[key] = _Record.model_validate(record)
 
 
 def _read(path: Path) -> _Record | None:
@@ -72,12 +89,3 @@ def _read(path: Path) -> _Record | None:
     except (OSError, ValidationError):
         return None
     return record if record.key == path.parent.name and path.with_name(RESULTS).is_file() else None
-
-
-def _write(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

@@ -91,7 +91,7 @@ def test_bad_input_is_refused_before_anything_is_written(options, message):
 
 def test_without_dask_it_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    done = CliRunner().invoke(app, ["sweep", "s.yaml", "--seeds", "1-2"])
+    done = CliRunner().invoke(app, ["sweep", "s.yaml", "--seeds", "1-2", "--scheduler", "tcp://127.0.0.1:1"])
     assert done.exit_code == 3
     assert "pip install '.[sweep]'" in done.stderr
 

@@ -201,11 +201,10 @@ def test_an_interrupted_sweep_resumes_and_never_takes_a_stale_point(start, monke
     options = "--seeds 1-2 --workers 1"
     sweep = Sweep(start, options)
     first = point_of(sweep.process)
-    listening = [each for each in sweep.process.net_connections() if each.status == psutil.CONN_LISTEN]
-    assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+    assert sweep.process.net_connections("all") == first.net_connections("all") == []
     second = point_of(sweep.process, besides=first)
     second.suspend()
-    sweep.process.send_signal(signal.SIGINT)
+    sweep.process.send_signal(signal.SIGTERM)
     assert sweep.end() == 130, sweep.said
     assert [row["status"] for row in rows()] == ["ok", "missing"]
     eventually(lambda: has_ended(second))

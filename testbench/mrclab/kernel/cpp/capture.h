@@ -61,13 +61,22 @@ private:
                               EPB_FLAGS = 2;
 
     // The file is open only while it is written: a fabric can have more hosts than a process has descriptors.
+    // A full disk must not cost the run, so the capture ends there, and its name gets the suffix ".cut".
     void write(const char* mode) {
-        std::FILE* file = std::fopen(path_.c_str(), mode);
-        const bool written = file && std::fwrite(buffer_.data(), 1, buffer_.size(), file) == buffer_.size();
-        const bool closed = file && std::fclose(file) == 0;
-        if (!written || !closed)
-            throw std::system_error(errno, std::generic_category(), "cannot write " + path_);
+        if (!cut_) {
+            std::FILE* file = std::fopen(path_.c_str(), mode);
+            const size_t size = buffer_.size();
+            const bool written = file && std::fwrite(buffer_.data(), 1, size, file) == size;
+            const bool closed = file && std::fclose(file) == 0;
+            if (!written || !closed) cut(errno);
+        }
         buffer_.clear();
+    }
+
+    void cut(int error) {
+        const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+        cut_ = full && std::rename(path_.c_str(), (path_ + ".cut").c_str()) == 0;
+        if (!cut_) throw std::system_error(error, std::generic_category(), "cannot write " + path_);
     }
 
     template <class Body>
@@ -98,6 +107,7 @@ private:
 
     const std::string path_;
     std::string buffer_;
+    bool cut_ = false;
 };
 
 }  // namespace mrclab

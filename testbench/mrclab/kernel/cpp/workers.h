@@ -10,6 +10,8 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <string>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -21,9 +23,17 @@ public:
     using Job = std::function<void(size_t item, size_t thread)>;
 
     explicit Workers(size_t count) {
+        prepare_to_throw();
         try {
-            for (size_t thread = 1; thread < count; ++thread)
+            for (size_t thread = 1; thread < count; ++thread) {
                 threads_.emplace_back([this, thread] { serve(thread); });
+                // Or the next threads' stacks could take the memory that this one needs to begin.
+                wait(finished_, [&] { return started_ == thread; });
+            }
+        } catch (const std::system_error& error) {
+            stop();
+            throw std::system_error(error.code(), "only " + std::to_string(threads_.size() + 1) + " of " +
+                                                      std::to_string(count) + " threads would start");
         } catch (...) {
             stop();
             throw;
@@ -52,7 +62,14 @@ private:
     // Longer than the serial part between two windows usually is, and about the cost of a few wake-ups.
     static constexpr std::chrono::microseconds SPIN{100};
 
+    // A thread's first exception allocates its thread-local data, and glibc aborts if that fails. So this must
+    // be done before memory runs out.
+    static void prepare_to_throw() { [[maybe_unused]] volatile int touched = std::uncaught_exceptions(); }
+
     void serve(size_t thread) {
+        prepare_to_throw();
+        ++started_;
+        notify(finished_);
         while (!stopping_) {
             wait(offered_, [&] { return untaken_ > 0 || stopping_; });
             work(thread);
@@ -102,7 +119,7 @@ private:
 
     const Job* job_ = nullptr;
     size_t count_ = 0, failed_item_ = 0;
-    std::atomic<size_t> untaken_{0}, unfinished_{0};
+    std::atomic<size_t> untaken_{0}, unfinished_{0}, started_{0};
     std::atomic<bool> stopping_{false};
     std::exception_ptr failure_;
     std::mutex mutex_;
