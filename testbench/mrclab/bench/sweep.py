@@ -19,6 +19,7 @@ from mrclab.scenario.scenario import resolve
 from mrclab.scenario.schema.file import ScenarioFile
 
 DEFAULT = {"fabric": {"planes": 4, "leaves": 2, "spines": 4, "hosts_per_leaf": 2}}
+_MOST_SIZES = 256
 _NO_TRAFFIC = [{"from": "h0", "to": "h1", "size": 0}]
 
 
@@ -73,13 +74,16 @@ def scenarios_of(test: Test, source: Source, variant: str | None, sizes: Sequenc
     return [with_traffic(test.traffic(empty, size)) for size in sizes]
 
 
-def sizes_between(size: int, last: int, factor: int) -> list[int]:
+def sizes_between(size: int, last: int, factor: int, step: int) -> list[int]:
+    """As in nccl-tests, a factor of 1 means to add `step`."""
     if size > last:
         raise InputError(f"--min ({size:,} bytes) is above --max ({last:,})")
     sizes = []
     while size <= last:
         sizes.append(size)
-        size *= factor
+        if len(sizes) > _MOST_SIZES:
+            raise InputError(f"there can be at most {_MOST_SIZES} sizes. Raise --stepbytes or --factor")
+        size = size * factor if factor > 1 else size + step
     return sizes
 
 

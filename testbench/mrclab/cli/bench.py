@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli import bench_flags as flags
+from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import RunOptions
 
@@ -31,17 +32,36 @@ Size = Annotated[
     str | None, typer.Option("--size", "-s", metavar="SIZE", help="Only this size.", rich_help_panel=_SIZES)
 ]
 Least = Annotated[
-    str, typer.Option("--min", "-b", metavar="SIZE", help="The first; 4K is 4096.", rich_help_panel=_SIZES)
+    str,
+    typer.Option(
+        "--min", "--minbytes", "-b", metavar="SIZE", help="The first; 4K is 4096.", rich_help_panel=_SIZES
+    ),
 ]
-Most = Annotated[str, typer.Option("--max", "-e", metavar="SIZE", help="The limit.", rich_help_panel=_SIZES)]
+Most = Annotated[
+    str, typer.Option("--max", "--maxbytes", "-e", metavar="SIZE", help="The limit.", rich_help_panel=_SIZES)
+]
 Factor = Annotated[
     int,
-    typer.Option("--factor", "-f", min=2, metavar="N", help="From one to the next.", rich_help_panel=_SIZES),
+    typer.Option(
+        "--factor",
+        "--stepfactor",
+        "-f",
+        min=1,
+        metavar="N",
+        help="From one to the next.",
+        rich_help_panel=_SIZES,
+    ),
+]
+Step = Annotated[
+    str,
+    typer.Option(
+        "--stepbytes", "-i", metavar="SIZE", help="What is added, with -f 1.", rich_help_panel=_SIZES
+    ),
 ]
 Iterations = Annotated[
     int, typer.Option("--iters", "-n", min=1, max=10_000, metavar="N", help="Of each size.")
 ]
-Qps = Annotated[int, typer.Option("--qps", "-q", min=1, max=256, metavar="N", help="For each peer.")]
+Qps = Annotated[int, typer.Option("--qps", "--qp", "-q", min=1, max=256, metavar="N", help="For each peer.")]
 File = Annotated[
     Path | None,
     typer.Option(
@@ -76,9 +96,19 @@ def collective(
     least: Least = "1K",
     most: Most = "4M",
     factor: Factor = 4,
+    step: Step = "1M",
     iterations: Iterations = 1,
     warmup: Annotated[
-        int, typer.Option("--warmup", "-w", min=0, max=10_000, metavar="N", help="Iterations before those.")
+        int,
+        typer.Option(
+            "--warmup",
+            "--warmup_iters",
+            "-w",
+            min=0,
+            max=10_000,
+            metavar="N",
+            help="Iterations before those.",
+        ),
     ] = 0,
     ranks: Annotated[
         int | None,
@@ -98,6 +128,13 @@ def collective(
     seed: Seed = None,
     out: Out = None,
     threads: Threads = None,
+    _gpus: flags.Gpus = None,
+    _rank_threads: flags.RankThreads = None,
+    _check: flags.Check = None,
+    _datatype: flags.Datatype = None,
+    _reduction: flags.Reduction = None,
+    _root: flags.Root = None,
+    _aggregated: flags.Aggregated = None,
 ) -> None:
     with exit_status():
         from mrc_host.collectives import Collective
@@ -116,7 +153,9 @@ def collective(
             iterations=iterations,
             warmup=warmup,
         )
-        ok = _sweep(test, _sizes(size, least, most, factor), scenario, variant, overrides, seed, out, threads)
+        ok = _sweep(
+            test, _sizes(size, least, most, factor, step), scenario, variant, overrides, seed, out, threads
+        )
     raise typer.Exit(0 if ok else 1)
 
 
@@ -130,6 +169,7 @@ def write_bw(
     least: Least = "64",
     most: Most = "64K",
     factor: Factor = 4,
+    step: Step = "1M",
     iterations: Iterations = 1000,
     qps: Qps = 1,
     depth: Annotated[
@@ -143,6 +183,9 @@ def write_bw(
     seed: Seed = None,
     out: Out = None,
     threads: Threads = None,
+    _connection: flags.Connection = None,
+    _post_list: flags.PostList = None,
+    _always_so: flags.AlwaysSo = False,
 ) -> None:
     """The bandwidth of writes from one host to another."""
     with exit_status():
@@ -151,7 +194,9 @@ def write_bw(
         test = WriteBandwidth(
             source=sender, destination=receiver, iterations=iterations, qps=qps, depth=depth
         )
-        ok = _sweep(test, _sizes(size, least, most, factor), scenario, variant, overrides, seed, out, threads)
+        ok = _sweep(
+            test, _sizes(size, least, most, factor, step), scenario, variant, overrides, seed, out, threads
+        )
     raise typer.Exit(0 if ok else 1)
 
 
@@ -161,6 +206,7 @@ def write_lat(
     least: Least = "2",
     most: Most = "32K",
     factor: Factor = 4,
+    step: Step = "1M",
     iterations: Iterations = 100,
     sender: Sender = "h0",
     receiver: Receiver = None,
@@ -170,22 +216,31 @@ def write_lat(
     seed: Seed = None,
     out: Out = None,
     threads: Threads = None,
+    _qps: flags.OneQp = None,
+    _depth: flags.OneDeep = None,
+    _connection: flags.Connection = None,
+    _post_list: flags.PostList = None,
+    _always_so: flags.AlwaysSo = False,
 ) -> None:
     """The one-way latency of writes, one at a time."""
     with exit_status():
         from mrclab.bench.perftest import WriteLatency
 
         test = WriteLatency(source=sender, destination=receiver, iterations=iterations)
-        ok = _sweep(test, _sizes(size, least, most, factor), scenario, variant, overrides, seed, out, threads)
+        ok = _sweep(
+            test, _sizes(size, least, most, factor, step), scenario, variant, overrides, seed, out, threads
+        )
     raise typer.Exit(0 if ok else 1)
 
 
-def _sizes(size: str | None, least: str, most: str, factor: int) -> list[int]:
+def _sizes(size: str | None, least: str, most: str, factor: int, step: str) -> list[int]:
     from mrclab.bench.sweep import size_of, sizes_between
 
     if size is not None:
         return [size_of(size, "--size")]
-    return sizes_between(size_of(least, "--min"), size_of(most, "--max"), factor)
+    return sizes_between(
+        size_of(least, "--min"), size_of(most, "--max"), factor, size_of(step, "--stepbytes")
+    )
 
 
 def _sweep(
@@ -203,28 +258,30 @@ def _sweep(
 
     from mrclab import progress, runner, summary
     from mrclab.bench import sweep
+    from mrclab.experiment.interruption import ctrl_c
+    from mrclab.memory import check_memory
     from mrclab.output import OutputDirectory
 
     def say(*lines: str) -> None:
-        try:
-            print(*lines, sep="\n", flush=True)
-        except BrokenPipeError:
-            discard_output()
+        print(*lines, sep="\n", flush=True)
 
     scenarios = sweep.scenarios_of(test, sweep.source_of(file, overrides or (), seed), variant, sizes)
+    for scenario in scenarios:
+        check_memory(scenario)
     runs = []
     with ExitStack() as stack:
         kept = {size: stack.enter_context(OutputDirectory.claim(out / str(size))) for size in sizes if out}
         say(*test.header(scenarios[0]))
         errors = Console(stderr=True)
         for size, scenario in zip(sizes, scenarios, strict=True):
-            with progress.shown_on(errors) as shown:
-                # Lines of progress would break up the table, where both go to one file.
-                quiet = shown if errors.is_interactive else sweep.OnlyBuilds(shown)
-                runs.append(runner.run(scenario, RunOptions(out=Path(), threads=threads), quiet))
-            if size in kept:
-                kept[size].publish(runs[-1])
-            say(test.row(runs[-1]))
+            with ctrl_c.scope():
+                with progress.shown_on(errors) as shown:
+                    # Lines of progress would break up the table, where both go to one file.
+                    quiet = shown if errors.is_interactive else sweep.OnlyBuilds(shown)
+                    runs.append(runner.run(scenario, RunOptions(out=Path(), threads=threads), quiet))
+                say(test.row(runs[-1]))
+                if size in kept:
+                    kept[size].publish(runs[-1])
             for reason in summary.reasons(runs[-1]):
                 print(f"FAILED at {size:,} bytes: {reason}", file=sys.stderr)
             if not runs[-1].complete:
