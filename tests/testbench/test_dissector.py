@@ -132,6 +132,19 @@ def test_every_framing_whole_trimmed_and_damaged(dissect):
     assert [list(fields) for fields in shown] == [whole, trimmed, [*whole, "mrc.icrc.bad"]] * len(FRAMINGS)
 
 
+def test_a_vlan_tag_and_a_trim_that_rewrote_no_length(dissect):
+    frames = []
+    for framing in FRAMINGS:
+        sent = packet(
+            0xC7, f"0001 0002 0506 0001 {RETH} {'55' * 512}", flags=0x10, framing=framing, port=4971
+        )
+        tagged = sent[:12] + bytes.fromhex("8100 6005") + sent[12:]
+        frames += [tagged, sent[:256], tagged[:256], sent[: -512 - 4 - 16]]
+    shown = dissect(frames, ["mrc.tseth.timestamp", "mrc.payload_length", "mrc.trimmed", *COMPLAINTS])
+    whole, trimmed = ["mrc.tseth.timestamp", "mrc.payload_length"], ["mrc.tseth.timestamp", "mrc.trimmed"]
+    assert [list(fields) for fields in shown] == [whole, trimmed, trimmed, trimmed] * len(FRAMINGS)
+
+
 def test_wrong_lengths_and_opcodes_are_malformed(dissect):
     frames = [
         packet(0xDC, SACK[:-6]),
@@ -149,11 +162,16 @@ def test_a_short_capture_is_no_fault(dissect, snap):
 
 
 def test_roce_keeps_its_port_and_mrc_can_have_another(dissect):
-    frames = [packet(0x11, "1f000001"), WRITE, packet(0xD1, "1f000001", port=4971)]
+    frames = [
+        packet(0x11, "1f000001"),
+        WRITE,
+        packet(0xD1, "1f000001", port=4971),
+        packet(0xD1, "1f000001", port=5000),
+    ]
     names = ["infiniband.bth.opcode", "mrc.bth.opcode"]
-    assert dissect(frames, names) == [{names[0]: "17"}, {names[1]: "0xc6"}, {}]
-    moved = dissect(frames, names, "-o", "mrc.udp_port:4971")
-    assert [list(fields) for fields in moved] == [names[:1], names[:1], names[1:]]
+    assert dissect(frames, names) == [{names[0]: "17"}, {names[1]: "0xc6"}, {names[1]: "0xd1"}, {}]
+    moved = dissect(frames, names, "-o", "mrc.udp_port:5000")
+    assert [list(fields) for fields in moved] == [names[:1], names[:1], names[1:], names[1:]]
 
 
 def test_a_capture_of_an_incast_agrees_with_the_results(tmp_path):
