@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean, harmonic_mean, median
 
 from rich.console import Console
 from rich.text import Text
 
 from mrclab import summary, tables
+from mrclab.analysis import counts
 from mrclab.results import CollectiveResult, FlowResult, Results
 from mrclab.scenario import Scenario
 from mrclab.tables import number
@@ -122,8 +122,10 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
         yield (f"Tenant {tenant.id}", "Gb/s"), tenant.goodput_gbps
     for fault in results.faults[:MOST_ENTRIES]:
         yield (f"Fault {fault.id}", "recovery us"), fault.recovery_us
-    for key, count in asdict(results.totals).items():
-        yield ("Data packets", summary.total_name(key)), count
+    for key, count in counts.data_packets(results).items():
+        yield ("Data packets", counts.total_name(key)), count
+    dropped = sum(hosts.total() for hosts in counts.nic_drops(results).values())
+    yield ("NICs", "frames dropped"), dropped
 
 
 def _flow_figures(flows: Sequence[FlowResult]) -> Iterator[tuple[str, float]]:
@@ -133,7 +135,7 @@ def _flow_figures(flows: Sequence[FlowResult]) -> Iterator[tuple[str, float]]:
         return
     times, rates = (
         [tables.duration(flow) or 0.0 for flow in flows],
-        [flow.goodput_gbps or 0.0 for flow in flows],
+        [tables.goodput(flow) or 0.0 for flow in flows],
     )
     if len(flows) == 1:
         yield from (("time us", times[0]), ("Gb/s", rates[0]))
@@ -147,4 +149,5 @@ def _collective_figures(collectives: Sequence[CollectiveResult]) -> Iterator[tup
         yield FAILED, sum(not each.ok for each in collectives)
         return
     yield "time us", fmean(tables.duration(each) or 0 for each in collectives)
-    yield "bus Gb/s", fmean(each.busbw_gbps or 0 for each in collectives)
+    # They have one size, so this is the rate that goes with their mean time.
+    yield "bus Gb/s", harmonic_mean([each.busbw_gbps or 0 for each in collectives])

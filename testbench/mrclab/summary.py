@@ -3,7 +3,6 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,9 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from mrclab import report, tables
+from mrclab.analysis import counts
 from mrclab.analysis.alerts import Alert, alerts_of
 from mrclab.analysis.run import Run
-from mrclab.results import CollectiveResult, FlowResult, Results, Totals
+from mrclab.results import CollectiveResult, FlowResult, Results
 from mrclab.scenario import Scenario
 from mrclab.scenario.units import format_rate
 from mrclab.tables import count
@@ -48,7 +48,7 @@ def print_summary(
             say("")
             console.print(table)
             if shown < of:
-                say(f"{shown} of {of:,} {noun}: failures first, then the slowest.", "dim")
+                say(f"{shown} of {of:,} {noun}: failures first, then the longest.", "dim")
 
     # Random arrivals are told of by their slowdowns.
     arrivals = {flow.id for flow in scenario.flows() if flow.group.load}
@@ -65,7 +65,7 @@ def print_summary(
             say(f"Fault {fault.id} never hit: {count(fault.matched or 0, 'packet')} matched it.", "yellow")
 
     say("")
-    for line in _totals(results.totals, console.width):
+    for line in count_lines(results, console.width):
         say(line)
     # The verdict tells of unfinished flows.
     print_alerts(console, [each for each in alerts_of(Run(scenario, results)) if each.kind != "unfinished"])
@@ -99,20 +99,18 @@ def _selection(rows: Sequence[_Row]) -> Sequence[_Row]:
     return [*failed, *slowest[:SLOWEST_ROWS]][:MOST_ROWS]
 
 
-def total_name(key: str) -> str:
-    return {"ecn_marked": "ECN-marked", "retransmits": "resent", "duplicates": "received twice"}.get(key, key)
-
-
-def _totals(totals: Totals, width: int) -> list[str]:
-    """Losses and resends even if there were none, and the rest if it happened. No count is split."""
-    counts = [
-        f"{packets:,} {total_name(key)}"
-        for key, packets in asdict(totals).items()
-        if packets or (packets == 0 and key in ("lost", "retransmits"))
+def count_lines(results: Results, width: int) -> list[str]:
+    """What became of the data packets, and the frames that NICs dropped."""
+    packets = [f"{n:,} {counts.total_name(key)}" for key, n in counts.notable_packets(results).items()]
+    return [
+        *_listed("Data packets: ", packets, width),
+        *_listed("Frames dropped by NICs: ", counts.nic_drops_in_words(results), width),
     ]
-    # textwrap does not break at a no-break space.
-    text = ", ".join(each.replace(" ", "\xa0") for each in counts)
-    label = "Data packets: "
+
+
+def _listed(label: str, parts: Sequence[str], width: int) -> list[str]:
+    # textwrap does not break at a no-break space, so no count is split.
+    text = ", ".join(each.replace(" ", "\xa0") for each in parts)
     lines = textwrap.wrap(
         text, width, initial_indent=label, subsequent_indent=" " * len(label), break_on_hyphens=False
     )

@@ -1,5 +1,6 @@
 """The tables of a run's summary."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -19,17 +20,17 @@ def flows(results: Iterable[FlowResult]) -> Table:
     table.add_column("Status", no_wrap=True)
     for flow in results:
         cells = [flow.id, f"{flow.source}>{flow.destination}", size(flow.bytes)]
-        cells += map(number, (duration(flow), flow.goodput_gbps, flow.retransmits, flow.timeouts))
+        cells += map(number, (duration(flow), goodput(flow), flow.retransmits, flow.timeouts))
         table.add_row(*map(Text, cells), _status(flow))
     return table
 
 
 def collectives(results: Iterable[CollectiveResult]) -> Table:
-    table = blank(["Collective", "Kind"], ["Ranks", "Size", "Time us", "Bus Gb/s"])
+    table = blank(["Collective", "Kind"], ["Ranks", "Size", "Time us", "Gb/s", "Bus Gb/s"])
     table.add_column("Status", no_wrap=True)
     for each in results:
         cells = [each.id, each.collective, number(each.ranks), size(each.bytes)]
-        cells += map(number, (duration(each), each.busbw_gbps))
+        cells += map(number, (duration(each), goodput(each), each.busbw_gbps))
         table.add_row(*map(Text, cells), _status(each))
     return table
 
@@ -98,9 +99,17 @@ def duration(result: FlowResult | CollectiveResult) -> float | None:
     return None if result.finish_us is None or result.start_us is None else result.finish_us - result.start_us
 
 
+def goodput(result: FlowResult | CollectiveResult) -> float | None:
+    """Its size over its time, in Gb/s. A stored run's own figure may end at the last byte instead."""
+    time_us = duration(result)
+    return 8e-3 * result.bytes / time_us if result.status == "ok" and result.bytes and time_us else None
+
+
 def number(value: float | None) -> str:
     if value is None:
         return "-"
+    if 0 < value < 0.1:
+        return f"{value:.{1 - math.floor(math.log10(value))}f}"
     return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}" if value >= 10 else f"{value:.2f}"
 
 

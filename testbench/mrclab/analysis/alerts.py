@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrc_host.fabric import Routing
-from mrclab.analysis.paths import last_of_each
+from mrclab.analysis.paths import last_of_each, since_start
 from mrclab.analysis.run import Run
 from mrclab.tables import count
 
@@ -55,8 +55,11 @@ def _unfinished(run: Run) -> Iterator[Alert]:
 def _retransmits(run: Run) -> Iterator[Alert]:
     resent: Counter[str] = Counter()
     if run.recording and len(qps := run.recording.qps):
-        for row in qps[last_of_each(qps["connection"])]:
-            resent[f"h{run.ends(row['connection'])[0]}"] += int(row["retransmits"])
+        last = last_of_each(qps["connection"])
+        for connection, packets in zip(
+            qps["connection"][last], since_start(qps, "retransmits")[last], strict=True
+        ):
+            resent[f"h{run.ends(connection)[0]}"] += int(packets)
     else:
         for flow in run.results.flows:
             resent[flow.source] += flow.retransmits or 0

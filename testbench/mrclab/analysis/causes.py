@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from mrc_rtl.layouts.registers import EvState
+from mrclab.analysis.blame import ids_behind
 from mrclab.analysis.paths import Path, paths_of
 from mrclab.analysis.run import Run, Transfer, within
 from mrclab.analysis.views import LOSSES
@@ -330,7 +331,7 @@ class Inquiry:
         there = {kind: rows["count"][(directions == worst) & (rows["kind"] == kind)].sum() for kind in kinds}
         what = " and ".join(f"{n:,} {kind.name.lower()}" for kind, n in there.items() if n)
         text = f"{what} on {self.run.links.name(worst)}"
-        if faults := [each.id for each in self.run.links.faults.get(worst, ()) if self._overlap(each)]:
+        if faults := ids_behind(self.run, rows[directions == worst]):
             text += f" (fault {', '.join(faults)})"
         if others := len(set(directions)) - 1:
             text += f", and {rows['count'][directions != worst].sum():,} on {count(others, 'other link')}"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mrclab.scenario import LinkFault, Scenario
 from mrclab.scenario.defaults import WIRE_OVERHEAD
+from mrclab.scenario.units import US
 
 _AT_SENDER = {
     "tx_packets": "packets",
@@ -30,8 +31,8 @@ class Links:
     The arrays have a value for each direction.
     """
 
-    def __init__(self, scenario: Scenario, counters: Mapping[str, Mapping[str, int]]) -> None:
-        self._scenario, self._counters = scenario, counters
+    def __init__(self, scenario: Scenario, counters: Mapping[str, Mapping[str, int]], end_us: float) -> None:
+        self._scenario, self._counters, self._end_us = scenario, counters, end_us
         topology = scenario.topology
         self.switches = [each.name for each in topology.switches]
         self._numbers = {name: number for number, name in enumerate(self.switches)}
@@ -102,15 +103,21 @@ class Links:
         return bits / self.rate_bps / (duration_us / 1e6) if duration_us else np.zeros(len(self))
 
     @cached_property
-    def faults(self) -> dict[int, list[LinkFault]]:
-        """By direction. A directed fault that names no place has none."""
-        placed = [fault for fault in self._scenario.link_faults() if fault.target]
+    def reached_by(self) -> dict[int, list[LinkFault]]:
+        """The faults that began within the run, by direction."""
+        began = [fault for fault in self._scenario.link_faults() if fault.at_ps <= self._end_us * US]
         between: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for direction in range(len(self) if placed else 0):
+        for direction in range(len(self) if began else 0):
             between[self.sender(direction), self.receiver(direction)].append(direction)
         faults: dict[int, list[LinkFault]] = {}
-        for fault in placed:
+        for fault in began:
             for direction in (each for link in fault.links for each in between[link]):
                 if fault.cable in (None, self.cable[direction]):
                     faults.setdefault(direction, []).append(fault)
         return faults
+
+    @cached_property
+    def faults(self) -> dict[int, list[LinkFault]]:
+        """The same without the directed faults that name no place, and so lie on every host's way up."""
+        placed = {way: [each for each in faults if each.target] for way, faults in self.reached_by.items()}
+        return {way: faults for way, faults in placed.items() if faults}

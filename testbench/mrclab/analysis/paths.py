@@ -82,6 +82,17 @@ def last_of_each(keys: NDArray[np.integer]) -> NDArray[np.intp]:
     return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
 
 
+def since_start(qps: Table, name: str) -> NDArray[np.int64]:
+    """A count in each row of `qps`, with what the NIC had counted before a reconnection cleared it."""
+    order = np.argsort(qps["connection"], kind="stable")
+    counts, first = qps[name][order], np.diff(qps["connection"][order], prepend=-1) != 0
+    steps = np.diff(counts, prepend=0)
+    totals = np.where(first | (steps < 0), counts, steps).cumsum()
+    carried = np.empty(len(qps), np.int64)
+    carried[order] = totals - np.maximum.accumulate(np.where(first, totals - counts, 0))
+    return carried
+
+
 def paths_of(run: Run, connections: Sequence[int], samples: range | None = None) -> list[Path]:
     """Every EV of those ends, used or not, with the counts of some samples or of all."""
     rows = run.rows("evs", connections)

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from mrclab import tables
 from mrclab.analysis import views
-from mrclab.analysis.paths import ev_keys, last_of_each
+from mrclab.analysis.paths import ev_keys, last_of_each, since_start
 from mrclab.analysis.run import Run
 from mrclab.errors import InputError
 from mrclab.telemetry.recording import Table
@@ -20,7 +20,7 @@ DEVICES, SIMULATOR = "mrc_", "mrcsim_"
 _EV_COUNTS = {
     "sent": "Data packets sent on an EV, resends too",
     "answered": "Those for which a SACK was sent",
-    "marked": "Those that met congestion",
+    "marked": "Those whose mark was echoed to the sender",
     "trimmed": "Those that were trimmed, or NACKed for another reason",
     "lost": "Those that the NIC took to be lost",
 }
@@ -101,6 +101,8 @@ class _Scrape(Collector):
         yield _family(f"{DEVICES}ev_round_trip_seconds", "The latest on an EV", labels, trips)
 
         rows = self._rows("qps")
+        for key in ("retransmits", "timeouts"):
+            rows[key] = since_start(rows, key)
         last = rows[last_of_each(rows["connection"])]
         qps = [self._qp(each) for each in last["connection"]]
         for key, name, meaning in (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mrclab.analysis.links import Links
 from mrclab.errors import InputError
-from mrclab.results import CollectiveResult, FlowResult, Results
+from mrclab.results import CollectiveResult, FaultResult, FlowResult, Results
 from mrclab.scenario import Flow, Job, Scenario
 from mrclab.scenario.invalid import nearest, quoted
 from mrclab.telemetry.recording import Table, joined
@@ -46,7 +46,11 @@ class Run:
 
     @cached_property
     def links(self) -> Links:
-        return Links(self.scenario, self.results.switches)
+        return Links(self.scenario, self.results.switches, self.end_us)
+
+    @cached_property
+    def fault_results(self) -> dict[str, FaultResult]:
+        return {each.id: each for each in self.results.faults}
 
     @cached_property
     def end_us(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mrc_rtl.layouts.registers import EvState
 from mrclab.analysis import views
+from mrclab.analysis.paths import since_start
 from mrclab.analysis.run import Run
 from mrclab.analysis.sheets import Sheet
 from mrclab.errors import InputError
@@ -40,7 +41,10 @@ def inert(value: Any) -> Any:
 def _table(run: Run, name: str, host: int | None) -> Table:
     rows: Table = getattr(run.recording, name)
     if "connection" in (TABLES[name].names or ()):
-        return run.rows(name, run.senders(host))
+        rows = run.rows(name, run.senders(host))
+        for key in ("retransmits", "timeouts") if name == "qps" else ():
+            rows[key] = since_start(rows, key)
+        return rows
     if host is None:
         return rows
     if name == "progress":

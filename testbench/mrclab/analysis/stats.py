@@ -10,14 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from mrclab import tables
-from mrclab.analysis import views
+from mrclab.analysis import counts, views
 from mrclab.analysis.alerts import alerts_of
 from mrclab.analysis.causes import Finding, Inquiry
 from mrclab.analysis.paths import paths_of
 from mrclab.analysis.run import Run
 from mrclab.analysis.sheets import Sheet
 from mrclab.errors import InputError
-from mrclab.summary import print_alerts
+from mrclab.summary import count_lines, print_alerts
 from mrclab.terminal import plain
 
 VERSION = 1
@@ -62,6 +62,8 @@ class Stats:
     def to_data(self) -> dict[str, Any]:
         data: dict[str, Any] = {"version": VERSION, "complete": self.run.results.complete}
         data["alerts"] = [asdict(each) for each in alerts_of(self.run)]
+        data["nic_drops"] = counts.nic_drops(self.run.results)
+        data["simulator"] = {"totals": counts.data_packets(self.run.results)}
         data |= {sheet.name: sheet.to_data() for sheet in self.sheets}
         for row, inquiry in zip(data.get("flows", ()), self.inquiries, strict=False):
             row["likely_cause"] = inquiry.likely and inquiry.likely.kind
@@ -93,6 +95,8 @@ class Printer:
                     self._say("--flow ID follows one to its paths, links and packets.\n", "dim")
             if sheet.name == "packets":
                 self._filters(sheet)
+        if not stats.detailed:
+            self._counts(run)
         if run.blind_spot:
             self._say(run.blind_spot, "dim")
         if self._starred:
@@ -141,6 +145,15 @@ class Printer:
         if console.measure(table, options=unbounded).maximum > console.width:
             table.padding = (0, 0, 0, 0)
             table.width = console.measure(table, options=unbounded).maximum
+
+    def _counts(self, run: Run) -> None:
+        self._say("The whole run, as in its summary", "bold")
+        for line in count_lines(run.results, self._console.width):
+            self._console.print(Text(line))
+        for line in counts.reconciliation(run):
+            self._say(f"* {line}", _SIMULATOR, indent=2)
+            self._starred = True
+        self._console.print()
 
     def _finding(self, lead: str, finding: Finding) -> None:
         self._say(f"{lead}{finding.title}{f': {finding.devices}' if finding.devices else ''}")

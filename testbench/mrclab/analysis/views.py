@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrclab import tables
+from mrclab.analysis.blame import faults_behind, ids_behind
 from mrclab.analysis.paths import COUNTS, Path, paths_of
 from mrclab.analysis.run import Run, Transfer
 from mrclab.analysis.sheets import Column, Row, Sheet, words
 from mrclab.kernel.reports import Mishap
 from mrclab.results import FlowResult
-from mrclab.telemetry.recording import Table
+from mrclab.telemetry.recording import Table, directions_of, joined
 
 LOSSES = (Mishap.LOST, Mishap.CORRUPTED, Mishap.DROPPED, Mishap.OVERRUN)
 
@@ -22,11 +23,23 @@ _NIC_COLUMNS = (
     Column("share", "Share", tables.share),
     Column("round_trip_us", "RTT us"),
     Column("answered"),
-    Column("marked", "Marked"),
-    Column("trimmed", "Trimmed"),
-    Column("lost", "Lost"),
+    # What a sender has learned is not what happened, so these have other names than the run's totals.
+    Column("marked", "Echoed"),
+    Column("trimmed", "NACKed"),
+    Column("lost", "Given up"),
 )
 _FAULTS = words("faults", "Faults", lambda ids: ", ".join(ids) or "-", simulator=True)
+
+
+def _fault_columns(rows: Sequence[Row]) -> list[Column]:
+    """Where packets were destroyed beside a fault that is not to blame, people see who is."""
+    apart = any(each["destroyed"] and {*each["destroyed_by"]} != {*each["faults"]} for each in rows)
+    return [replace(_FAULTS, key="destroyed_by", title="By" if apart else None), _FAULTS]
+
+
+def _destroyed_rows(run: Run) -> Table:
+    rows = run.recording.mishaps if run.recording else joined("mishaps", [])
+    return rows[np.isin(rows["kind"], LOSSES)]
 
 
 def by_path(run: Run, paths: Sequence[Path]) -> Sheet:
@@ -87,7 +100,7 @@ def by_plane(run: Run, host: int | None) -> Sheet:
         faults = (
             each for way, faults in links.faults.items() if links.plane[way] == plane for each in faults
         )
-        destroyed = mishaps["count"][links.plane[2 * mishaps["link"]] == plane]
+        destroyed = mishaps[links.plane[2 * mishaps["link"]] == plane]
         return {
             "plane": plane,
             "bytes": int(links.counts["bytes"][ups].sum()),
@@ -98,17 +111,18 @@ def by_plane(run: Run, host: int | None) -> Sheet:
                 name: int(own[name].sum()) if name in known and not run.blind_spot else None
                 for name in COUNTS
             },
-            "destroyed": int(destroyed.sum()) if run.recording else None,
+            "destroyed": int(destroyed["count"].sum()) if run.recording else None,
+            "destroyed_by": ids_behind(run, destroyed),
             "faults": list(dict.fromkeys(each.id for each in faults)),
         }
 
+    rows = [row(plane) for plane in range(run.scenario.topology.planes)]
     columns = [
         *(Column("plane", "Plane"), Column("bytes"), Column("load", "Load", tables.share)),
         *_NIC_COLUMNS,
-        *(Column("destroyed", "Destroyed", simulator=True), _FAULTS),
+        *(Column("destroyed", "Destroyed", simulator=True), *_fault_columns(rows)),
     ]
     whose = "all hosts send" if host is None else f"h{host} sends"
-    rows = [row(plane) for plane in range(run.scenario.topology.planes)]
     return Sheet("planes", f"What {whose} into each plane", columns, rows)
 
 
@@ -123,10 +137,8 @@ def peak_queues(run: Run) -> NDArray[np.int64]:
 
 def destroyed(run: Run) -> NDArray[np.int64]:
     """The data packets that each direction has lost or damaged, or that were dropped at its end."""
-    counts = np.zeros(len(run.links), np.int64)
-    if run.recording:
-        rows = run.recording.mishaps[np.isin(run.recording.mishaps["kind"], LOSSES)]
-        np.add.at(counts, 2 * rows["link"] + rows["down"], rows["count"])
+    counts, rows = np.zeros(len(run.links), np.int64), _destroyed_rows(run)
+    np.add.at(counts, directions_of(rows), rows["count"])
     return counts
 
 
@@ -139,6 +151,9 @@ def by_link(run: Run, host: int | None) -> Sheet:
         chosen = {each for path in paths_of(run, run.senders(host)) for each in path.directions}
         chosen |= {way_up + down for way_up in links.of_host(host) for down in (0, 1)}
     load, peaks, lost = links.load(run.busy_us), peak_queues(run), destroyed(run)
+    losses = _destroyed_rows(run)
+    ways = directions_of(losses)
+    blamed = {way: ids_behind(run, losses[ways == way]) for way in links.reached_by if lost[way]}
 
     def row(direction: int) -> Row:
         return {
@@ -150,12 +165,14 @@ def by_link(run: Run, host: int | None) -> Sheet:
             **{name: int(counts[direction]) for name, counts in links.counts.items()},
             "peak_queue_bytes": int(peaks[direction]) if sampled and links.switch[direction] >= 0 else None,
             "destroyed": int(lost[direction]) if sampled else None,
+            "destroyed_by": blamed.get(direction, []),
             "faults": [each.id for each in links.faults.get(direction, ())],
         }
 
     def rank(each: Row) -> Any:
         return each["destroyed"] or 0, bool(each["faults"]), each["trimmed"] + each["dropped"], each["load"]
 
+    rows = [row(each) for each in sorted(chosen)]
     columns = [
         words("link", "Link"),
         *(words("from", None), words("to", None), Column("cable"), Column("packets"), Column("bytes")),
@@ -164,10 +181,9 @@ def by_link(run: Run, host: int | None) -> Sheet:
         *(Column(key, key.title() if links.counts[key].any() else None) for key in ("dropped", "pauses")),
         Column("peak_queue_bytes", "Queue", lambda n: "-" if n is None else tables.size(n), simulator=True),
         Column("destroyed", "Destroyed", simulator=True),
-        _FAULTS,
+        *_fault_columns(rows),
     ]
     title = "Links" if host is None else f"The links of h{host} and its paths, with all hosts' traffic"
-    rows = [row(each) for each in sorted(chosen)]
     return Sheet("links", f"{title}, as the switches count", columns, rows, rank)
 
 
@@ -176,12 +192,13 @@ def by_flow(transfers: Iterable[Transfer], title: str = "Flows") -> Sheet:
 
     def row(transfer: Transfer) -> Row:
         result = transfer.result
-        flow = isinstance(result, FlowResult)
+        flow, rate = isinstance(result, FlowResult), tables.goodput(result)
         return {each.key: getattr(result, each.key, None) for each in columns} | {
             "from": getattr(result, "source", None),
             "to": getattr(result, "destination", None),
             "kind": "flow" if flow else getattr(result, "collective", None),
             "time_us": tables.duration(result),
+            "goodput_gbps": rate and round(rate, 3),
         }
 
     def rank(each: Row) -> Any:
@@ -218,6 +235,7 @@ def packets(run: Run, mishaps: Table) -> Sheet:
             **{f"{end}_us": int(each[f"{end}_ns"]) / 1e3 for end in ("first", "last")},
             "capture": f"h{host}.pcapng",
             "filter": _filter(run, connection, int(each["first_psn"])),
+            "faults": ", ".join(fault.id for fault in faults_behind(run, each)),
         }
 
     columns = [
@@ -225,7 +243,7 @@ def packets(run: Run, mishaps: Table) -> Sheet:
         *(words("host", None), Column("qp"), words("peer", None)),
         *(Column("first_us", "First us"), Column("first_psn", "First PSN", str)),
         *(Column("last_us", "Last us"), Column("last_psn", "Last PSN", str)),
-        *(words("capture", None), words("filter", None)),
+        *(words("capture", None), words("filter", None), words("faults", None)),
     ]
     columns = [replace(each, simulator=True) for each in columns]
     return Sheet(

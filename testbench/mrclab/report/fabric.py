@@ -13,7 +13,6 @@ from mrclab.analysis.run import Run
 from mrclab.report import svg
 from mrclab.report.charts import FULL, HALF, Figure, Key
 from mrclab.report.svg import short, tag, text
-from mrclab.scenario.units import US
 
 MOST_LINES = 64
 """Of one tier in a diagram."""
@@ -45,10 +44,7 @@ class _Drawing:
         signs = links.counts["trimmed"] + links.counts["dropped"] + links.counts["pauses"]
         self.congested = signs[::2] + signs[1::2] > 0
         self.faulty = np.zeros(len(self.load), bool)
-        began = [
-            way for way, faults in links.faults.items() if any(f.at_ps / US <= run.end_us for f in faults)
-        ]
-        self.faulty[np.array(began, int) // 2] = True
+        self.faulty[np.array([*links.faults], int) // 2] = True
         self._counts = {key: links.counts[key].tolist() for key in ("marked", "trimmed", "dropped", "pauses")}
         self._counts["destroyed (simulator)"] = self._destroyed.tolist()
 

@@ -35,6 +35,8 @@ class Figures:
         picture = charts.over_time(timeline, "Goodput (Gb/s)", series, width=FULL)
         note = "Payload placed in the receivers' memories."
         note += " A collective's counts chunk by chunk." * bool(self._run.results.collectives)
+        reposted = any(each.reposted for each in self._run.results.flows)
+        note += " A flow that a reconnection flushed was placed in part twice." * reposted
         return Figure("Goodput of all hosts together", "simulator", [picture], note=note, wide=True)
 
     def planes(self) -> Figure:
@@ -52,13 +54,13 @@ class Figures:
     def signals(self) -> Iterator[Figure]:
         evs, timeline = self._recording.evs, self.timeline
         series = [
-            Series(name, timeline.sums(evs["sample"], evs[name]) / (timeline.ends - timeline.starts), *style)
-            for name, style in (
-                ("marked", (svg.BLUE, None)),
-                ("trimmed", (svg.ORANGE, None)),
-                ("lost", (svg.VERMILION, "5 2")),
+            Series(name, timeline.sums(evs["sample"], evs[key]) / (timeline.ends - timeline.starts), *style)
+            for key, name, style in (
+                ("marked", "marks echoed", (svg.BLUE, None)),
+                ("trimmed", "NACKed", (svg.ORANGE, None)),
+                ("lost", "given up", (svg.VERMILION, "5 2")),
             )
-            if evs[name].any()
+            if evs[key].any()
         ]
         if series:
             picture = charts.over_time(timeline, "Packets per µs", series)
@@ -93,7 +95,7 @@ class Figures:
 
         def cell(row: int, column: int) -> tuple[str, str, str | None]:
             packets, losses, bads, denials = cells[row][column]
-            words = [f"{packets:,} sent"] + [f"{losses:,} lost"] * bool(losses)
+            words = [f"{packets:,} sent"] + [f"{losses:,} given up"] * bool(losses)
             for count, state in ((bads, "assumed bad"), (denials, "denied")):
                 words += [state if single else f"{state} by {count:,} of the QPs"] * bool(count)
             fill, state_fill = (
@@ -107,7 +109,7 @@ class Figures:
         names = [f"plane {number >> 8} path {number & 0xFF}" for number in numbers[rows].tolist()]
         legend = [Key(f"packets sent, 1 to {most:,}", shape="ramp")]
         for words, colour, counts in (
-            ("loss found", svg.ORANGE, lost),
+            ("packets given up", svg.ORANGE, lost),
             ("assumed bad", svg.VERMILION, bad),
             ("denied", svg.GREY, denied),
         ):

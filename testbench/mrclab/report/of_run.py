@@ -1,11 +1,10 @@
 """The page of one run."""
 
 from collections import defaultdict
-from dataclasses import asdict
 from typing import Any
 
-from mrclab import summary, tables
-from mrclab.analysis import views
+from mrclab import tables
+from mrclab.analysis import counts, views
 from mrclab.analysis.causes import Inquiry
 from mrclab.analysis.run import Run, Transfer
 from mrclab.report import svg
@@ -63,6 +62,8 @@ def run_page(run: Run, name: str) -> Page:
         **verdict_of(run),
         setting=setting_of(run),
         facts=_facts(run),
+        nic_drops=counts.nic_drops_in_words(results),
+        sums=list(counts.reconciliation(run)),
         sections={title: own for title, own in sections.items() if own},
         notes=notes,
         events=list(zip(events_of(run), costs, strict=False)),
@@ -81,9 +82,9 @@ def _facts(run: Run) -> list[tuple[str, str, bool]]:
     facts.append(("base RTT", f"{results.base_rtt_us:.2f} µs", False))
     if slowdowns := [each.slowdown for each in results.flows if each.slowdown]:
         facts.append(("worst slowdown", tables.number(max(slowdowns)), False))
-    for key, count in asdict(results.totals).items():
-        if count or (count == 0 and key in ("lost", "retransmits")):
-            facts.append((f"packets {summary.total_name(key)}", f"{count:,}", key in ("lost", "corrupted")))
+    for key, count in counts.notable_packets(results).items():
+        known = key in ("lost", "corrupted", "overrun")
+        facts.append((f"data packets {counts.total_name(key)}", f"{count:,}", known))
     return facts
 
 

@@ -107,5 +107,10 @@ def table(name: str, columns: Mapping[str, Any]) -> Table:
     return rows
 
 
+def directions_of(mishaps: Table) -> NDArray[np.int32]:
+    """Twice the link's position, and 1 more for the way down."""
+    return 2 * mishaps["link"] + mishaps["down"]
+
+
 def joined(name: str, parts: Sequence[Table]) -> Table:
     return np.concatenate([np.empty(0, TABLES[name]), *parts])
