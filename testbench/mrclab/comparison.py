@@ -10,6 +10,8 @@ from rich.text import Text
 
 from mrclab import summary, tables
 from mrclab.analysis import counts
+from mrclab.analysis.causes.survey import HARDWARE, endpoint_causes
+from mrclab.analysis.run import Run
 from mrclab.results import CollectiveResult, FlowResult, Results
 from mrclab.scenario import Scenario
 from mrclab.tables import number
@@ -20,7 +22,7 @@ MOST_ENTRIES = 8
 
 FAILED = "failed"
 """The figure that stands in the place of an entry's others, if some of it was not delivered."""
-_IDLE = "GPU idle"
+_IDLE, _OFFERED = "GPU idle", "offered load"
 
 Row = tuple[str, str]
 """What a figure is of, and what it is."""
@@ -41,7 +43,11 @@ def print_comparison(
 
     if warning := workload_warning(scenarios):
         console.print(Text(warning, "yellow"))
+    summary.print_notes(console, [*dict.fromkeys(note for each in results.values() for note in each.notes)])
     for name, each in results.items():
+        for cause in endpoint_causes(Run(scenarios[name], each)):
+            if cause.finding.kind in HARDWARE:
+                summary.print_cause(console, f"{cause.lead} in {name}", cause.finding)
         for reason in summary.reasons(each)[:3]:
             console.print(Text(f"FAILED in {name}: {reason}", "red"))
     files = f"{out / 'VARIANT' / 'results.json'}" + (f" and {page}" if page else "")
@@ -88,7 +94,7 @@ def _cells(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
 
 
 def written(row: Row, value: float | None) -> str:
-    return tables.share(value) if row[1] == _IDLE else number(value)
+    return tables.share(value) if row[1] in (_IDLE, _OFFERED) else number(value)
 
 
 def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, float | None]]:
@@ -104,6 +110,7 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
         yield from (((name, figure), value) for figure, value in _flow_figures(flows))
 
     for entry in results.arrivals:
+        yield (entry.id, _OFFERED), entry.offered_load
         if entry.slowdown and not entry.failed:
             for key in ("p50", "p99", "max"):
                 yield (entry.id, f"slowdown {key}"), getattr(entry.slowdown, key)
@@ -122,6 +129,7 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
         yield (f"Tenant {tenant.id}", "Gb/s"), tenant.goodput_gbps
     for fault in results.faults[:MOST_ENTRIES]:
         yield (f"Fault {fault.id}", "recovery us"), fault.recovery_us
+        yield (f"Fault {fault.id}", "lost later"), fault.later_lost
     for key, count in counts.data_packets(results).items():
         yield ("Data packets", counts.total_name(key)), count
     dropped = sum(hosts.total() for hosts in counts.nic_drops(results).values())

@@ -14,6 +14,7 @@ from rich.text import Text
 from mrclab import report, tables
 from mrclab.analysis import counts
 from mrclab.analysis.alerts import Alert, alerts_of
+from mrclab.analysis.causes import Finding, endpoint_causes
 from mrclab.analysis.run import Run
 from mrclab.results import CollectiveResult, FlowResult, Results
 from mrclab.scenario import Scenario
@@ -63,12 +64,18 @@ def print_summary(
     for fault in results.faults:
         if fault.hits == 0:
             say(f"Fault {fault.id} never hit: {count(fault.matched or 0, 'packet')} matched it.", "yellow")
+        if later := tables.later_losses(fault):
+            say(textwrap.fill(later, console.width, subsequent_indent="  "))
 
     say("")
     for line in count_lines(results, console.width):
         say(line)
     # The verdict tells of unfinished flows.
-    print_alerts(console, [each for each in alerts_of(Run(scenario, results)) if each.kind != "unfinished"])
+    analysed = Run(scenario, results)
+    print_alerts(console, [each for each in alerts_of(analysed) if each.kind != "unfinished"])
+    for cause in endpoint_causes(analysed):
+        print_cause(console, cause.lead, cause.finding)
+    print_notes(console, results.notes)
     say(verdict(results), "bold green" if results.ok else "bold red")
     for reason in reasons(results):
         say(textwrap.fill(reason, console.width, initial_indent="  ", subsequent_indent="    "))
@@ -87,8 +94,24 @@ def print_summary(
 
 def print_alerts(console: Console, alerts: Sequence[Alert]) -> None:
     for alert in alerts:
-        line = textwrap.fill(f"{alert.title}: {alert}", console.width, subsequent_indent="  ")
-        console.print(Text(line, "yellow"))
+        _warn(console, f"{alert.title}: {alert}")
+
+
+def print_cause(console: Console, lead: str, finding: Finding) -> None:
+    evidence = "; ".join(filter(None, [finding.devices, finding.simulator]))
+    _warn(console, f"{lead}, {finding.title}: {evidence}. {finding.advice}.")
+
+
+def print_notes(console: Console, notes: Sequence[str]) -> None:
+    for note in notes:
+        _warn(console, f"Note: {note}")
+
+
+def _warn(console: Console, line: str) -> None:
+    lines = textwrap.fill(
+        plain(line), console.width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
+    console.print(Text(lines, "yellow"), soft_wrap=True)
 
 
 def _selection(rows: Sequence[_Row]) -> Sequence[_Row]:

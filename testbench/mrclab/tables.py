@@ -9,7 +9,15 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from mrclab.results import ArrivalsResult, CollectiveResult, FlowResult, Results, TenantResult, TrainingResult
+from mrclab.results import (
+    ArrivalsResult,
+    CollectiveResult,
+    FaultResult,
+    FlowResult,
+    Results,
+    TenantResult,
+    TrainingResult,
+)
 from mrclab.scenario import Scenario
 
 # Cells are Text, and never a str: Rich would read markup and emoji codes in the names from the user's files.
@@ -46,14 +54,15 @@ def training(results: Iterable[TrainingResult]) -> Table:
 
 
 def slowdowns(results: Iterable[ArrivalsResult]) -> Table:
-    table = blank(["Slowdown", "Sizes"], ["Flows", "Mean", "p50", "p95", "p99", "Max"])
+    table = blank(["Slowdown", "Sizes"], ["Load", "Offered", "Flows", "Mean", "p50", "p95", "p99", "Max"])
     for entry in results:
         classes = entry.slowdown_by_size if len(entry.slowdown_by_size) > 1 else ()
         for each in (entry.slowdown, *classes) if entry.slowdown else ():
             limit = each.up_to_bytes
             sizes = "all" if limit is None else f"to {size(limit)}" if limit <= 10**9 else "larger"
             figures = map(number, (each.flows, each.mean, each.p50, each.p95, each.p99, each.max))
-            table.add_row(*map(Text, ("" if limit else entry.id, sizes, *figures)))
+            loads = ("", "") if limit else map(share, (entry.load, entry.offered_load))
+            table.add_row(*map(Text, ("" if limit else entry.id, sizes, *loads, *figures)))
     return table
 
 
@@ -73,6 +82,15 @@ def faults(scenario: Scenario, results: Results) -> Table:
         costs = map(number, (*[fault.hits] * directed, fault.lost, fault.bypass_us, fault.recovery_us))
         table.add_row(*map(Text, (fault.id, described.get(fault.id, ""), *costs)))
     return table
+
+
+def later_losses(fault: FaultResult) -> str | None:
+    if not fault.later_lost:
+        return None
+    return (
+        f"{count(fault.later_connections or 0, 'QP')} met fault {fault.id} only later, and lost "
+        f"{fault.later_lost:,} of its {count(fault.lost or 0, 'packet')}. Bypass and recovery leave that out."
+    )
 
 
 def blank(words: Iterable[str], numbers: Sequence[str]) -> Table:

@@ -63,6 +63,10 @@ class Links:
         """The direction into which a switch's port sends. Both may be arrays."""
         return self._leaving[switch, port]
 
+    def uplinks(self, switch: int) -> NDArray[np.intp]:
+        ways = self._leaving[switch]
+        return ways[(ways >= 0) & (ways % 2 == 0)]
+
     def sender(self, direction: int) -> str:
         switch = self.switch[direction]
         return self.switches[switch] if switch >= 0 else f"h{direction % self._per_plane // 2}"

@@ -65,6 +65,14 @@ class Path:
         return [links.sender(each) for each in self.directions[1:]]
 
     @property
+    def possible_directions(self) -> list[int]:
+        """Where the switches choose, also every way up from its first leaf, and down to its last."""
+        if None not in self.switches:
+            return self.directions
+        links, (first, *_, last) = self.way.run.links, self.directions
+        return [first, *links.uplinks(links.switch[first ^ 1]), *links.uplinks(links.switch[last]) ^ 1, last]
+
+    @property
     def trouble(self) -> tuple[int, bool, int, int]:
         return self.lost, self.ever_bad or self.state != EvState.GOOD, self.trimmed, self.marked
 

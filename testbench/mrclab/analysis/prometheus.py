@@ -173,6 +173,9 @@ class _Scrape(Collector):
         yield _family(
             f"{SIMULATOR}fault_lost_packets_total", "Data packets that a fault cost", ("fault",), lost
         )
+        later = (((each.id,), each.later_lost) for each in results.faults)
+        meaning = "Those of them whose traffic met the fault only later"
+        yield _family(f"{SIMULATOR}fault_later_lost_packets_total", meaning, ("fault",), later)
         if run.recording:
             labels = ("host", "qp", "peer", "link", "what")
             rows = views.packets(run, run.recording.mishaps).rows

@@ -69,7 +69,7 @@ class Stats:
             row["likely_cause"] = inquiry.likely and inquiry.likely.kind
             row["caveat"] = inquiry.caveat
             row["findings"] = [
-                {key: getattr(each, key) for key in ("kind", "devices", "simulator")}
+                {key: getattr(each, key) for key in ("kind", "devices", "simulator", "keys")}
                 for each in inquiry.findings
             ]
         return data
@@ -160,6 +160,8 @@ class Printer:
         if finding.simulator:
             self._say(f"* {finding.simulator}", _SIMULATOR, indent=2)
             self._starred = True
+        if finding.advice:
+            self._say(finding.advice, indent=2)
 
     def _likely_cause(self, inquiry: Inquiry) -> None:
         name = inquiry.transfer.result.id

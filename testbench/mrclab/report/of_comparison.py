@@ -26,6 +26,7 @@ def comparison_page(runs: Mapping[str, Run], name: str) -> Page:
             "key": Key(variant, styled(place)[0], dashes=styled(place)[1]),
             "setting": settings[place],
             "slowest": Inquiry(run, run.slowest[0]) if run.slowest else None,
+            "notes": run.results.notes,
             **verdict_of(run),
         }
         for place, (variant, run) in enumerate(runs.items())

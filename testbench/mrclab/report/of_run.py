@@ -5,7 +5,7 @@ from typing import Any
 
 from mrclab import tables
 from mrclab.analysis import counts, views
-from mrclab.analysis.causes import Inquiry
+from mrclab.analysis.causes import Inquiry, endpoint_causes
 from mrclab.analysis.run import Run, Transfer
 from mrclab.report import svg
 from mrclab.report.charts import Figure
@@ -62,11 +62,14 @@ def run_page(run: Run, name: str) -> Page:
         **verdict_of(run),
         setting=setting_of(run),
         facts=_facts(run),
+        causes=endpoint_causes(run),
+        input_notes=results.notes,
         nic_drops=counts.nic_drops_in_words(results),
         sums=list(counts.reconciliation(run)),
         sections={title: own for title, own in sections.items() if own},
         notes=notes,
         events=list(zip(events_of(run), costs, strict=False)),
+        later=[*filter(None, map(tables.later_losses, results.faults[:MOST_EVENTS]))],
         most_events=MOST_EVENTS,
         cases=[case(place, each) for place, each in enumerate(run.slowest[:SLOWEST])],
         transfers=len(run.transfers),

@@ -78,6 +78,53 @@ SCENARIOS = {
         telemetry={"enabled": False},
     ),
 }
+CUT = ["p0.leaf0", "p0.spine1"]
+SPECIAL = {
+    "window": describe("100g", fabric={"link_delay": "5us"}, transport={"mtu": 256}, traffic=[flow("500kB")]),
+    "requests": describe("100g", traffic=[flow(64, count=150, regions="shared")]),
+    "latency": describe("100g", host={"memory_latency": "5us"}, traffic=[flow("400kB")]),
+    "stalls": describe("100g", host={"memory_stalls": "80%"}, traffic=[flow("200kB")]),
+    "datapath": describe("100g", fabric={"planes": 2}, traffic=[flow("600kB")]),
+    "overrun": describe(
+        "100g", fabric={"planes": 4}, traffic=[{"pattern": "incast", "to": "h0", "size": "400kB"}]
+    ),
+    "trimmed-once": describe("100g", traffic=[flow("1MB")], faults=[{"kind": "trim", "until": "40us"}]),
+    "behind": describe("100g", traffic=[flow("100kB", count=3)]),
+    "way-back": describe(
+        "100g",
+        traffic=[flow("20kB")],
+        faults=[{"kind": "down", "link": ["p0.leaf1", f"p0.spine{n}"], "one_way": True} for n in range(3)],
+    ),
+    "harmless": describe(
+        "100g",
+        fabric={"link_delay": "20us"},
+        host={"memory_stalls": "5%", "memory_latency": "1us"},
+        traffic=[flow("200kB"), flow("200kB", "h1")],
+        faults=[{"kind": "down", "link": ["p0.leaf1", "p0.spine0"], "one_way": True, "until": "1us"}],
+    ),
+    "blame": describe(
+        "100g",
+        fabric={"spines": 2},
+        traffic=[flow("1MB")],
+        faults=[
+            {"id": "late", "kind": "delay", "link": CUT, "delay": "100ns"},
+            {"id": "before", "kind": "down", "link": CUT, "until": "100ns"},
+            {"id": "rot", "kind": "corrupt", "link": CUT, "probability": "30%", "at": "5us", "until": "15us"},
+            {"id": "cut", "kind": "down", "link": CUT, "at": "15us", "until": "20us"},
+            {"id": "back", "kind": "loss", "link": CUT[::-1], "one_way": True, "probability": "1%"},
+            {"id": "never", "kind": "down", "link": CUT, "at": "1s"},
+        ],
+    ),
+    "narrow": describe(
+        "100g", fabric={"spines": 1}, traffic=[{"pattern": "incast", "to": "h0", "size": "400kB"}]
+    ),
+    "reconnected": describe(
+        "100g",
+        traffic=[flow("400kB", reconnect_at="30us")],
+        faults=[{"kind": "trim", "probability": "20%", "until": "15us"}],
+    ),
+}
+"""Each is for one finding or count, and is not put through every view."""
 _HOME = TemporaryDirectory(prefix="mrclab-test-")
 
 
@@ -89,7 +136,7 @@ def mrclab(*arguments):
 def ran(name):
     """Its directory, and what the run printed."""
     directory, file = Path(_HOME.name, name), Path(_HOME.name, f"{name}.json")
-    file.write_text(json.dumps(SCENARIOS[name]))
+    file.write_text(json.dumps((SCENARIOS | SPECIAL)[name]))
     done = mrclab("run", file, "--out", directory, "--threads", 1, *["--pcap"] * (name in ("cut", "roce")))
     assert done.exit_code == (name in ("stalled", "nothing")), done.output
     assert (directory / "report.html").exists(), done.stderr

@@ -16,7 +16,7 @@ def test_the_slowest_flow_comes_first_with_its_cause():
     slow, calm = stats("cut")["flows"]
     assert (slow["id"], slow["likely_cause"], calm["likely_cause"]) == (HOSTILE, "loss", None)
     finding, lost = slow["findings"][0], results("cut")["totals"]["lost"]
-    assert finding["devices"] == f"{lost} packets lost on plane 1 path 2"
+    assert finding["devices"] == f"{lost} packets given up on plane 1 path 2"
     assert finding["simulator"] == f"{lost} lost on p1.leaf0 > p1.spine2 (fault @cut)"
 
 
@@ -81,7 +81,7 @@ def test_the_filter_finds_the_lost_packet_and_its_resend(name, flow):
         ("limits", "window", "limit", "its window of 20.0 kB"),
         ("limits", "plane", "limit", "only 1 of the 2 planes"),
         ("limits", "late", "faulty_link", "h3 -> p0.leaf1 delay 15us"),
-        ("roce", "flow", "loss", "1 lost on h0 > p0.leaf0"),
+        ("roce", "flow", "loss", "1 lost on h0 > p0.leaf0 (fault drop)"),
         ("victim", "victim", "pauses", "p0.leaf1 > p0.spine0 was paused"),
         ("stalled", "stalled", "loss", "lost on p0.leaf1 > h2 (fault down)"),
         ("unsampled", "flow", "loss", "packets resent"),
@@ -94,7 +94,7 @@ def test_likely_causes(name, flow, kind, words):
 
 
 def test_of_many_qps_the_most_troubled_are_looked_at(monkeypatch):
-    monkeypatch.setattr("mrclab.analysis.causes.MOST_QPS", 2)
+    monkeypatch.setattr("mrclab.analysis.causes.evidence.MOST_QPS", 2)
     found = stats("mixed", "--flow", results("mixed")["collectives"][0]["id"])
     assert len({(row["host"], row["qp"]) for row in found["paths"] if row["sent"]}) == 2
     assert "the 2 most troubled" in found["flows"][0]["caveat"]
