@@ -34,7 +34,6 @@ class Figures:
         ]
         picture = charts.over_time(timeline, "Goodput (Gb/s)", series, width=FULL)
         note = "Payload placed in the receivers' memories."
-        note += " A collective's counts chunk by chunk." * bool(self._run.results.collectives)
         reposted = any(each.reposted for each in self._run.results.flows)
         note += " A flow that a reconnection flushed was placed in part twice." * reposted
         return Figure("Goodput of all hosts together", "simulator", [picture], note=note, wide=True)

@@ -61,7 +61,7 @@ class Recording:
     """The switches' P4 counters, within the sample."""
 
     progress: Table
-    """Payload in the receivers' memories, since the start. That of a collective counts chunk by chunk."""
+    """Payload in the receivers' memories, since the start. Older files count a collective's by chunks."""
     queues: Table
     """What waits for a switch's port at the sample's end, the most within it, and the time under a pause."""
     mishaps: Table

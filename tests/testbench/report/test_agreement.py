@@ -60,7 +60,7 @@ def test_frames_that_nics_drop_are_in_every_summary():
     assert whole(re.search(r"(\S+) overrun,", printed)[1]) == destroyed > 0
     run = read_run(directory)
     assert dict(comparison.figures_of(run.scenario, run.results))["NICs", "frames dropped"] == frames
-    assert "receive buffer full (at h2)" in ran("stalls")[1]
+    assert "bad iCRC" in ran("blame")[1]
     assert "dropped by NICs" not in ran("healthy")[1]
 
 
