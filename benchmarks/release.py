@@ -24,6 +24,12 @@ class Installation:
         self._call("venv/bin/pip", "install", requirement)
         self._call("venv/bin/mrclab", "example", "link-failure", "example")
 
+    def has_dissector(self) -> bool:
+        done = subprocess.run(
+            ["venv/bin/mrclab", "wireshark"], cwd=self._home, env=self._environment, capture_output=True
+        )
+        return done.stdout == (ROOT / "scripts/mrc.lua").read_bytes()
+
     def start(self, out: str) -> subprocess.Popen[str]:
         """In a process group of its own, with its compilers."""
         return subprocess.Popen(
@@ -48,6 +54,7 @@ def measure() -> Iterator[Figure]:
         subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=clone, check=True)
         [wheel] = clone.glob("dist/*.whl")
         from_wheel = Installation(top / "wheel", str(wheel), cache)
+        yield _holds("a wheel has the Wireshark dissector", from_wheel.has_dissector())
 
         with from_wheel.start("killed") as victim:
             while not any(cache.glob("NIC-*.partial-*/work/*.o")) and victim.poll() is None:

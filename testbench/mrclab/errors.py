@@ -30,7 +30,7 @@ class ResourceError(InputError):
 _SHORTAGES = {
     "No space left on device|Disk quota exceeded|File too large": "no room on the disk",
     (
-        "MemoryError|Cannot allocate memory|[Oo]ut of memory|memory exhausted|bad_alloc"
+        "MemoryError|Cannot allocate memory|[Oo]ut of memory|memory exhausted|std::bad_alloc$"
         "|failed to map segment|cannot map zero-fill|Killed signal terminated program"
     ): "too little memory",
     "Resource temporarily unavailable|can't start new thread": (

@@ -6,9 +6,9 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from mrclab.errors import ResourceError
@@ -42,12 +42,16 @@ def _until_one_dies(seed: int, numbers: range, jobs: int) -> Generator[Trial, No
         pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _begin_work)
     unsent, done = iter(numbers), 0
     pending: deque[Future[Trial]] = deque()
+    # Python 3.11's pool waits for ever if one of its threads cannot start the next.
+    failed: Future[Trial] = Future()
+    hook, threading.excepthook = threading.excepthook, lambda death: failed.set_exception(death.exc_value)
     try:
         while done < len(numbers):
             with _signals_held():
                 more = islice(unsent, _AHEAD * jobs - len(pending))
                 pending += (pool.submit(try_one, seed, number) for number in more)
-            yield pending.popleft().result()
+            wait([pending[0], failed], return_when=FIRST_COMPLETED)
+            yield (failed if failed.done() else pending.popleft()).result()
             done += 1
     except BrokenProcessPool:
         pass
@@ -55,7 +59,9 @@ def _until_one_dies(seed: int, numbers: range, jobs: int) -> Generator[Trial, No
         # What they are at is not wanted, and may take minutes.
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
-        pool.shutdown(cancel_futures=True)
+        with suppress(RuntimeError):  # it would join a thread that could not start
+            pool.shutdown(cancel_futures=True)
+        threading.excepthook = hook
     return done
 
 
@@ -77,4 +83,5 @@ def _begin_work() -> None:
             parent.join()
             os._exit(1)
 
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    with suppress(RuntimeError):  # no thread is to be had, and the work needs none
+        threading.Thread(target=end_with_parent, daemon=True).start()

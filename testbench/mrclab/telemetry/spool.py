@@ -59,11 +59,12 @@ class Spool:
         return len(rows)
 
     def read(self) -> Table:
-        """All rows. Nothing may be added afterwards."""
+        """All rows, once. The file's room is then free for the results."""
         stored = np.empty(0, TABLES[self._name])
         if self._file:
-            self._file.seek(0)
-            stored = np.fromfile(self._file, stored.dtype, self._stored)
+            with self._file:
+                self._file.seek(0)
+                stored = np.fromfile(self._file, stored.dtype, self._stored)
         return joined(self._name, [stored, *self._held]) if self._held else stored
 
     def _store(self, rows: Table) -> bool:
