@@ -44,7 +44,7 @@ class Parcel:
     packed: bytes
     """The scenario and its derived part. A sweep holds one for each point, and flows may be many."""
     attachments: tuple[Attachment, ...]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
     def data(self) -> dict[str, Any]:
         return dict(json.loads(zlib.decompress(self.packed))["scenario"])
