@@ -11,12 +11,13 @@ from typer.testing import CliRunner
 from mrclab.analysis.stored import read_run
 from mrclab.cli import app
 from mrclab.report.of_run import run_page
+from mrclab.scenario import load
 from mrclab.sweep.store import Store
 from tests.release.outline import STORED, key_paths, outline, printed
 
 RELEASED = json.loads((STORED / "printed.json").read_text())
 RUNS = ("mixed", "roce")
-WORKED_OUT = ("slowdown", "sim_goodput_gbps")
+WORKED_OUT = ("slowdown",)
 """A later release may correct how these follow from what was stored."""
 
 
@@ -75,6 +76,16 @@ def test_results_run_again(run, tmp_path):
     assert now["scenario"]["transport"]["kind"] == then["scenario"]["transport"]["kind"]
     # A counter is there only if it is not zero.
     assert key_paths(then | {"nics": {}, "switches": {}}) <= key_paths(now)
+
+
+@pytest.mark.parametrize(
+    "change", ["fabric.link_delay=100us", "transport.mtu=512", "host.memory_latency=9us"]
+)
+@pytest.mark.parametrize("run", RUNS)
+def test_a_change_of_results_gives_what_it_would_on_their_file(run, change):
+    assert load(STORED / run / "results.json", overrides=[change]) == load(
+        STORED / f"{run}.yaml", overrides=[change]
+    )
 
 
 def rows_in(sweep):

@@ -17,6 +17,7 @@ from mrclab.scenario.importers.matrix import Matrix, read_matrix
 from mrclab.scenario.importers.topology import fat_tree, read_topology
 from mrclab.scenario.invalid import Invalid, KeyPath, quoted, within
 from mrclab.scenario.schema.fabric import Fabric
+from mrclab.scenario.stored import given_in
 from mrclab.scenario.text import read_text
 from mrclab.scenario.wiring import wiring_of
 
@@ -184,7 +185,7 @@ class Includes:
 class _FabricOf:
     def __init__(self, document: Document, path: Path) -> None:
         self._document = document
-        self._root, data = document.scenario()
+        self._root, data = document.scenario()[0], given_in(document)
         anchor_paths(data, path.parent)
         self.data = data.get("fabric")
         if not self.data or (isinstance(self.data, str) and not self.data.isprintable()):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mrc_host.collectives import Algorithm, Collective
 from mrc_host.fabric.topology import LeafSpine
-from mrclab.scenario.invalid import Invalid, within
+from mrclab.scenario.invalid import Invalid, KeyPath, within
 from mrclab.scenario.names import find_host
 from mrclab.scenario.patterns import Pair, find_hosts
 from mrclab.scenario.schema.traffic import PhaseEntry, TrafficEntry
@@ -67,6 +67,27 @@ def phases_of(entry: TrafficEntry, topology: LeafSpine) -> tuple[Phase, ...]:
     return tuple(phases)
 
 
+def refuse_empty_collectives(entry: TrafficEntry, topology: LeafSpine) -> None:
+    """One would be called verified without having moved a byte."""
+    if not entry.is_job:
+        return
+    ranks = len(ranks_of(entry, topology))
+    phases: list[tuple[KeyPath, TrafficEntry | PhaseEntry]] = [((), entry)]
+    phases += [(("phases", index), each) for index, each in enumerate(entry.phases or ())]
+    for path, each in phases:
+        if each.collective and (each.size_bytes or 0) < (least := _unit_bytes(each.collective, ranks)):
+            whom = f" for each of {ranks:,} ranks" if each.collective in IN_BLOCKS else ""
+            raise Invalid(
+                f"{each.collective} needs at least {least:,} bytes, one float32{whom}, not {each.size_bytes}",
+                *path,
+                "size",
+            )
+
+
+def _unit_bytes(collective: Collective | None, ranks: int) -> int:
+    return ELEMENT_BYTES * (ranks if collective in IN_BLOCKS else 1)
+
+
 def links_of(entry: TrafficEntry, topology: LeafSpine) -> list[Pair]:
     """The hosts that need QPs between them, each two once."""
     hosts = ranks_of(entry, topology)
@@ -96,7 +117,7 @@ def _phase(entry: PhaseEntry, hosts: Sequence[int], topology: LeafSpine) -> Phas
         root = hosts[0] if entry.root is None else find_host(topology, entry.root)
         if root not in hosts:
             raise Invalid(f"h{root} is not among the ranks")
-    unit = ELEMENT_BYTES * (len(hosts) if collective in IN_BLOCKS else 1)
+    unit = _unit_bytes(collective, len(hosts))
     return Phase(
         compute_ps=entry.compute_ps,
         collective=collective,

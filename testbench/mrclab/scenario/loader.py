@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,11 +13,13 @@ from mrclab.scenario.document import MAX_FILE_BYTES, Document
 from mrclab.scenario.fields import validated
 from mrclab.scenario.importers.lines import Note
 from mrclab.scenario.includes import Includes, anchor_paths, key_for
-from mrclab.scenario.invalid import Invalid, KeyPath, described, nearest, quoted
+from mrclab.scenario.invalid import Invalid, KeyPath, described, nearest, quoted, within
+from mrclab.scenario.jobs import refuse_empty_collectives
 from mrclab.scenario.keys import folded
 from mrclab.scenario.overrides import apply_override, set_key
 from mrclab.scenario.scenario import Scenario, resolve
 from mrclab.scenario.schema.file import ScenarioFile
+from mrclab.scenario.stored import given_in
 from mrclab.scenario.text import read_text
 from mrclab.scenario.variants import Change, variants_of
 
@@ -56,6 +59,8 @@ class Source:
         self._root, self._data = document.scenario()
         self._topo, self._start_unit = topo, start_unit
         self._tell, self._told = note, set[str]()
+        self._notes: list[str] = []
+        """On the scenario that is being read."""
         self._options = [(setting, f"--set {setting}") for setting in overrides]
         if seed is not None:
             self._options.append((f"seed={seed}", f"--seed {seed}"))
@@ -82,11 +87,15 @@ class Source:
             raise InputError(f"{self._where(error.path)}: {described(error)}") from None
 
     def scenario(self, variant: str | None = None) -> Scenario:
-        return self.checked(_checked, variant)
+        self._notes.clear()
+        scenario = self.checked(_runnable if self._is_changed(variant) else self._repeated, variant)
+        for line in scenario.notes:
+            self._note(line)
+        return scenario.noting(self._notes)
 
     def checked(self, check: Callable[[dict[str, Any]], _T], variant: str | None = None) -> _T:
         """What `check` makes of the data. An `Invalid` from it is traced to its file and line."""
-        data = folded(self._data)
+        data = folded(self._given if self._is_changed(variant) else self._data)
         includes = Includes(data, self._start_unit, self._note)
         changed: list[tuple[KeyPath, str]] = []
         try:
@@ -110,6 +119,19 @@ class Source:
                 f"{self._blame(error.path, changed, includes, variant)}: {described(error)}"
             ) from None
 
+    def _is_changed(self, variant: str | None) -> bool:
+        return bool(self._options or self._topo) or variant is not None
+
+    @cached_property
+    def _given(self) -> dict[str, Any]:
+        """A results.json has its defaults filled in, and they must follow a change as its file's would."""
+        return given_in(self._document)
+
+    def _repeated(self, data: dict[str, Any]) -> Scenario:
+        """An unchanged results.json runs with the very values that it had."""
+        scenario = _runnable(data)
+        return scenario.given_as(self._given) if self._root else scenario
+
     def _blame(
         self, path: KeyPath, changed: list[tuple[KeyPath, str]], includes: Includes, variant: str | None
     ) -> str:
@@ -121,6 +143,7 @@ class Source:
         return blamed[-1] if blamed else place + ("" if variant is None else f": with variant {variant}")
 
     def _note(self, line: str) -> None:
+        self._notes.append(line)
         if self._tell and line not in self._told:
             self._told.add(line)
             self._tell(line)
@@ -146,3 +169,13 @@ def parse(data: dict[str, Any]) -> Scenario:
 
 def _checked(data: dict[str, Any]) -> Scenario:
     return resolve(validated(ScenarioFile, data))
+
+
+def _runnable(data: dict[str, Any]) -> Scenario:
+    """Stricter than `parse`, which must also read the scenarios of stored runs."""
+    file = validated(ScenarioFile, data)
+    scenario = resolve(file)
+    for index, entry in enumerate(file.traffic):
+        with within("traffic", index):
+            refuse_empty_collectives(entry, scenario.topology)
+    return scenario

@@ -7,10 +7,13 @@ from operator import getitem
 from typing import Any
 
 from mrc_rtl.config import PROFILES
+from mrclab.errors import InputError
+from mrclab.scenario.document import Document
 from mrclab.scenario.fields import validated
-from mrclab.scenario.invalid import Invalid, KeyPath
+from mrclab.scenario.invalid import Invalid, KeyPath, described
 from mrclab.scenario.scenario import resolve
 from mrclab.scenario.schema.file import ScenarioFile
+from mrclab.scenario.sizing import LARGEST
 
 Data = dict[str, Any]
 
@@ -30,12 +33,20 @@ def derived_part(stored: Data, given: Data) -> Data:
     return {key: value for key, value in part.items() if value not in (None, {}, [])}
 
 
-def given_part(stored: Data, derived: object) -> Data:
-    """The reverse. A value that has been edited since counts as given.
+def given_in(document: Document) -> Data:
+    """The scenario of a file, as its author gave it. A value that has been edited since counts as given.
 
     Results of format 1 may lack `derived`. A value then counts as derived if leaving it out changes nothing.
     """
-    return _worked_out(stored) if derived is None else _less(stored, derived)
+    root, data = document.scenario()
+    if not root:
+        return data
+    if derived := document.data.get("derived"):
+        return dict(_less(data, derived))
+    try:
+        return _worked_out(data)
+    except Invalid as error:
+        raise InputError(f"{document.where((*root, *error.path))}: {described(error)}") from None
 
 
 def _less(stored: Any, derived: Any) -> Any:
@@ -71,11 +82,11 @@ def _worked_out(stored: Data) -> Data:
 
     # Those results were stored when these sizes were always the profile's, and arrivals always shared a QP.
     profile = PROFILES[whole.nic.profile].config
-    fixed: list[KeyPath] = [("nic", "window"), ("nic", "requests"), ("nic", "tx_buffer")]
-    then = [
-        path
-        for path in fixed
-        if path[1] not in stored["nic"] or data["nic"][path[1]] == getattr(profile, str(path[1]))
+    fixed: list[KeyPath] = [("nic", key) for key in LARGEST]
+    then: list[KeyPath] = [
+        ("nic", key)
+        for key in LARGEST
+        if key not in stored.get("nic", {}) or getattr(whole.nic, key) == getattr(profile, key)
     ]
     then += [
         ("traffic", index, "qps")
