@@ -9,6 +9,7 @@ from pathlib import Path
 
 import mrc_p4
 from mrc_host.fabric import LeafSpine, Plan, SharedBuffer, switch_entries
+from mrc_host.fabric.liveness import liveness_entries
 from tests.p4.bmv2 import simple_switch
 from tests.p4.frames import LEAF, PLAN, ROOMY, counters, program
 from tests.p4.generator import generated_frames
@@ -28,9 +29,12 @@ class Case:
     plan: Plan
     framings: list
     policy: dict = field(default_factory=dict)
+    down: tuple = ()
 
     def entries(self):
-        return switch_entries(self.plan, LEAF, replace(ROOMY, **self.policy))
+        topology = self.plan.topology
+        entries = switch_entries(self.plan, LEAF, replace(ROOMY, **self.policy))
+        return entries + liveness_entries(topology, topology.switch(LEAF), self.down)
 
     def arrivals(self, count):
         return generated_frames(count, self.name, self.framings)
@@ -57,6 +61,7 @@ CASES = [
         TRIM_ALL,
     ),
     Case("adaptive", replace(PLAN, routing="adaptive"), ["ipv6"] * 3, TRIM_ALL),
+    Case("adaptive, a port down", replace(PLAN, routing="adaptive"), ["ipv6"] * 3, TRIM_ALL, down=(2,)),
     Case(
         "parallel links, a full buffer",
         Plan(LeafSpine(2, 2, 1, 2, spine_links=2)),

@@ -29,6 +29,7 @@ def _frame(rng, framing):
     sender = PLAN.endpoint(0)
     ethernet = sender.gateway_mac.to_bytes(6) + sender.mac.to_bytes(6)
     protocol, datagram = rng.choice([17] * 15 + [6]), _datagram(rng)
+    ethernet += rng.choice([b""] * 7 + [b"\x81\x00" + rng.randbytes(2)])
     if framing == "ipv4":
         return ethernet + b"\x08\x00" + _ipv4(rng, protocol, datagram)
     packet = _ipv6(rng, _host(rng), protocol, datagram)
@@ -97,6 +98,12 @@ def _damaged(rng, frame):
             del data[rng.randrange(1, 140) :]
         case 1 | 2:
             data[rng.randrange(min(len(data), rng.choice([24, 110])))] ^= 1 << rng.randrange(8)
+        case 4:  # as by a switch that trims to a fixed size and changes only the class
+            ip = 18 if data[12] == 0x81 else 14
+            shift = 2 if data[ip] >> 4 == 4 else 6
+            first = int.from_bytes(data[ip : ip + 2]) & ~(0x3F << shift) | DSCP.trimmed << shift
+            data[ip : ip + 2] = first.to_bytes(2)
+            del data[rng.choice([128, 256]) :]
         case 3:
             data += bytes(rng.randrange(9))
     return bytes(data)

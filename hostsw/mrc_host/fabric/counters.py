@@ -12,10 +12,12 @@ CounterReader = Callable[[str, int], Sequence[tuple[int, int]]]
 """Given a counter's P4Info name and a count, returns (packets, bytes) of that many cells from index 0."""
 
 # By the switch program's enum Framing: other, IPv4, IPv6, SRv6, with an SRH, with a long one, and two spare.
+# Of trimmed packets, the last counts those again that have a VLAN tag.
 _TUNNEL_BYTES = np.array([0, 0, 0, 40, 40 + 24, 40 + 40, 0, 0])
 _IP_HEADER_BYTES = np.array([0, 20, 40, 40, 40, 40, 0, 0])
 _FRAMINGS = len(_TUNNEL_BYTES)
 _TRIMMED_BYTES = 14 + _TUNNEL_BYTES + _IP_HEADER_BYTES + TRIMMED_DATAGRAM_BYTES
+_TRIMMED_BYTES[-1] = 4
 
 PORT_ARRAYS = {
     "ingress.filter.received": 1,
@@ -67,13 +69,14 @@ def port_counts(arrays: Mapping[str, NDArray[np.int64]]) -> dict[str, NDArray[np
     """The fields of `PortCounters`, from each of `PORT_ARRAYS` as [port, cell, packets or bytes]."""
     received, whole, trimmed, marked, refused = (arrays[name] for name in PORT_ARRAYS)
     sent, arrived_bytes, cut = whole[..., 0], whole[..., 1], trimmed[..., 0]
+    cut_packets = cut[:, :-1].sum(axis=1)
     return {
         "rx_packets": received[:, 0, 0],
         "rx_bytes": received[:, 0, 1],
-        "tx_packets": (sent + cut).sum(axis=1),
+        "tx_packets": sent.sum(axis=1) + cut_packets,
         # v1model counts the bytes that arrived, so those that left are worked out for each framing.
         "tx_bytes": (arrived_bytes - sent * _TUNNEL_BYTES + cut * _TRIMMED_BYTES).sum(axis=1),
-        "trimmed": cut.sum(axis=1),
+        "trimmed": cut_packets,
         "ecn_marked": marked[:, 0, 0],
         "queue_drops": refused[:, 0, 0],
     }

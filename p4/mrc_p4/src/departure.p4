@@ -8,7 +8,8 @@
 // Takes a packet off its queue's account, and counts what the port sends.
 control Departure(in metadata_t meta, in standard_metadata_t std) {
     // A counter adds the bytes that a packet arrived with. So that a reader can work out those that left,
-    // whole packets are counted by the tunnel that they lost, and trimmed ones by their framing.
+    // whole packets are counted by the tunnel that they lost, and trimmed ones by their framing, and once
+    // more if they have a VLAN tag.
     counter(PORTS * FRAMINGS, CounterType.packets_and_bytes) sent_whole;
     counter(PORTS * FRAMINGS, CounterType.packets) sent_trimmed;
 
@@ -30,6 +31,9 @@ control Departure(in metadata_t meta, in standard_metadata_t std) {
 
         if (meta.trimmed) {
             sent_trimmed.count((bit<32>) (std.egress_port ++ (bit<3>) meta.framing));
+            if (meta.link_bytes != ETHERNET_BYTES) {
+                sent_trimmed.count((bit<32>) (std.egress_port ++ TAGGED));
+            }
         } else {
             sent_whole.count((bit<32>) (std.egress_port ++ (bit<3>) meta.decapsulated));
         }

@@ -3,7 +3,7 @@
 
 #include "types.p4"
 
-// Counts what arrives, and lets in only whole IP packets that were sent to this router.
+// Counts what arrives, and lets in only whole or trimmed IP packets that were sent to this router.
 control Filter(in headers_t hdr, inout metadata_t meta, in standard_metadata_t std) {
     counter(PORTS, CounterType.packets_and_bytes) received;
 
@@ -18,6 +18,12 @@ control Filter(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
         received.count((bit<32>) std.ingress_port);
         meta.frame_bytes = std.packet_length;
 
+        // Some switches trim without touching the IP length or IPv4's checksum. Both leave here mended.
+        bool was_trimmed = std.priority == PRIORITY_TRIMMED;
+        if (was_trimmed && meta.link_bytes + meta.ip.packet_bytes > std.packet_length) {
+            meta.ip.packet_bytes = std.packet_length - meta.link_bytes;
+        }
+
         if (std.parser_error != error.NoError) {
             meta.drop = DropReason.MALFORMED;
         } else if (!hdr.ipv6.isValid() && !hdr.ipv4.isValid()) {
@@ -27,10 +33,10 @@ control Filter(in headers_t hdr, inout metadata_t meta, in standard_metadata_t s
             meta.drop = DropReason.MALFORMED;
         } else if (hdr.ipv4.isValid() && hdr.ipv4.header_words > 5) {
             meta.drop = DropReason.IPV4_OPTIONS;
-        } else if (std.checksum_error == 1) {
+        } else if (std.checksum_error == 1 && !was_trimmed) {
             meta.drop = DropReason.BAD_CHECKSUM;
         } else if (meta.ip.packet_bytes < meta.ip.header_bytes
-                || ETHERNET_BYTES + meta.ip.packet_bytes > std.packet_length) {
+                || meta.link_bytes + meta.ip.packet_bytes > std.packet_length) {
             // A longer frame is not malformed: Ethernet pads short ones.
             meta.drop = DropReason.MALFORMED;
         } else if (router_macs.apply().miss) {

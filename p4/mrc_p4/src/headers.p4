@@ -5,6 +5,7 @@ typedef bit<6> dscp_t;
 typedef bit<48> mac_t;
 
 const bit<16> ETHER_TYPE_IPV4 = 0x0800;
+const bit<16> ETHER_TYPE_VLAN = 0x8100;
 const bit<16> ETHER_TYPE_IPV6 = 0x86dd;
 
 const bit<8> PROTOCOL_UDP = 17;
@@ -18,6 +19,7 @@ const bit<2> ECN_NOT_ECT = 0;
 const bit<2> ECN_CE = 3;
 
 const bit<32> ETHERNET_BYTES = 14;
+const bit<32> VLAN_BYTES = 4;
 const bit<32> IPV4_BYTES = 20;
 const bit<32> IPV6_BYTES = 40;
 const bit<32> SRH_BYTES = 8;
@@ -26,6 +28,12 @@ const bit<32> SEGMENT_BYTES = 16;
 header ethernet_t {
     mac_t destination;
     mac_t source;
+    bit<16> ether_type;
+}
+
+// IEEE 802.1Q. The switch has no VLANs of its own, so it passes the tag on.
+header vlan_t {
+    bit<16> control_information;
     bit<16> ether_type;
 }
 
@@ -81,6 +89,7 @@ header udp_t {
 
 struct headers_t {
     ethernet_t ethernet;
+    vlan_t vlan;
     ipv4_t ipv4;
     ipv6_t ipv6;
     srh_t srh;

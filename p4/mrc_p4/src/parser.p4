@@ -9,7 +9,19 @@ parser FrameParser(
 ) {
     state start {
         packet.extract(hdr.ethernet);
+        meta.link_bytes = ETHERNET_BYTES;
         transition select(hdr.ethernet.ether_type) {
+            ETHER_TYPE_IPV6: ipv6;
+            ETHER_TYPE_IPV4: ipv4;
+            ETHER_TYPE_VLAN: vlan;
+            default: accept;
+        }
+    }
+
+    state vlan {
+        packet.extract(hdr.vlan);
+        meta.link_bytes = ETHERNET_BYTES + VLAN_BYTES;
+        transition select(hdr.vlan.ether_type) {
             ETHER_TYPE_IPV6: ipv6;
             ETHER_TYPE_IPV4: ipv4;
             default: accept;

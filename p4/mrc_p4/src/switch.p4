@@ -1,5 +1,5 @@
-// A switch for MRC fabrics: SRv6, structured EVs, ECMP and adaptive routing. Its tables are static and it
-// never reacts to a failure: leaving a dead path is the NIC's job.
+// A switch for MRC fabrics: SRv6, structured EVs, ECMP and adaptive routing. Leaving a dead path is the
+// NIC's job, so the tables are static, but for those that tell adaptive routing which ports are down.
 
 #include <core.p4>
 #include <v1model.p4>
@@ -23,10 +23,10 @@
 #include "usid.p4"
 
 control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+    Classifier() classifier;
     Filter() filter;
     Usid() usid;
     Decapsulation() decapsulation;
-    Classifier() classifier;
     Routing() routing;
     HopLimit() hop_limit;
     NextHop() next_hop;
@@ -37,13 +37,11 @@ control ingress(inout headers_t hdr, inout metadata_t meta, inout standard_metad
 
     // A stage refuses a packet by giving a reason. The first reason stands.
     apply {
+        classifier.apply(meta, std);
         filter.apply(hdr, meta, std);
         if (meta.drop == DropReason.NONE && hdr.ipv6.isValid()) { usid.apply(hdr, meta, std); }
         if (meta.drop == DropReason.NONE && meta.tunnel_ends) { decapsulation.apply(hdr, meta); }
-        if (meta.drop == DropReason.NONE) {
-            classifier.apply(meta, std);
-            routing.apply(hdr, meta, std);
-        }
+        if (meta.drop == DropReason.NONE) { routing.apply(hdr, meta, std); }
         if (meta.drop == DropReason.NONE) { hop_limit.apply(meta); }
         if (meta.drop == DropReason.NONE) { next_hop.apply(hdr.ethernet, meta, std); }
         if (meta.drop == DropReason.NONE) {

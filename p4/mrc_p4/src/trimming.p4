@@ -34,7 +34,7 @@ control Trimming(inout metadata_t meta, inout standard_metadata_t std) {
 
     // The UDP length stays, as the record of how long the packet was. So do the ECN bits.
     action trim() {
-        meta.frame_bytes = ETHERNET_BYTES + keep;
+        meta.frame_bytes = meta.link_bytes + keep;
         truncate(meta.frame_bytes);
         meta.trimmed = true;
         meta.buffered = false;

@@ -20,6 +20,8 @@ const bit<32> GOLDEN_RATIO = 0x9e3779b1;  // multiplying by it mixes what a CRC 
 const priority_t PRIORITY_DATA = 0;
 const priority_t PRIORITY_LOSSLESS = 3;
 const priority_t PRIORITY_URGENT = 4;
+// And what a switch has trimmed.
+const priority_t PRIORITY_TRIMMED = 5;
 
 // The index of a drop's counter.
 enum bit<4> DropReason {
@@ -52,6 +54,7 @@ enum bit<3> Framing {
     LONG_SRH = 5  // with two
 }
 const bit<32> FRAMINGS = 8;
+const bit<3> TAGGED = 7;  // a spare place among those of the framings
 
 // The outermost IP header, of either version. The parser fills it in, the stages work on it, and Rewrite
 // puts it back.
@@ -84,6 +87,7 @@ struct metadata_t {
     bool buffered;         // its bytes count against the shared buffer
     bool over_share;       // and its queue may take no more of that
     bool trimmed;          // by this switch
+    bytes_t link_bytes;    // of the Ethernet header, with any VLAN tag
     bytes_t frame_bytes;   // as it will leave; v1model's packet_length does not follow a truncation
 }
 

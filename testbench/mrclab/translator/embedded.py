@@ -36,7 +36,12 @@ class SwitchProgram:
         self._program = Program(bmv2_json)
         self._library = open_library(_build(translate(self._program), on_build))
         self._tables = keyed_tables(self._program)
-        self._p4info = P4Info(p4info)
+        try:
+            self._p4info = P4Info(p4info)
+        except (LookupError, TypeError, AttributeError):
+            raise InputError(
+                "the switch's P4Info is damaged. Compile it again with 'mrclab p4 build'"
+            ) from None
 
     @classmethod
     def load(cls, on_build: OnBuild | None = None, directory: Path = mrc_p4.COMPILED) -> Self:
