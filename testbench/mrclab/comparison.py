@@ -143,10 +143,14 @@ def _flow_figures(flows: Sequence[FlowResult]) -> Iterator[tuple[str, float]]:
         return
     times, rates = (
         [tables.duration(flow) or 0.0 for flow in flows],
-        [tables.goodput(flow) or 0.0 for flow in flows],
+        [flow.goodput_gbps or 0.0 for flow in flows],
     )
     if len(flows) == 1:
-        yield from (("time us", times[0]), ("Gb/s", rates[0]))
+        yield from (
+            ("time us", times[0]),
+            ("placed us", tables.placement(flows[0]) or 0.0),
+            ("Gb/s", rates[0]),
+        )
     else:
         yield from (("median time us", median(times)), ("longest time us", max(times)))
         yield from (("mean Gb/s", fmean(rates)), ("least Gb/s", min(rates)))

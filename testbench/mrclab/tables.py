@@ -24,11 +24,12 @@ from mrclab.scenario import Scenario
 
 
 def flows(results: Iterable[FlowResult]) -> Table:
-    table = blank(["Flow", "Hosts"], ["Size", "Time us", "Gb/s", "Resent", "Timeouts"])
+    table = blank(["Flow", "Hosts"], ["Size", "Placed us", "Gb/s", "Done us", "Resent", "Timeouts"])
     table.add_column("Status", no_wrap=True)
     for flow in results:
         cells = [flow.id, f"{flow.source}>{flow.destination}", size(flow.bytes)]
-        cells += map(number, (duration(flow), goodput(flow), flow.retransmits, flow.timeouts))
+        cells += map(number, (placement(flow), flow.goodput_gbps, duration(flow)))
+        cells += map(number, (flow.retransmits, flow.timeouts))
         table.add_row(*map(Text, cells), _status(flow))
     return table
 
@@ -38,7 +39,7 @@ def collectives(results: Iterable[CollectiveResult]) -> Table:
     table.add_column("Status", no_wrap=True)
     for each in results:
         cells = [each.id, each.collective, number(each.ranks), size(each.bytes)]
-        cells += map(number, (duration(each), goodput(each), each.busbw_gbps))
+        cells += map(number, (duration(each), each.algbw_gbps, each.busbw_gbps))
         table.add_row(*map(Text, cells), _status(each))
     return table
 
@@ -117,10 +118,9 @@ def duration(result: FlowResult | CollectiveResult) -> float | None:
     return None if result.finish_us is None or result.start_us is None else result.finish_us - result.start_us
 
 
-def goodput(result: FlowResult | CollectiveResult) -> float | None:
-    """Its size over its time, in Gb/s. A stored run's own figure may end at the last byte instead."""
-    time_us = duration(result)
-    return 8e-3 * result.bytes / time_us if result.status == "ok" and result.bytes and time_us else None
+def placement(flow: FlowResult) -> float | None:
+    """From its post to its last byte: the time that goes with its goodput."""
+    return None if flow.delivered_us is None or flow.start_us is None else flow.delivered_us - flow.start_us
 
 
 def number(value: float | None) -> str:

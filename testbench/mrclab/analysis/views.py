@@ -192,13 +192,12 @@ def by_flow(transfers: Iterable[Transfer], title: str = "Flows") -> Sheet:
 
     def row(transfer: Transfer) -> Row:
         result = transfer.result
-        flow, rate = isinstance(result, FlowResult), tables.goodput(result)
+        flow = isinstance(result, FlowResult)
         return {each.key: getattr(result, each.key, None) for each in columns} | {
             "from": getattr(result, "source", None),
             "to": getattr(result, "destination", None),
             "kind": "flow" if flow else getattr(result, "collective", None),
             "time_us": tables.duration(result),
-            "goodput_gbps": rate and round(rate, 3),
         }
 
     def rank(each: Row) -> Any:
@@ -207,7 +206,7 @@ def by_flow(transfers: Iterable[Transfer], title: str = "Flows") -> Sheet:
     columns = [
         *(words("id", "Flow"), words("kind", None), words("from", "From"), words("to", "To")),
         *(words("tenant", None), Column("bytes", "Size", tables.size)),
-        *(Column("start_us"), Column("finish_us"), Column("time_us", "Time us")),
+        *(Column("start_us"), Column("finish_us"), Column("time_us", "Done us")),
         *(Column("slowdown", "Slowdown"), Column("packets"), Column("retransmits", "Resent")),
         *(Column("timeouts", "Timeouts"), words("status", "Status"), words("message", None)),
         *(

@@ -21,7 +21,7 @@ def whole(text):
 
 @pytest.mark.parametrize("name", ["healthy", "requests"])
 def test_a_rate_is_its_size_over_its_time(name):
-    rows = re.findall(r" (\S+) (B|kB|MB) +(\S+) +(\S+) +\S+ +\S+ +ok", ran(name)[1])
+    rows = re.findall(r" (\S+) (B|kB|MB) +(\S+) +(\S+) +\S+ +\S+ +\S+ +ok", ran(name)[1])
     assert rows
     for size, unit, time_us, gbps in rows:
         bits = 8 * float(size) * {"B": 1, "kB": 1e3, "MB": 1e6}[unit]
@@ -30,11 +30,13 @@ def test_a_rate_is_its_size_over_its_time(name):
 
 def test_stats_and_compare_have_that_rate_too():
     for row in stats("mixed", "--by", "flow")["flows"]:
-        rate = pytest.approx(8e-3 * row["bytes"] / row["time_us"], abs=1e-3) if row["bytes"] else None
-        assert row["simulator"]["goodput_gbps"] == rate
+        seen = row["simulator"]
+        if row["kind"] == "flow" and row["bytes"]:
+            rate = 8e-3 * row["bytes"] / (seen["delivered_us"] - row["start_us"])
+            assert seen["goodput_gbps"] == pytest.approx(rate, abs=1e-3)
     run = read_run(ran("healthy")[0])
     figures = dict(comparison.figures_of(run.scenario, run.results))
-    assert figures["far", "Gb/s"] == pytest.approx(8e3 / figures["far", "time us"])
+    assert figures["far", "Gb/s"] == pytest.approx(8e3 / figures["far", "placed us"], abs=1e-3)
 
 
 def test_the_senders_marks_add_up_to_the_summarys():
