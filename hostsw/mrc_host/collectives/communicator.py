@@ -71,6 +71,8 @@ class Communicator:
         self._cq = cq or context.create_cq(max(1, len(others) * pipeline.completions_per_peer))
         pd = pd or context.alloc_pd()
         rings = Rings(device, pd, max(1, len(others) * pipeline.bytes_per_peer // 2))
+        self.inbox_address = rings.inboxes.address
+        """Of the memory to which the peers write."""
         self._channels = {
             peer: Channel([Lane(device, pd, self._cq, pipeline, rings) for _ in range(pipeline.qps)])
             for peer in others

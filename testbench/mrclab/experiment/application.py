@@ -89,6 +89,11 @@ class Application:
             self._poller.handlers |= {qp.qp_num: rank.complete for qp in rank.communicator.qps}
         await self._context.flush()
 
+    def count_job_payload(self) -> None:
+        """Have the kernel count what arrives for collectives as it is placed, and not once it is read."""
+        for rank in self._ranks:
+            self.host.count_payload(rank.communicator.inbox_address)
+
     async def transfer(self, origin_ns: int) -> None:
         """Start each flow and job when its time comes, and wait until all have ended."""
         device, agenda = self._device, Agenda(self._number, origin_ns, self._workload.horizon)

@@ -1,27 +1,28 @@
 """The course of a run."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
-from mrc_host.driver import QpStatus
 from mrc_rtl import export
 from mrclab.build.toolchain import toolchain
 from mrclab.errors import InputError, LabError
 from mrclab.experiment import statistics, verdicts
 from mrclab.experiment.application import Application
+from mrclab.experiment.counts import flow_counts
+from mrclab.experiment.cuts import fault_results
 from mrclab.experiment.engine import Engine, Program, SwitchSource
 from mrclab.experiment.fabric import Fabric
-from mrclab.experiment.flows import Connection, Transfer
+from mrclab.experiment.flows import Transfer
 from mrclab.experiment.interruption import Interrupted, ctrl_c
+from mrclab.experiment.notes import late_faults, queued_arrivals
 from mrclab.experiment.patience import patience_ps
 from mrclab.experiment.workload import Participant, Workload
-from mrclab.kernel import SimBuffer, SinkReport
+from mrclab.kernel import Responder, SimBuffer, SinkReport
 from mrclab.kernel.native import MAX_TIME_PS
 from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo, Totals
-from mrclab.scenario import Flow, Scenario
+from mrclab.scenario import Flow, QueuePair, Scenario
 from mrclab.scenario.ideal import ideal_ps
 from mrclab.scenario.stored import derived_part
 from mrclab.scenario.units import format_time
@@ -92,7 +93,9 @@ class Experiment:
             (each, self._fabric.add_fault(each, origin, self._qp_numbers)) for each in scenario.link_faults()
         ]
         if sampled:
-            self._sampler = Sampler(scenario, self._engine, self._fabric, self._ends(), origin, self._placed)
+            self._sampler = Sampler(scenario, self._engine, self._fabric, self._ends(), origin)
+            for application in self._ours.values():
+                application.count_job_payload()
         sampler = self._sampler
         setup_s = time.monotonic() - self._began
 
@@ -104,15 +107,17 @@ class Experiment:
             why_ended = _INTERRUPTED
         if sampler:
             sampler.stop()
+        # A run that has ended by itself has also waited for stragglers, which no fault can turn into a loss.
+        end_ps = (
+            kernel.now_ps if why_ended else 1000 * self._workload.last_end_ns() or kernel.now_ps
+        ) - origin
 
         # What arrives after this moment, as it may when the run was cut short, is not part of the run.
         workload = self._workload
         sinks = [self._report(each, each.sink) for each in workload.transfers]
         spares = {each: self._report(each, each.spare) for each in workload.transfers if each.spare}
         observed = kernel.totals()
-        costs = tuple(
-            verdicts.fault_result(fault, kernel.fault_report(number), origin) for fault, number in faults
-        )
+        costs = tuple(fault_results(faults, kernel, workload, self._responders(), origin))
         switches = self._fabric.switch_counters()
         self._chore("reading the counters", (each.take_stock() for each in applications))
 
@@ -130,11 +135,12 @@ class Experiment:
             problems += verdicts.host_problems(f"h{number}", report)
         problems += [problem for each in self._ours.values() for problem in each.problems]
 
+        counts = flow_counts(workload, scenario.plan, kernel.resends())
         flows = tuple(
             verdicts.flow_result(
                 transfer,
                 sink,
-                _counts(workload.connections_of(transfer)),
+                counts.get(transfer),
                 ideal_ps=ideal_ps(scenario, transfer.flow),
                 origin_ps=origin,
                 why_ended=why_ended,
@@ -171,7 +177,7 @@ class Experiment:
             nics=nics,
             switches=switches,
             problems=tuple(problems),
-            notes=scenario.notes,
+            notes=(*scenario.notes, *late_faults(scenario, end_ps), *queued_arrivals(workload, scenario)),
             run=RunInfo(
                 backend=backend,
                 switch="embedded",
@@ -202,6 +208,17 @@ class Experiment:
             for position, pair in enumerate(self._scenario.queue_pairs())
             for host, peer in ((pair.source, pair.destination), (pair.destination, pair.source))
         ]
+
+    def _responders(self) -> dict[Responder, QueuePair]:
+        """Every QP to which data may have gone, with the numbers that a reconnection has given up."""
+        ends = [
+            (each.pair, each.pair.destination, each.receiver.qp_num)
+            for each in self._workload.connections.values()
+        ]
+        for host, application in self._ours.items():
+            ends += [(pair, pair.source + pair.destination - host, qp) for pair, qp in application.remote_qps]
+        addresses = [self._scenario.plan.endpoint(host).address for host in range(len(self._applications))]
+        return {Responder.at(addresses[host], qp): pair for pair, host, qp in ends}
 
     def _placed(self) -> int:
         return self._engine.kernel.bytes_placed + sum(run.placed_bytes for run in self._workload.jobs)
@@ -269,11 +286,3 @@ def _fabric(scenario: Scenario, engine: Engine, program: SwitchSource, captures:
             f"manager uses: {error}"
         ) from None
     return fabric
-
-
-def _counts(connections: Sequence[Connection]) -> QpStatus | None:
-    """Those of a flow. The NIC counts for a QP and not for a request, so it must have its QPs to itself."""
-    counted = [each for each in connections if each.counts and len(each.transfers) == 1]
-    names = ("packets", "retransmits", "timeouts")
-    totals: dict[str, Any] = {name: sum(each.count(name) for each in counted) for name in names}
-    return QpStatus(**totals) if counted else None

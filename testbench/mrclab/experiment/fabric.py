@@ -1,13 +1,17 @@
 """Builds a scenario's hosts, switches, links and faults in the kernel."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
-from mrc_host.fabric import Priority, Switch, Tier, read_counters, switch_entries
+from mrc_host.fabric import Attachment, Entry, Priority, Routing, Switch, Tier, read_counters, switch_entries
+from mrc_host.fabric.liveness import liveness_entries
 from mrclab import kernel
+from mrclab.errors import InputError
 from mrclab.experiment.effects import QpNumbers, effect_of
 from mrclab.experiment.engine import Engine, SwitchSource
-from mrclab.scenario import LinkFault, Scenario
+from mrclab.scenario import FaultKind, LinkFault, Scenario
 from mrclab.scenario.buffers import pause_thresholds, queue_policy
 from mrclab.translator import EmbeddedSwitch
 
@@ -44,6 +48,10 @@ class Fabric:
         rates = {switch.name: settings.rate_bps(switch.tier) for switch in topology.switches}
         self._directions: dict[tuple[str, str], list[int]] = defaultdict(list)
         """From one node to another, cable by cable."""
+        self._senders: dict[int, Attachment] = {}
+        """By direction."""
+        self._cuts: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        """How many faults hold each port of a switch down."""
         for link in topology.links:
             a, b = link.a, link.b
             up, down = self._kernel.add_link(
@@ -56,6 +64,7 @@ class Fabric:
             )
             self._directions[a.node, b.node].append(up)
             self._directions[b.node, a.node].append(down)
+            self._senders |= {up: a, down: b}
 
         # A switch that runs outside the kernel has queues of its own.
         self._queues = {name: node for name, node in nodes.items() if isinstance(node, kernel.Switch)}
@@ -67,12 +76,37 @@ class Fabric:
     def add_fault(self, fault: LinkFault, origin_ps: int, qp_numbers: QpNumbers | None = None) -> int:
         """`origin_ps` is the kernel's time at the scenario's time 0. Returns the kernel's id for it."""
         cables = slice(None) if fault.cable is None else slice(fault.cable, fault.cable + 1)
-        return self._kernel.add_fault(
-            effect_of(fault, self._plan, qp_numbers),
-            [each for link in fault.links for each in self._directions[link][cables]],
-            start_ps=origin_ps + fault.at_ps,
-            until_ps=None if fault.until_ps is None else origin_ps + fault.until_ps,
-        )
+        directions = [each for link in fault.links for each in self._directions[link][cables]]
+        start_ps = origin_ps + fault.at_ps
+        until_ps = None if fault.until_ps is None else origin_ps + fault.until_ps
+        if fault.kind is FaultKind.DOWN and self._plan.routing is Routing.ADAPTIVE:
+            self._kernel.call_at(start_ps, partial(self._tell_switches, directions, +1))
+            if until_ps is not None:
+                self._kernel.call_at(until_ps, partial(self._tell_switches, directions, -1))
+        effect = effect_of(fault, self._plan, qp_numbers)
+        return self._kernel.add_fault(effect, directions, start_ps=start_ps, until_ps=until_ps)
+
+    def _tell_switches(self, directions: Iterable[int], change: int) -> None:
+        """What each switch's own agent does when it sees a port's link go down or come up."""
+        before = {}
+        for direction in directions:
+            end = self._senders[direction]
+            if end.node in self._switches:
+                if end.node not in before:
+                    before[end.node] = self._liveness(end.node)
+                self._cuts[end.node][end.port] += change
+        for name, old in before.items():
+            new = self._liveness(name)
+            try:
+                self._switches[name].remove([each for each in old if each not in new])
+                self._switches[name].install([each for each in new if each not in old])
+            except ValueError as error:
+                raise InputError(
+                    f"fabric.program: adaptive routing cannot leave a dead port: {error}"
+                ) from None
+
+    def _liveness(self, switch: str) -> list[Entry]:
+        return liveness_entries(self._topology, self._topology.switch(switch), +self._cuts[switch])
 
     def switch_counters(self) -> dict[str, dict[str, int]]:
         """Those that are not zero, as `drop_REASON` and `portN_NAME`."""

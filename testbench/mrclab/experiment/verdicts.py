@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from mrc_host.collectives import Collective
-from mrc_host.driver import QpStatus
 from mrc_host.verbs import Status
 from mrclab.experiment.agenda import Gate
+from mrclab.experiment.counts import Counts
 from mrclab.experiment.flows import Transfer
 from mrclab.experiment.jobs import JobRun, Operation
-from mrclab.kernel import FaultReport, HostReport, SinkReport
-from mrclab.results import CollectiveResult, FaultResult, FlowResult, FlowStatus
-from mrclab.scenario import FaultKind, LinkFault
+from mrclab.kernel import HostReport, SinkReport
+from mrclab.results import CollectiveResult, FlowResult, FlowStatus
 
 _EXPLANATIONS = {
     Status.RETRIES_EXCEEDED: "the QP ran out of retries: no acknowledgement came back on any path",
@@ -22,7 +21,7 @@ _EXPLANATIONS = {
 def flow_result(
     transfer: Transfer,
     sink: SinkReport,
-    counts: QpStatus | None,
+    counts: Counts | None,
     *,
     ideal_ps: int,
     origin_ps: int,
@@ -155,22 +154,6 @@ def _collective_status(run: JobRun, operation: Operation, why_ended: str) -> tup
 
 def _held_back(gate: Gate | None) -> str | None:
     return f"it waits for {gate.failed}, which failed" if gate and gate.failed else None
-
-
-def fault_result(fault: LinkFault, report: FaultReport, origin_ps: int) -> FaultResult:
-    def since_fault(time_ps: int | None) -> float | None:
-        if time_ps is None or fault.kind is not FaultKind.DOWN:
-            return None
-        return (time_ps - origin_ps - fault.at_ps) / 1e6
-
-    return FaultResult(
-        id=fault.id,
-        lost=report.lost,
-        matched=report.matched,
-        hits=report.hit,
-        bypass_us=since_fault(report.last_entered_ps),
-        recovery_us=since_fault(report.recovered_ps),
-    )
 
 
 def host_problems(name: str, report: HostReport) -> list[str]:

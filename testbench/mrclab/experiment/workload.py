@@ -63,6 +63,11 @@ class Workload:
     def connections_of(self, transfer: Transfer) -> list[Connection]:
         return [self.connections[transfer.flow.qp + part] for part in range(transfer.flow.qps)]
 
+    def last_end_ns(self) -> int:
+        ends = [each.completed_ns or 0 for each in self.transfers]
+        ends += [end for run in self.jobs for step in run.step_ends_ns for end in step]
+        return max(ends, default=0)
+
     def _add_gates(self, notice_ns: int) -> None:
         members: list[tuple[Transfer | JobRun, Group, tuple[int, ...]]] = [
             *((each, each.flow.group, (each.flow.source,)) for each in self.transfers),

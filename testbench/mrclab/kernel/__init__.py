@@ -14,11 +14,20 @@ from mrclab.kernel.nodes import (
     SimBuffer,
     Switch,
 )
-from mrclab.kernel.reports import FaultReport, HostReport, PauseReport, SinkReport, Totals
+from mrclab.kernel.reports import (
+    CutPacket,
+    FaultReport,
+    HostReport,
+    PauseReport,
+    Responder,
+    SinkReport,
+    Totals,
+)
 from mrclab.kernel.scheduler import Ending, Outcome
 
 __all__ = [
     "Corrupt",
+    "CutPacket",
     "Delay",
     "Down",
     "Duplicate",
@@ -39,6 +48,7 @@ __all__ = [
     "PauseReport",
     "PortLimits",
     "ReceivedFrame",
+    "Responder",
     "SimBuffer",
     "SimDevice",
     "SinkReport",

@@ -2,7 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -27,7 +28,7 @@ from mrclab.kernel.native import (
 )
 from mrclab.kernel.nic_model import NicModel
 from mrclab.kernel.nodes import ExternalHost, ExternalSwitch, Node, PortLimits, Switch
-from mrclab.kernel.reports import FaultReport, Totals
+from mrclab.kernel.reports import CutPacket, FaultReport, Responder, Totals
 from mrclab.kernel.scheduler import Ending, Outcome, Programs, Progress, Scheduler
 
 _DEFAULT_LIMITS = PortLimits()
@@ -153,6 +154,10 @@ class Kernel:
         self._faults += 1
         return fault_id
 
+    def call_at(self, time_ps: int, action: Callable[[], None]) -> None:
+        """When time gets there, and before anything happens at it. This alone keeps no run going."""
+        self._scheduler.call_at(time_ps, action)
+
     @property
     def now_ps(self) -> int:
         return self._native.call("now")
@@ -213,6 +218,11 @@ class Kernel:
         return self._native.call("bytes_placed")
 
     @property
+    def bytes_stored(self) -> int:
+        """See `Host.count_payload`."""
+        return self._native.call("bytes_stored")
+
+    @property
     def nic_cycles(self) -> int:
         """Evaluated, not skipped."""
         return self._native.call("nic_cycles")
@@ -258,10 +268,29 @@ class Kernel:
 
     def fault_report(self, fault_id: int) -> FaultReport:
         check_range("fault_id", fault_id, 0, self._faults - 1)
-        lost, corrupted, *times = self._native.fetch("fault_report", 4, fault_id)
-        last_entered, recovered = (None if time == NEVER else time for time in times)
+        lost, corrupted = self._native.fetch("fault_report", 2, fault_id)
         matched, hit = (None if n < 0 else n for n in self._native.fetch("fault_hits", 2, fault_id))
-        return FaultReport(lost, corrupted, last_entered, recovered, matched, hit)
+        return FaultReport(lost, corrupted, matched, hit)
+
+    def cut_packets(self) -> defaultdict[int, list[CutPacket]]:
+        """By the id of a `Down` fault."""
+        found = defaultdict(list)
+        for responder, (fault, entered, lost, recovered) in self._by_responder("cut_packets", 4):
+            found[fault].append(
+                CutPacket(responder, entered, bool(lost), None if recovered == NEVER else recovered)
+            )
+        return found
+
+    def resends(self) -> defaultdict[Responder, dict[int, int]]:
+        """How often each PSN has left its NIC again."""
+        found: defaultdict[Responder, dict[int, int]] = defaultdict(dict)
+        for responder, (psn, times) in self._by_responder("resends", 2):
+            found[responder][psn] = times
+        return found
+
+    def _by_responder(self, table: str, columns: int) -> Iterator[tuple[Responder, list[int]]]:
+        for row in self._native.table(table, 3 + columns):
+            yield Responder(row[:2].tobytes(), int(row[2])), row[3:].tolist()
 
 
 def _host_config(ports: int, address_bits: int, limits: PortLimits, capture: Path | None) -> HostConfig:

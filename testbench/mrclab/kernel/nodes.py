@@ -85,6 +85,10 @@ class Host(Node):
         """Memory that keeps nothing, but checks what is written against a source with the same key."""
         return self._allocate(_SINK, size, offset, key)
 
+    def count_payload(self, address: int) -> None:
+        """What the NIC writes into the ordinary memory at that address counts in `Kernel.bytes_stored`."""
+        self.native.call("count_payload", self.index, address)
+
     def read_memory(self, address: int, size: int) -> bytes:
         check_range("size", size, 0, _MAX_BUFFER_BYTES)
         data = ctypes.create_string_buffer(size)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from ipaddress import IPv4Address, IPv6Address
+from typing import NamedTuple, Self
 
 AXI_CHANNELS = ("ar", "r", "aw", "w", "b")
 
@@ -38,15 +40,34 @@ class FaultReport:
 
     lost: int
     corrupted: int
-    last_entered_ps: int | None
-    """When the last one went into it. Never before the fault's start."""
-    recovered_ps: int | None
-    """When an intact copy of the last missing one reached its NIC; the fault's start if it lost only
-    packets that had arrived before. None if it lost nothing, or something is still missing."""
     matched: int | None = None
     """For a directed fault: the packets, of any kind, that its selection has counted."""
     hit: int | None = None
     """And those of them that it has acted on."""
+
+
+class Responder(NamedTuple):
+    """The receiving end of a connection."""
+
+    address: bytes
+    """One of IPv4 is followed by zeros."""
+    qp: int
+
+    @classmethod
+    def at(cls, address: IPv4Address | IPv6Address, qp: int) -> Self:
+        return cls(address.packed.ljust(16, b"\0"), qp)
+
+
+class CutPacket(NamedTuple):
+    """A data packet that went into a link that was down."""
+
+    responder: Responder
+    entered_ps: int
+    """Never before the fault's start."""
+    lost: bool
+    """False if another cut of the same link is charged with it."""
+    recovered_ps: int | None
+    """When an intact copy reached its NIC; the fault's start if none was needed. None if it is missing."""
 
 
 @dataclass(frozen=True)

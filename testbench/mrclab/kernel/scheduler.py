@@ -1,10 +1,12 @@
 """Runs `async` host programs in simulated time. The C++ loop says whose turn it is."""
 
 import ctypes
+import heapq
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from itertools import count
 from typing import Any
 
 from mrclab.errors import LabError
@@ -42,6 +44,8 @@ class Scheduler:
         self._running: dict[int, tuple[NicHost, Coroutine[Any, Any, Any]]] = {}
         self._fresh: set[int] = set()
         self._pause = Pause()
+        self._calls: list[tuple[int, int, Callable[[], None]]] = []
+        self._order = count()
 
     @property
     def running(self) -> int:
@@ -57,7 +61,17 @@ class Scheduler:
             self._fresh.add(host.index)
             self.results.pop(host, None)
 
+    def call_at(self, time_ps: int, action: Callable[[], None]) -> None:
+        heapq.heappush(self._calls, (time_ps, next(self._order), action))
+
     def advance(self, limit_ps: int, until_done: bool, progress: Progress | None) -> Ending:
+        while self._calls and self._calls[0][0] < limit_ps:
+            if (ending := self._advance(self._calls[0][0], until_done, progress)) is not Ending.STOP_TIME:
+                return ending
+            heapq.heappop(self._calls)[2]()
+        return self._advance(limit_ps, until_done, progress)
+
+    def _advance(self, limit_ps: int, until_done: bool, progress: Progress | None) -> Ending:
         pause, pointer = self._pause, ctypes.byref(self._pause)
         report_at = time.monotonic_ns() + _SLICE_NS
         try:

@@ -44,8 +44,13 @@ def topology_of(fabric: Fabric) -> LeafSpine:
 
 
 def base_rtt_ps(fabric: Fabric, links: int, mtu: int) -> int:
-    """A full packet out and its SACK back over so many links, stored and forwarded at every hop."""
-    bits = 8 * (mtu + sum(frame_overheads(fabric)) + 2 * WIRE_OVERHEAD)
+    """A full packet out and its SACK back over so many links."""
+    return round_trip_ps(fabric, links, mtu + sum(frame_overheads(fabric)) + 2 * WIRE_OVERHEAD)
+
+
+def round_trip_ps(fabric: Fabric, links: int, wire_bytes: int) -> int:
+    """Of a frame and its answer, which together have that size, stored and forwarded at every hop."""
+    bits = 8 * wire_bytes
     delays = links * fabric.link_delay_ps + (links - 1) * fabric.switch_latency_ps
     on_the_way_up = sum(Fraction(bits * S, fabric.rate_bps(tier)) for tier in list(Tier)[: links // 2])
     return 2 * delays + int(2 * on_the_way_up)

@@ -1,26 +1,45 @@
-"""The time of a flow that has the fabric to itself, against which slowdowns are taken."""
+"""The time of a flow that has the fabric to itself, against which slowdowns are taken. No flow is faster."""
 
+from mrc_host.routes import framing_of
+from mrc_rtl.layouts import wire
 from mrclab.scenario import defaults
 from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.traffic import Flow
 from mrclab.scenario.units import S
 
-_MEMORY_WAITS = 4
-"""For the request, the payload, its placement and the completion."""
-_PIPELINE_CYCLES = 90
-"""Of both NICs, for a write without payload and its ACK."""
-_BUFFER_PASSES = 4
-"""Each NIC stores the first payload whole, and then sends it on."""
+_PIPELINE_CYCLES = 88
+"""The least that both NICs together take for a write and its ACK."""
+_BUFFER_PASSES = 2
+"""A NIC stores a payload whole before it passes it on: the first at the sender, and the last at its peer."""
 
 
 def ideal_ps(scenario: Scenario, flow: Flow) -> int:
     """From posting to completion, with its packets spread evenly over all planes."""
     fabric, mtu, size = scenario.fabric, flow.transport.mtu, flow.size_bytes
     first = min(size, mtu)
-    rtt = defaults.base_rtt_ps(fabric, scenario.topology.hops(flow.source, flow.destination), first)
-    cycles = _PIPELINE_CYCLES + _BUFFER_PASSES * first // scenario.nic_config.beat_bytes
-    hosts = _MEMORY_WAITS * scenario.host.memory_latency_ps + cycles * S // scenario.clock_hz
+    is_roce = flow.transport.kind == "roce"
+    plain = wire.EXTENSION_AT[wire.Framing.IPV4 if fabric.ip == 4 else wire.Framing.IPV6]
+    sent = (
+        plain if is_roce else wire.EXTENSION_AT[framing_of(fabric.routing.ev_format, fabric.ip, fabric.srh)]
+    )
+    around = wire.ICRC_BYTES + defaults.WIRE_OVERHEAD
+    extension = wire.size(wire.RETH) if is_roce else wire.write_header_bytes(0, 0)
+
+    # The first packet out, and the ACK back.
+    headers = 2 * ((plain if fabric.decapsulate else sent) + around) + extension + wire.size(wire.AETH)
+    links = scenario.topology.hops(flow.source, flow.destination)
+    fabric_ps = defaults.round_trip_ps(fabric, links, headers + first)
+
     # The round trip includes one packet in each plane.
-    overhead = defaults.frame_overheads(fabric)[0] + defaults.WIRE_OVERHEAD
-    rest = max(0, size + -(-size // mtu) * overhead - fabric.planes * (mtu + overhead))
-    return rtt + hosts + 8 * S * rest // scenario.host_rate_bps
+    (full, short), overhead = divmod(size, mtu), sent + around + extension * (not is_roce)
+    rest = max(0, full - fabric.planes) * (mtu + overhead)
+    # A short last packet is forwarded sooner. It adds its time only if it cannot overtake the first.
+    slowest_bps = min(map(fabric.rate_bps, scenario.topology.tiers))
+    last = first
+    if short and full // fabric.planes * slowest_bps >= (links - 1) * fabric.link_rate_bps:
+        rest, last = rest + short + overhead, short
+
+    # Memory is waited for with the request and the completion, and with a payload at both ends.
+    cycles = _PIPELINE_CYCLES + _BUFFER_PASSES * ((first + last) // scenario.nic_config.beat_bytes)
+    hosts_ps = (4 if size else 2) * scenario.host.memory_latency_ps + cycles * S // scenario.clock_hz
+    return fabric_ps + hosts_ps + 8 * S * rest // scenario.host_rate_bps

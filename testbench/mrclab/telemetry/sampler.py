@@ -1,6 +1,6 @@
 """Samples a run. Time stops at the end of each period, which changes no result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from mrc_host.telemetry import RECORD_WORDS, decode
 from mrc_rtl.layouts.registers import Register
 from mrclab.experiment.engine import Engine, Watcher
 from mrclab.experiment.fabric import Fabric
+from mrclab.kernel import Responder
 from mrclab.scenario import Scenario
 from mrclab.scenario.units import NS, US
 from mrclab.telemetry.recording import TABLES, Recording, Table, table
@@ -44,10 +45,9 @@ class Sampler:
         fabric: Fabric,
         ends: Sequence[End],
         origin_ps: int,
-        placed: Callable[[], int],
     ) -> None:
         self._scenario, self._engine, self._kernel = scenario, engine, engine.kernel
-        self._origin, self._placed = origin_ps, placed
+        self._origin = origin_ps
         self._period = scenario.telemetry.period_ps or -(-scenario.base_rtt_ps // (2 * US)) * US
         self._connections = np.array(list(ends), TABLES["connections"])
         self._ports = PortReader(fabric.embedded, [each.ports for each in scenario.topology.switches])
@@ -117,7 +117,7 @@ class Sampler:
         self._collect()
         sample = len(self._times)
         self._times.append((self._ns(self._start), self._ns(end_ps)))
-        self._progress.append((sample, self._placed()))
+        self._progress.append((sample, self._kernel.bytes_placed + self._kernel.bytes_stored))
         queues = self._kernel.queues()
         if len(queues):
             self._queues.add(sample, queues)
@@ -148,12 +148,12 @@ class Sampler:
         """The ledger knows a connection by its responder, which keeps its row when it is reconnected."""
         plan, qps, rows = self._scenario.plan, self._scenario.nic_config.qps, self._kernel.mishaps()
         towards = {
-            (plan.endpoint(end.peer).address.packed.ljust(16, b"\0"), end.peer_qp % qps): number
+            Responder.at(plan.endpoint(end.peer).address, end.peer_qp % qps): number
             for number, end in enumerate(map(End._make, self._connections.tolist()))
         }
         _, _, _, direction, kind, count, first, last, first_psn, last_psn = rows.T
         columns = {
-            "connection": [towards[row[:2].tobytes(), row[2] % qps] for row in rows],
+            "connection": [towards[Responder(row[:2].tobytes(), row[2] % qps)] for row in rows],
             **{"link": direction // 2, "down": direction % 2, "kind": kind, "count": count},
             **{"first_ns": self._ns(first), "last_ns": self._ns(last)},
             **{"first_psn": first_psn, "last_psn": last_psn},

@@ -52,3 +52,23 @@ def test_weights_steer_ecmp():
     results = deliver(describe("100g", fabric={"routing": "ecmp", "weights": weights}, traffic=[flow("2MB")]))
     drained, light, *others = carried(results)
     assert drained == 0 < light < min(others) / 2
+
+
+@pytest.mark.parametrize("spines", [2, 3, 4])
+@pytest.mark.parametrize("size", ["1kB", "300kB"])
+def test_adaptive_routing_delivers_both_ways_past_a_dead_link(spines, size):
+    cut = {"link": ["p0.leaf0", "p0.spine1"], "kind": "down"}
+    fabric = {"routing": "adaptive", "spines": spines}
+    traffic = [{"pattern": "shift", "by": 2, "size": size}]
+    results = deliver(describe("100g", fabric=fabric, traffic=traffic, faults=[cut]))
+    assert "port3_tx_packets" not in results.switches["p0.leaf0"]
+
+
+def test_adaptive_routing_leaves_a_port_for_as_long_as_any_fault_holds_it_down():
+    link = {"link": ["p0.leaf0", "p0.spine1"], "kind": "down", "one_way": True}
+    faults = [link | {"at": "10us", "until": "50us"}, link | {"at": "30us", "until": "90us"}]
+    fabric = {"routing": "adaptive", "spines": 2}
+    results = deliver(describe("100g", fabric=fabric, traffic=[flow("2MB")], faults=faults))
+    assert results.faults[0].bypass_us < 1
+    assert results.faults[1].lost == 0
+    assert results.switches["p0.spine1"]["port1_tx_packets"] == pytest.approx(489 / 4, rel=0.15)

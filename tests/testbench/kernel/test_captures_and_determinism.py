@@ -85,6 +85,7 @@ def busy_fabric(directory, step_ps=None, **options):
         seen = {"end": kernel.now_ps, "turns": turns}
         kernel.drain(500 * US - kernel.now_ps)
         seen["reports"] = kernel.totals(), [kernel.fault_report(fault) for fault in faults]
+        seen["cuts"] = kernel.cut_packets()
         seen["hosts"] = [replace(host.report(), cycles=0) for host in hosts]
         seen["captures"] = [path.read_bytes() for path in sorted(directory.iterdir())]
         return seen, kernel.nic_cycles

@@ -64,6 +64,10 @@ def test_decapsulation_is_no_trim(kernel):
     assert (len(b.take().data), kernel.totals().trimmed) == (960, 0)
 
 
+def times(kernel, cut):
+    return [(each.entered_ps, each.recovered_ps) for each in kernel.cut_packets()[cut]]
+
+
 def test_recovery_waits_for_an_intact_copy_of_everything(kernel):
     a, _, link = chain(kernel)
     cut = kernel.add_fault(Down(), link, start_ps=0, until_ps=5 * US)
@@ -77,11 +81,12 @@ def test_recovery_waits_for_an_intact_copy_of_everything(kernel):
     a.inject(20 * US, 0, frame(0xFFFFFF))
     kernel.run_until(30 * US)
     hop = US + wire_time(1000)
-    assert kernel.fault_report(cut) == FaultReport(2, 0, last_entered_ps=US + hop, recovered_ps=None)
+    assert kernel.fault_report(cut) == FaultReport(2, 0)
+    assert times(kernel, cut) == [(hop, None), (US + hop, 10 * US + 2 * hop)]
     a.inject(30 * US, 0, frame(0xFFFFFF))
     a.inject(31 * US, 0, frame(0xFFFFFF))
     kernel.drain(9 * US)
-    assert kernel.fault_report(cut).recovered_ps == 30 * US + 2 * hop
+    assert times(kernel, cut)[0] == (hop, 30 * US + 2 * hop)
 
 
 def test_losing_a_needless_resend_leaves_nothing_to_recover(kernel):
@@ -90,7 +95,7 @@ def test_losing_a_needless_resend_leaves_nothing_to_recover(kernel):
     a.inject(0, 0, frame(3))
     a.inject(4500 * NS, 0, frame(3))
     kernel.drain(9 * US)
-    assert kernel.fault_report(cut) == FaultReport(1, 0, last_entered_ps=5 * US, recovered_ps=5 * US)
+    assert times(kernel, cut) == [(5 * US, 5 * US)]
 
 
 def test_one_fault_covers_many_links_and_overlapping_cuts_share_no_loss(kernel):
@@ -151,4 +156,4 @@ def test_the_ledger_follows_data_in_every_framing(kernel, framing, opcode, times
     assert (totals.lost, totals.trimmed, totals.ecn_marked) == (1, port.trimmed, port.ecn_marked)
     assert 0 < port.trimmed < 9
     assert port.ecn_marked > 0
-    assert kernel.fault_report(cut).recovered_ps == b.take().time_ps
+    assert times(kernel, cut) == [(0, b.take().time_ps)]

@@ -155,6 +155,10 @@ int64_t mrck_allocate(Kernel* kernel, uint32_t host, Region::Kind kind, uint64_t
     return guarded([&] { return kernel->node<Host>(host).memory.allocate(kind, size, offset, key); });
 }
 
+int64_t mrck_count_payload(Kernel* kernel, uint32_t host, uint64_t address) {
+    return guarded([&] { kernel->node<Host>(host).memory.holding(address, 0).holds_payload = true; });
+}
+
 int64_t mrck_load(Kernel* kernel, uint32_t host, uint64_t address, uint8_t* to, uint64_t size) {
     return guarded([&] { kernel->node<Host>(host).load(address, to, size); });
 }
@@ -262,6 +266,12 @@ int64_t mrck_bytes_placed(Kernel* kernel) {
     return sum;
 }
 
+int64_t mrck_bytes_stored(Kernel* kernel) {
+    int64_t sum = 0;
+    for (const Host* host : kernel->hosts()) sum += host->memory.stored();
+    return sum;
+}
+
 int64_t mrck_nic_cycles(Kernel* kernel) {
     int64_t sum = 0;
     for (const Host* host : kernel->hosts()) sum += host->cycles();
@@ -288,6 +298,14 @@ int64_t mrck_list_queues(Kernel* kernel) {
 
 int64_t mrck_list_mishaps(Kernel* kernel) {
     return guarded([&] { return kernel->ledger().list_mishaps(kernel->rows), kernel->rows.size(); });
+}
+
+int64_t mrck_list_cut_packets(Kernel* kernel) {
+    return guarded([&] { return kernel->ledger().list_cut_packets(kernel->rows), kernel->rows.size(); });
+}
+
+int64_t mrck_list_resends(Kernel* kernel) {
+    return guarded([&] { return kernel->ledger().list_resends(kernel->rows), kernel->rows.size(); });
 }
 
 int64_t mrck_take_rows(Kernel* kernel, int64_t* to) {

@@ -73,7 +73,7 @@ public:
         require(fault.start >= caller_time(), "a fault cannot start in the past");
         require(std::all_of(links, links + count, [&](uint32_t id) { return id < links_.size(); }),
                 "no such link");
-        ledger_.add_fault(fault.start);
+        ledger_.add_fault(fault.start, fault.kind == Fault::DOWN);
         if (fault.selection) director_.add(faults_, fault);
         for (size_t i = 0; i < count; ++i) {
             Link& link = links_[links[i]];

@@ -15,12 +15,12 @@ struct Totals {
 
 struct FaultReport {
     int64_t lost, corrupted;
-    Time last_entered, recovered;  // NEVER if it did not happen
 };
 
 struct Note {
     // At equal times an arrival is read before a loss. The order of the others does not matter.
-    enum Kind : uint8_t { ARRIVED, ENTERED, LOST, CORRUPTED, DROPPED, TRIMMED, MARKED, OVERRUN };
+    // ENTERED is for a cut that would have lost the packet, had another not been first.
+    enum Kind : uint8_t { ARRIVED, ENTERED, LOST, CORRUPTED, DROPPED, TRIMMED, MARKED, OVERRUN, RESENT };
 
     Time time;
     Kind kind;
@@ -31,7 +31,7 @@ struct Note {
 
 class Ledger {
 public:
-    void add_fault(Time start) { faults_.push_back({start}); }
+    void add_fault(Time start, bool cut) { faults_.push_back({start, cut}); }
 
     // Takes one window's notes, in whatever order the threads wrote them.
     void read(std::vector<Note>& notes) {
@@ -47,28 +47,47 @@ public:
     // A row for each connection, link and kind of mishap: see `Kernel.mishaps` in kernel.py.
     void list_mishaps(std::vector<int64_t>& rows) const {
         for (const auto& [responder, connection] : connections_) {
-            uint64_t address[2];
-            std::memcpy(address, responder.address.data(), sizeof address);
-            for (const auto& [key, each] : connection.mishaps)
-                rows.insert(rows.end(), {static_cast<int64_t>(address[0]), static_cast<int64_t>(address[1]),
-                                         responder.qp, key.first, key.second, each.count, each.first,
-                                         each.last, each.first_psn, each.last_psn});
+            for (const auto& [key, each] : connection.mishaps) {
+                begin_row(rows, responder);
+                rows.insert(rows.end(), {key.first, key.second, each.count, each.first, each.last,
+                                         each.first_psn, each.last_psn});
+            }
         }
     }
 
-    FaultReport report(uint32_t fault) const {
-        const Account& account = faults_.at(fault);
-        const bool recovered = account.lost && !account.owed;
-        return {account.lost, account.corrupted, account.last_entered, recovered ? account.repaid : NEVER};
+    // See `Kernel.cut_packets`.
+    void list_cut_packets(std::vector<int64_t>& rows) const {
+        for (const auto& [responder, connection] : connections_) {
+            for (const CutPacket& each : connection.cut) {
+                begin_row(rows, responder);
+                rows.insert(rows.end(), {each.fault, each.entered, each.lost, each.recovered});
+            }
+        }
     }
+
+    // See `Kernel.resends`.
+    void list_resends(std::vector<int64_t>& rows) const {
+        for (const auto& [responder, connection] : connections_) {
+            for (const auto [psn, count] : connection.resent) {
+                begin_row(rows, responder);
+                rows.insert(rows.end(), {psn, count});
+            }
+        }
+    }
+
+    FaultReport report(uint32_t fault) const { return faults_.at(fault).report; }
 
 private:
     struct Account {
         Time start;
-        Time repaid = start;
-        Time last_entered = NEVER;
-        int64_t lost = 0, corrupted = 0;
-        int64_t owed = 0;  // losses of which no intact copy has arrived yet
+        bool cut;
+        FaultReport report{};
+    };
+
+    struct CutPacket {
+        uint32_t fault;
+        bool lost;
+        Time entered, recovered;
     };
 
     struct Mishaps {
@@ -80,7 +99,9 @@ private:
     struct Connection {
         std::map<std::pair<uint32_t, Note::Kind>, Mishaps> mishaps;  // by link
         Intervals arrived;                      // PSNs, unwrapped
-        std::multimap<int64_t, uint32_t> owed;  // PSN to the fault that lost it
+        std::vector<CutPacket> cut;
+        std::multimap<int64_t, size_t> owed;    // PSN to its place in `cut`, until an intact copy arrives
+        std::map<uint32_t, int64_t> resent;     // how often, by PSN
         int64_t latest = 0;
 
         // The 24-bit PSN as the nearest number to the one seen before.
@@ -90,6 +111,12 @@ private:
         }
     };
 
+    static void begin_row(std::vector<int64_t>& rows, const Responder& responder) {
+        int64_t address[2];
+        std::memcpy(address, responder.address.data(), sizeof address);
+        rows.insert(rows.end(), {address[0], address[1], responder.qp});
+    }
+
     void remember(const Note& note) {
         Mishaps& each = connections_[note.responder].mishaps[{note.link, note.kind}];
         if (!each.count++ || note.time < each.first) each.first = note.time, each.first_psn = note.psn;
@@ -97,35 +124,31 @@ private:
     }
 
     void read(const Note& note) {
-        if (note.kind >= Note::LOST) remember(note);
+        if (note.kind >= Note::LOST && note.kind <= Note::OVERRUN) remember(note);
         switch (note.kind) {
             case Note::ARRIVED: return arrived(note);
             case Note::ENTERED: return entered(note);
-            case Note::LOST: return lost(note);
-            case Note::CORRUPTED: ++totals_.corrupted, ++faults_[note.fault].corrupted; return;
+            case Note::LOST: return ++totals_.lost, ++faults_[note.fault].report.lost, entered(note);
+            case Note::CORRUPTED: ++totals_.corrupted, ++faults_[note.fault].report.corrupted; return;
             case Note::DROPPED: ++totals_.dropped; return;
             case Note::TRIMMED: ++totals_.trimmed; return;
             case Note::MARKED: ++totals_.ecn_marked; return;
             case Note::OVERRUN: ++totals_.overrun; return;
+            case Note::RESENT: ++connections_[note.responder].resent[note.psn]; return;
         }
     }
 
     void entered(const Note& note) {
-        // A packet that was on the wire when the link was cut went in at that moment.
-        Account& account = faults_[note.fault];
-        const Time time = std::max(note.time, account.start);
-        if (account.last_entered == NEVER || time > account.last_entered) account.last_entered = time;
-    }
-
-    void lost(const Note& note) {
-        ++totals_.lost;
-        ++faults_[note.fault].lost;
+        const Account& account = faults_[note.fault];
+        if (!account.cut) return;
         Connection& connection = connections_[note.responder];
         const int64_t psn = connection.unwrap(note.psn);
         // A needless resend leaves nothing to recover, and no further copy need ever come.
-        if (connection.arrived.contains(psn)) return;
-        connection.owed.emplace(psn, note.fault);
-        ++faults_[note.fault].owed;
+        const bool lost = note.kind == Note::LOST, owed = lost && !connection.arrived.contains(psn);
+        if (owed) connection.owed.emplace(psn, connection.cut.size());
+        // A packet that was on the wire when the link was cut went in at that moment.
+        connection.cut.push_back(
+            {note.fault, lost, std::max(note.time, account.start), owed ? NEVER : account.start});
     }
 
     void arrived(const Note& note) {
@@ -133,11 +156,8 @@ private:
         const int64_t psn = connection.unwrap(note.psn);
         connection.arrived.add(psn, psn + 1);
         auto [debt, end] = connection.owed.equal_range(psn);
-        for (; debt != end; debt = connection.owed.erase(debt)) {
-            Account& account = faults_[debt->second];
-            --account.owed;
-            account.repaid = std::max(account.repaid, note.time);
-        }
+        for (; debt != end; debt = connection.owed.erase(debt))
+            connection.cut[debt->second].recovered = note.time;
     }
 
     Totals totals_{};

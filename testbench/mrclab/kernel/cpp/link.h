@@ -92,7 +92,6 @@ public:
         bool lost = false;
         for (const Numbered& fault : faults_) {
             if (!fault.overlaps(time, time)) continue;
-            out.note(Note::ENTERED, *packet, time, fault.id);
             if (lost || fault.kind == Fault::SLOW || !random_.chance(fault.probability)) continue;
             switch (fault.kind) {
                 case Fault::LOSS: lost = true, out.note(Note::LOST, *packet, time, fault.id); break;
@@ -124,8 +123,7 @@ private:
         bool lost = false;
         for (const Numbered& fault : faults_) {
             if (fault.kind != Fault::DOWN || !fault.overlaps(sent, arrival)) continue;
-            out.note(Note::ENTERED, packet, sent, fault.id);
-            if (!lost) out.note(Note::LOST, packet, now, fault.id);
+            out.note(lost ? Note::ENTERED : Note::LOST, packet, now, fault.id);
             lost = true;
         }
         return lost;

@@ -63,12 +63,14 @@ public:
             placed_ += region->place(begin - region->address, from, end - begin, now);
         } else {
             region->store(begin - region->address, from, end - begin);
+            if (region->holds_payload) stored_ += end - begin;
         }
         if (end - begin < size) return stray_writes_.add(begin > address ? address : end), false;
         return true;
     }
 
     int64_t placed() const { return placed_; }
+    int64_t stored() const { return stored_; }
     const Strays& stray_reads() const { return stray_reads_; }
     const Strays& stray_writes() const { return stray_writes_; }
 
@@ -101,7 +103,7 @@ private:
     uint64_t unused_;
     std::vector<std::unique_ptr<Region>> regions_;  // in address order
     Region *last_read_ = nullptr, *last_written_ = nullptr;
-    int64_t placed_ = 0;
+    int64_t placed_ = 0, stored_ = 0;
     Strays stray_reads_{}, stray_writes_{};
 };
 

@@ -32,7 +32,7 @@ struct Header {
 
 namespace wire {
 
-constexpr uint32_t ETHERNET = 14, IPV4 = 20, IPV6 = 40, UDP = 8, BTH = 12;
+constexpr uint32_t ETHERNET = 14, VLAN = 4, IPV4 = 20, IPV6 = 40, UDP = 8, BTH = 12;
 constexpr uint8_t NEXT_IPV4 = 4, NEXT_IPV6 = 41, NEXT_ROUTING = 43, NEXT_UDP = 17, NEXT_NONE = 59;
 // An opcode is a transport and an operation. MRC has the writes of RC, in the same places.
 constexpr uint8_t TRANSPORT_MASK = 0xE0, RC = 0x00, MRC = 0xC0, FIRST_WRITE = 0x06, LAST_WRITE = 0x0B;
@@ -41,19 +41,24 @@ constexpr uint8_t ECN_CE = 3, BTH_RTX = 0x20;
 inline uint32_t big16(const uint8_t* p) { return p[0] << 8 | p[1]; }
 inline uint32_t big24(const uint8_t* p) { return p[0] << 16 | big16(p + 1); }
 
-// What follows the Ethernet header, as an IP header would name it.
+// Where the outermost IP header starts. The frame must hold an Ethernet header.
+inline uint32_t ip_at(const uint8_t* frame) { return ETHERNET + (big16(frame + 12) == 0x8100 ? VLAN : 0); }
+inline uint32_t ether_type(const uint8_t* frame) { return big16(frame + ip_at(frame) - 2); }
+
+// What follows the Ethernet header and its tag, as an IP header would name it.
 inline uint8_t first_header(const uint8_t* frame, uint32_t length) {
-    if (length >= ETHERNET + IPV6 && big16(frame + 12) == 0x86DD) return NEXT_IPV6;
-    if (length >= ETHERNET + IPV4 && big16(frame + 12) == 0x0800) return NEXT_IPV4;
+    if (length < ETHERNET + IPV4) return NEXT_NONE;
+    if (length >= ip_at(frame) + IPV6 && ether_type(frame) == 0x86DD) return NEXT_IPV6;
+    if (length >= ip_at(frame) + IPV4 && ether_type(frame) == 0x0800) return NEXT_IPV4;
     return NEXT_NONE;
 }
 
 inline void put16(uint8_t* p, uint32_t value) { p[0] = value >> 8 & 0xFF, p[1] = value & 0xFF; }
 
 // Of the outermost header, which must be one of IP.
-inline bool is_ipv6(const uint8_t* frame) { return big16(frame + 12) == 0x86DD; }
+inline bool is_ipv6(const uint8_t* frame) { return ether_type(frame) == 0x86DD; }
 inline uint8_t traffic_class(const uint8_t* frame) {
-    return big16(frame + ETHERNET) >> (is_ipv6(frame) ? 4 : 0) & 0xFF;
+    return big16(frame + ip_at(frame)) >> (is_ipv6(frame) ? 4 : 0) & 0xFF;
 }
 inline uint8_t dscp(const uint8_t* frame) { return traffic_class(frame) >> 2; }
 
@@ -68,14 +73,14 @@ inline bool congestion_experienced(const uint8_t* frame, uint32_t length) {
 
 // Sets the outermost header's traffic class and, if `resize`, makes its length that of the frame.
 inline void rewrite(uint8_t* frame, uint32_t length, uint8_t dscp, uint8_t ecn, bool resize) {
-    uint8_t* ip = frame + ETHERNET;
+    uint8_t* ip = frame + ip_at(frame);
     if (is_ipv6(frame)) {
         put16(ip, (big16(ip) & 0xF00F) | dscp << 6 | ecn << 4);
-        if (resize) put16(ip + 4, length - ETHERNET - IPV6);
+        if (resize) put16(ip + 4, length - ip_at(frame) - IPV6);
         return;
     }
     ip[1] = dscp << 2 | ecn;
-    if (resize) put16(ip + 2, length - ETHERNET);
+    if (resize) put16(ip + 2, length - ip_at(frame));
     put16(ip + 10, 0);
     uint32_t sum = 0;
     for (uint32_t at = 0; at < IPV4; at += 2) sum += big16(ip + at);
@@ -87,13 +92,15 @@ inline void rewrite(uint8_t* frame, uint32_t length, uint8_t dscp, uint8_t ecn, 
 // is the operator's choice, so it is not looked at, and nor is anything after the BTH.
 inline std::optional<Header> parse(const uint8_t* frame, uint32_t length) {
     std::array<uint8_t, 16> destination{};
-    uint32_t at = ETHERNET;
-    for (uint8_t next = first_header(frame, length); next != NEXT_UDP;) {
+    uint8_t next = first_header(frame, length);
+    if (next == NEXT_NONE) return {};
+    uint32_t at = ip_at(frame);
+    while (next != NEXT_UDP) {
         if (next == NEXT_IPV6 && at + IPV6 <= length) {
             std::memcpy(destination.data(), frame + at + 24, 16);
             next = frame[at + 6];
             at += IPV6;
-        } else if (next == NEXT_IPV4 && at == ETHERNET && frame[at] == 0x45) {
+        } else if (next == NEXT_IPV4 && at == ip_at(frame) && frame[at] == 0x45) {
             std::memcpy(destination.data(), frame + at + 16, 4);
             next = frame[at + 9];
             at += IPV4;

@@ -1,6 +1,7 @@
 // The Ethernet side of the shell around a NIC: per-port FIFOs and MACs.
 #pragma once
 #include <list>
+#include <map>
 #include <optional>
 
 #include "capture.h"
@@ -133,7 +134,16 @@ private:
 
     void send(PacketPtr packet, uint32_t number, Time now, Outbox& out) {
         if (capture_) capture_->record(*packet, number, Capture::OUTBOUND, now);
+        if (packet->sent_as && is_resend(*packet->sent_as)) out.note(Note::RESENT, *packet, now);
         ports_[number].free = ports_[number].link->send(std::move(packet), now, out);
+    }
+
+    // RoCE has no flag for that, but sends in order from one port.
+    bool is_resend(const Header& data) {
+        if ((data.opcode & wire::TRANSPORT_MASK) == wire::MRC) return data.resend;
+        const auto [newest, is_first] = newest_psns_.try_emplace(data.responder, data.psn);
+        if (!is_first && ((newest->second - data.psn) & 0xFFFFFF) < 0x800000) return true;
+        return newest->second = data.psn, false;
     }
 
     void receive(Arrival arrival, Outbox& out) {
@@ -171,6 +181,7 @@ private:
     const PortLimits limits_;
     std::vector<Port> ports_;
     Inbox inbox_;
+    std::map<Responder, uint32_t> newest_psns_;
     PortCounters counters_{};
     std::optional<Capture> capture_;
 };

@@ -50,6 +50,8 @@ public:
     const Kind kind;
     const uint64_t address, size;
 
+    bool holds_payload = false;  // of a STORED one: what the NIC writes there counts as delivered
+
     uint64_t end() const { return address + size; }
 
     void read(uint64_t offset, uint8_t* to, size_t count) const {

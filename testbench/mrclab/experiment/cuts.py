@@ -1,0 +1,87 @@
+"""What each fault cost. For a link that went down, the traffic that it hit is told from later traffic."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from mrclab.experiment.workload import Workload
+from mrclab.kernel import CutPacket, Kernel, Responder
+from mrclab.results import FaultResult
+from mrclab.scenario import FaultKind, LinkFault, QueuePair
+
+_Span = tuple[int, float]
+"""From when a flow or a collective was due until it ended, in the kernel's picoseconds."""
+
+
+def fault_results(
+    faults: Sequence[tuple[LinkFault, int]],
+    kernel: Kernel,
+    workload: Workload,
+    pairs: Mapping[Responder, QueuePair],
+    origin_ps: int,
+) -> Iterator[FaultResult]:
+    """Each fault comes with the kernel's id for it."""
+    cut = kernel.cut_packets()
+    spans = _spans(workload) if cut else {}
+    for fault, number in faults:
+        report = kernel.fault_report(number)
+        result = FaultResult(id=fault.id, lost=report.lost, matched=report.matched, hits=report.hit)
+        if fault.kind is FaultKind.DOWN:
+            packets = [(each, id(pairs.get(each.responder))) for each in cut[number]]
+            result = _with_times(result, packets, spans, origin_ps + fault.at_ps)
+        yield result
+
+
+def _with_times(
+    result: FaultResult,
+    packets: Sequence[tuple[CutPacket, int]],
+    spans: Mapping[int, list[_Span]],
+    at_ps: int,
+) -> FaultResult:
+    """A fault hits the traffic that is due by the time of its first loss, for as long as that lasts."""
+    if not packets:
+        return replace(result, later_lost=0, later_connections=0)
+    first_ps = min(each.entered_ps for each, _ in packets)
+    under_way = {
+        pair: [(due, end) for due, end in spans.get(pair, [(at_ps, math.inf)]) if due <= first_ps]
+        for pair in {pair for _, pair in packets}
+    }
+    ends = {pair: max((end for _, end in own), default=-1) for pair, own in under_way.items()}
+    hit = [each for each, pair in packets if each.entered_ps <= max(ends[pair], first_ps)]
+    later = [pair for each, pair in packets if each.entered_ps > max(ends[pair], first_ps) and each.lost]
+
+    # Nothing can leave a path before it has tried it, so an idle spell after the fault does not count.
+    dues = (due for own in under_way.values() for due, end in own if end >= first_ps)
+    since_ps = max(at_ps, min(dues, default=at_ps))
+    recoveries = [math.inf if each.recovered_ps is None else each.recovered_ps for each in hit if each.lost]
+    recovered_ps = max(recoveries, default=math.inf)
+    return replace(
+        result,
+        bypass_us=(max(each.entered_ps for each in hit) - since_ps) / 1e6,
+        recovery_us=None if recovered_ps == math.inf else max(0, recovered_ps - since_ps) / 1e6,
+        later_lost=len(later),
+        later_connections=len(set(later)),
+    )
+
+
+def _spans(workload: Workload) -> dict[int, list[_Span]]:
+    """By the `id` of each `QueuePair`."""
+
+    def span(start_ns: int, end_ns: int | None) -> _Span:
+        return 1000 * start_ns, math.inf if end_ns is None else 1000 * end_ns
+
+    spans = {
+        id(connection.pair): [
+            span(each.due_ns, each.completed_ns) for each in connection.transfers if each.due_ns is not None
+        ]
+        for connection in workload.connections.values()
+    }
+    for run in workload.jobs:
+        operations = [
+            span(each.started_ns, each.finished_ns if each.finished == len(run.job.hosts) else None)
+            for each in chain.from_iterable(run.steps)
+            if each.started_ns is not None
+        ]
+        spans |= dict.fromkeys(map(id, run.job.queue_pairs), operations)
+    return spans
