@@ -8,7 +8,7 @@ import mrc_p4
 from mrc_host.device import Device
 from mrclab import scenario
 from mrclab.backends.native import NativeEngine
-from mrclab.errors import InputError
+from mrclab.errors import InputError, ResourceError
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Ending, NicHost
 from mrclab.translator import SwitchProgram
@@ -34,7 +34,7 @@ class Cluster:
         described = scenario.parse(self._sections)
         program = SwitchProgram.load(None, described.fabric.program or mrc_p4.COMPILED)
         engine = NativeEngine(described, None, None)
-        self._kernel = engine.kernel
+        self._kernel, self._captures = engine.kernel, captures
         self._fabric = Fabric(described, engine, program, captures)
         self._hosts = [host for host, _ in self._fabric.hosts if isinstance(host, NicHost)]
         self.plan = described.plan
@@ -48,6 +48,8 @@ class Cluster:
 
     def __exit__(self, *exception: object) -> None:
         self._kernel.close()
+        if self._captures and any(self._captures.glob("h*.pcapng.cut")):
+            raise ResourceError(f"no room on the disk for the captures in {self._captures}")
 
     def run(
         self, programs: Mapping[int, Coroutine[Any, Any, T]], *, limit_ns: int = _SECOND_NS

@@ -35,7 +35,11 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
         results = experiment.run(
             progress, backend=Backend.NATIVE, build_s=build_s, sampled=scenario.telemetry.enabled
         )
-    return replace(results, recording=experiment.recording())
+    try:
+        return replace(results, recording=experiment.recording())
+    except MemoryError:
+        progress.say("The results are kept, but not their telemetry: too little memory")
+        return results
 
 
 def _refuse_what_it_lacks(scenario: Scenario, backend: Backend) -> None:

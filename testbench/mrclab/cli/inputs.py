@@ -17,12 +17,14 @@ ScenarioArgument = Annotated[
     Path,
     typer.Argument(
         metavar="SCENARIO",
-        help="A YAML or JSON file, the results.json of a run, htsim's .cm or .tm, or a .csv of flows.",
+        help="A YAML or JSON file, a run's results.json, htsim's .cm or .tm, or a CSV or ns-3 list of flows.",
     ),
 ]
 TopoOption = Annotated[
     Path | None,
-    typer.Option("--topo", metavar="FILE", help="Take the fabric from htsim's .topo, or from a scenario."),
+    typer.Option(
+        "--topo", metavar="FILE", help="Take the fabric from htsim's or ns-3's topology, or a scenario."
+    ),
 ]
 StartUnitOption = Annotated[
     StartUnit | None,

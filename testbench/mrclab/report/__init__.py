@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrclab.analysis.run import Run
-from mrclab.errors import InputError
+from mrclab.errors import InputError, shortage
 from mrclab.output import OutputDirectory
 from mrclab.progress import Progress
 from mrclab.terminal import plain
@@ -57,6 +57,8 @@ def _dispensable(partial: Path, progress: Progress) -> Iterator[None]:
         partial.unlink(missing_ok=True)
         if isinstance(error, KeyboardInterrupt):
             reason = "writing it was interrupted"
+        elif named := shortage(error):
+            reason = str(named)
         elif isinstance(error, OSError | InputError):
             reason = str(error)
         else:

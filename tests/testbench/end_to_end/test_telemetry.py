@@ -88,7 +88,7 @@ def test_counts_are_told_within_the_period_in_which_they_happen(storm):
 
 def test_sampling_changes_nothing_else(storm, tmp_path):
     def outcome(results):
-        return replace(results, scenario={}, run=None)
+        return replace(results, scenario={}, derived=None, run=None)
 
     unsampled = deliver(STORM | {"telemetry": {"enabled": False}})
     assert unsampled.recording is None

@@ -73,14 +73,19 @@ class Client:
 
     def install(self, entries: Iterable[Entry]) -> None:
         """Add entries. If one does not fit P4Info, raise ValueError and add none."""
-        entries = list(entries)
+        self._write("INSERT", list(entries))
+
+    def remove(self, entries: Iterable[Entry]) -> None:
+        self._write("DELETE", list(entries))
+
+    def _write(self, kind: str, entries: list[Entry]) -> None:
         p4info, codec = self._learn()
         p4info.check(entries)
         for first in range(0, len(entries), _BATCH):
             batch = entries[first : first + _BATCH]
             request = pb.WriteRequest(**self._identity)
             for entry in batch:
-                request.updates.add(type="INSERT", entity={"table_entry": codec.encode(entry)})
+                request.updates.add(type=kind, entity={"table_entry": codec.encode(entry)})
             with _errors(batch):
                 self._stub.Write(request, timeout=_PATIENCE_S)
 

@@ -73,6 +73,10 @@ class SwitchProcess(ABC):
         with self._supervised():
             self._client.install(entries)
 
+    def remove(self, entries: Iterable[Entry]) -> None:
+        with self._supervised():
+            self._client.remove(entries)
+
     def read_counter(self, name: str, cells: int) -> list[tuple[int, int]]:
         with self._supervised():
             return self._client.read_counter(name, cells)

@@ -38,6 +38,13 @@ def _parse_ip_version(value: object) -> int:
     return int(version)
 
 
+def _parse_p_key(value: object) -> int:
+    """Every NIC gets the same, and two limited members of a partition cannot talk to each other."""
+    if not 0x8000 < (key := units.parse_integer(value)) <= 0xFFFF:
+        raise Invalid(f"must be a full member's key, from 0x8001 to 0xffff, not {quoted(value)}")
+    return key
+
+
 def _parse_directory(value: object) -> Path:
     if not isinstance(value, str) or not value or not value.isprintable():
         raise Invalid(f"expected the directory that 'mrclab p4 build' wrote, not {quoted(value)}")
@@ -84,6 +91,8 @@ class Fabric(Section):
     ip: Annotated[int, read_by(_parse_ip_version, form=forms.WORD)] = 6
     decapsulate: Flag = False
     srh: Flag = False
+    udp_port: Annotated[int, integer(1, 0xFFFF)] = 4791
+    p_key: Annotated[int, read_by(_parse_p_key, "{:#06x}".format, forms.WORD)] = 0xFFFF
     weights: tuple[LinkWeight, ...] = ()
     trimming: Flag = True
     queue_bytes: QueueSize = Field(DERIVED, alias="queue")
