@@ -94,8 +94,8 @@ class Experiment:
         ]
         if sampled:
             self._sampler = Sampler(scenario, self._engine, self._fabric, self._ends(), origin)
-            for application in self._ours.values():
-                application.count_job_payload()
+            for each in self._ours.values():
+                each.count_job_payload()
         sampler = self._sampler
         setup_s = time.monotonic() - self._began
 
