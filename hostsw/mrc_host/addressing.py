@@ -7,8 +7,8 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
 from mrc_rtl.layouts.registers import USID_SLOTS
+from mrc_rtl.layouts.wire import DEFAULT_PARTITION, ROCE_UDP_PORT
 
-ROCE_UDP_PORT = 4791
 _UNSPECIFIED = IPv6Address(0)
 
 
@@ -29,17 +29,35 @@ class CodePoints:
     """MRC's data of small urgent messages, which overtakes other data. It may be trimmed."""
 
 
+class PortMacs(NamedTuple):
+    """A port's own MAC address, and that of the switch which it is plugged into (11.5)."""
+
+    mac: int
+    gateway_mac: int
+
+
 @dataclass(frozen=True)
 class Endpoint:
-    """A NIC's identity. It is the same on every port, because planes never meet."""
+    """A NIC's identity. Its IP address is the same on every port, because planes never meet."""
 
     address: IPv6Address | IPv4Address
     mac: int
     gateway_mac: int
+    """These two are for the ports that `ports` leaves out."""
     code_points: CodePoints = CodePoints()
     udp_port: int = ROCE_UDP_PORT
+    """MRC's. RoCE's is always 4791."""
     announce_period_ns: int = 10_000
     """Until a port status update that has had no answer is repeated (7.4.8). With 0, none is ever sent."""
+    ports: tuple[PortMacs, ...] = ()
+    """From port 0 on."""
+    p_key: int = DEFAULT_PARTITION
+    """Of all its QPs. Two match if their low 15 bits are equal and at least one has the top bit (6.3.1)."""
+    respond_on_evs: bool = False
+    """Answer a peer's endpoint requests on the EVs of a QP to it, and not by plain IP (7.4.7)."""
+
+    def macs(self, port: int) -> PortMacs:
+        return self.ports[port] if port < len(self.ports) else PortMacs(self.mac, self.gateway_mac)
 
 
 class EvFormat(StrEnum):

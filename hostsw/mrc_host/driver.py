@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from amaranth.lib import data
 
 from mrc_host.addressing import Endpoint, Ev
-from mrc_host.checks import ticks
+from mrc_host.checks import partition_key, ticks, within
 from mrc_host.device import Buffer, Device
 from mrc_host.errors import DeviceError
 from mrc_rtl.layouts import registers
@@ -111,7 +111,14 @@ class Driver:
         }
         sizes |= {name: bool(sizes[name]) for name in ("roce", "telemetry", "steering")}
         driver = cls(device, DeviceAttributes(**sizes), endpoint)
+        if len(endpoint.ports) > (ports := driver.attributes.ports):
+            raise ValueError(f"the endpoint has {len(endpoint.ports)} ports, and the NIC only {ports}")
         driver.command(Command.SET_ENDPOINT, seed=seed & 0xFFFF, **_identity(endpoint))
+        for port, macs in enumerate(endpoint.ports):
+            if macs != (endpoint.mac, endpoint.gateway_mac):
+                driver.command(Command.SET_PORT, port, **macs._asdict())
+        driver.command(Command.SET_PARTITION, p_key=partition_key(endpoint.p_key))
+        driver.switch(respond_on_evs=endpoint.respond_on_evs)
         return driver
 
     def command(self, command: Command, index: int = 0, **arguments: int) -> None:
@@ -194,7 +201,7 @@ def _identity(endpoint: Endpoint) -> dict[str, int]:
         "ipv4": endpoint.address.version == 4,
         "mac": endpoint.mac,
         "gateway_mac": endpoint.gateway_mac,
-        "udp_port": endpoint.udp_port,
+        "udp_port": within("udp_port", endpoint.udp_port, 1, 0xFFFF),
         "announce_period": ticks("announce_period_ns", endpoint.announce_period_ns, period),
         **{f"dscp_{name}": getattr(endpoint.code_points, name) for name in registers.CODE_POINTS.members},
     }

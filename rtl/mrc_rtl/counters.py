@@ -43,7 +43,9 @@ class Counters(Block):
 
         m.d.comb += [self.total.eq(self._reader.row + Array(tallies)[index]), totals.row.eq(self.total)]
         for number, tally in enumerate(tallies):
-            m.d.sync += tally.eq(Mux(adding & (index == number), 0, tally) + self.events[number])
+            # Cleared behind the adder, where the flip-flops' own reset does it.
+            event = self.events[number]
+            m.d.sync += tally.eq(Mux(adding & (index == number), event, tally + event))
 
         with m.If(adding):
             m.d.comb += [totals.store(index), self.query.ready.eq(queried)]

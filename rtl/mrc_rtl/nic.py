@@ -25,6 +25,7 @@ from .ethernet.icrc import IcrcAppender
 from .ethernet.ingress import Ingress
 from .ethernet.packets import Kind, arrival_layout, packet_queue
 from .ethernet.parser import Parser
+from .ethernet.vlan import TagStripper
 from .events import EventQueue
 from .layouts import registers
 from .lib.bits import copy, index_bits, ones_below
@@ -81,7 +82,7 @@ class Nic(Block):
         tables = self.add(m, "tables", HostTables(config))
         requester = self.add(m, "requester", Requester(tables, self._algorithms.congestion))
         responder = self.add(m, "responder", Responder(tables, requester.tables.failed))
-        paths = self.add(m, "paths", Paths(tables, self._algorithms.selector, senders=5 + config.roce))
+        paths = self.add(m, "paths", Paths(tables, self._algorithms.selector, senders=6 + config.roce))
         announcer = self.add(m, "announcer", Announcer(tables))
         listener = self.add(m, "listener", Listener(tables))
         completions = self.add(m, "completions", Completions(config, sources=2))
@@ -90,6 +91,7 @@ class Nic(Block):
         status = self.add(m, "status", Status(tables, requester.tables, responder.tables, paths.tables))
         framer = self.add(m, "framer", Framer(tables))
         appender = self.add(m, "appender", IcrcAppender(config))
+        stripper = self.add(m, "stripper", TagStripper(config))
         ingress = self.add(m, "ingress", Ingress(config))
         parser = self.add(m, "parser", Parser(tables))
         admission = self.add(m, "admission", Admission(tables))
@@ -144,6 +146,7 @@ class Nic(Block):
         control = (
             announcer.update,
             commands.request,
+            listener.reply,
             requester.probe,
             *(sequencer.cnp for sequencer in sequencers),
             responder.transport,
@@ -163,7 +166,8 @@ class Nic(Block):
         self._transmit(m, appender.o)
 
         # In from the wire.
-        wiring.connect(m, wiring.flipped(self.s_axis), ingress.bus)
+        wiring.connect(m, wiring.flipped(self.s_axis), stripper.i)
+        wiring.connect(m, stripper.o, ingress.bus)
         chain(
             m,
             (ingress.o, parser.i),
@@ -200,6 +204,7 @@ class Nic(Block):
             [block.now.eq(ticks) for block in timed],
             [block.port_up.eq(usable) for block in (paths, announcer, listener)],
             paths.port_room.eq(room),
+            listener.on_evs.eq(commands.switches.respond_on_evs),
             commands.fenced.eq(paths.fenced),
             status.port_up.eq(self.port_up),
             status.switches.eq(commands.switches),

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth import Const, Module, Signal, Value
+from amaranth import Array, Const, Module, Signal, Value
 from amaranth.lib import data
 
 from .config import NicConfig
 from .layouts import registers
 from .layouts.queues import INDEX_BITS
-from .layouts.wire import PSN_BITS
+from .layouts.wire import DEFAULT_PARTITION, PSN_BITS
 from .lib.bits import index_bits
 from .lib.block import Block
 from .lib.table import Table
@@ -43,6 +43,8 @@ class HostTables(Block):
         super().__init__({})
         self.config = config
         self.endpoint: Any = Signal(registers.ENDPOINT)
+        self.macs = [Signal(registers.PORT_MACS.size, name=f"macs{port}") for port in range(config.ports)]
+        self.p_key = Signal(16, init=DEFAULT_PARTITION)
         self.last_qp = Signal(index_bits(config.qps))
         """The highest that has ever been open. Searches end there."""
         self.numbers = Table(data.StructLayout({"open": 1, "qp_number": 24}), config.qps, wipe=True)
@@ -62,6 +64,9 @@ class HostTables(Block):
         if config.tenants:
             self.limits = Table(registers.LIMIT, config.tenants, wipe=True)
             self._optional.append("limits")
+
+    def macs_of(self, port: Value) -> Any:
+        return data.View(registers.PORT_MACS, Value.cast(Array(self.macs)[port]))
 
     def build(self, m: Module) -> None:
         always = ("numbers", "peers", "routes", "settings", "congestion", "posted", "receives", "regions")

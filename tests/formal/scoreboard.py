@@ -6,7 +6,7 @@ from amaranth.lib import data
 from mrc_rtl.layouts import wire
 from mrc_rtl.layouts.wire import PSN_BITS, SACK_BITS, NackReason, Opcode, Syndrome
 from mrc_rtl.lib.bits import index_bits
-from mrc_rtl.paths.messages import PROBE_ID
+from mrc_rtl.paths.messages import TAIL_PROBE_ID
 from mrc_rtl.requester.marks import Op
 from mrc_rtl.requester.scoreboard import Scoreboard
 from mrc_rtl.requester.scoreboard.scoreboard import Event
@@ -85,11 +85,11 @@ class Retransmission(Harness):
 
         ask, expiry = (dut.ask, 0), (dut.expired, 0)
         resend = (ask, leaves(0, rtx=1))
-        tail = PROBE_ID.const({"tail": 1}).as_bits()
+        tail = TAIL_PROBE_ID.const({"tail": 1, "sent": 6 << 7}).as_bits()
         step = self.tell(
             *((dut.opening, {"psn": last, "fresh": 1}), leaves(last), leaves(0)),
             *(feedback(Opcode.NACK, wire.NETH, {"reason": NackReason.TRIMMED}), *resend),
-            *(sack(probe_reply=1, ack_psn_offset=tail, cack_psn=last, timestamp=6 << 8), *resend),
+            *(sack(probe_reply=1, ack_psn_offset=tail, cack_psn=last), *resend),
             *(expiry, *resend),
             *(sack(cack_psn=last, ack_psn_offset=1, bitmap=0b11), sack(cack_psn=0), expiry, ask),
             *(feedback(Opcode.ACK, wire.AETH, {"syndrome": Syndrome.ACK}), (dut.abort, 0)),

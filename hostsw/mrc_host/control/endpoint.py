@@ -17,7 +17,10 @@ class EndpointResponse:
     port: int
     """On which it arrived."""
     rtt_ns: int
-    """By the NIC's clock, in steps of 128 ns. Timestamps wrap, and so does this, at 8.39 ms."""
+    """By the NIC's clock, in steps of 128 ns. Timestamps wrap, and so does this, at 8.39 ms.
+
+    If the peer echoes no timestamp, it is the time for which the host has waited, which is longer.
+    """
 
 
 class EndpointRequests:
@@ -38,8 +41,11 @@ class EndpointRequests:
         asked = {next(self._sent) % ANNOUNCEMENT: path for path in paths}
         responses: dict[int, EndpointResponse] = {}
 
+        began_ns = driver.device.now_ns
+
         def handle(event: Event) -> None:
-            responses.setdefault(event.subject, EndpointResponse(event.port, event.value << TICK_SHIFT))
+            rtt_ns = min(event.value << TICK_SHIFT, driver.device.now_ns - began_ns)
+            responses.setdefault(event.subject, EndpointResponse(event.port, rtt_ns))
 
         await events.collect()  # to make room for the responses
         number = self._qp_numbers.take()  # the NIC keeps routes only in the rows of QPs

@@ -217,6 +217,13 @@ class Commands(Block):
                 m.d.comb += [table.store(index) for table in tables]
         with m.If(command.command == Command.SET_ENDPOINT):
             m.d.sync += host.endpoint.eq(self._arguments(Command.SET_ENDPOINT))
+        port = self._arguments(Command.SET_PORT)
+        for number, macs in enumerate(host.macs):
+            named = (command.command == Command.SET_PORT) & (index == number)
+            with m.If(named | (command.command == Command.SET_ENDPOINT)):
+                m.d.sync += macs.eq(Cat(port.mac, port.gateway_mac))
+        with m.If(command.command == Command.SET_PARTITION):
+            m.d.sync += host.p_key.eq(self._arguments(Command.SET_PARTITION))
         if config.roce:
             with m.If(command.command == Command.SET_PFC):
                 m.d.sync += host.pfc.eq(self._arguments(Command.SET_PFC))

@@ -89,7 +89,7 @@ class Announcer(Block):
                 m.d.sync += [qp.eq(0), any_sent.eq(0), to_all.eq(changed)]
                 with m.If(changed & notice.free):
                     m.d.sync += [announced.eq(self.port_up), version.eq(version + 1), rounds_left.eq(ROUNDS)]
-                    with m.If(host.endpoint.mac.any()):  # until it has an address, nobody is using the NIC
+                    with m.If(host.endpoint.udp_port.any()):  # until then, nobody is using the NIC
                         notice.post(kind=EventKind.PORTS_CHANGED, value=self.port_up)
                     m.next = "FETCH"
                 with m.Elif(self.opening.valid):

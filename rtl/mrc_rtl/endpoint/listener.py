@@ -7,28 +7,35 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ..counters import EVENTS
+from ..ethernet.entropy import path_of
 from ..ethernet.packets import endpoint_layout, packet_queue
 from ..events import notice_layout
+from ..layouts import wire
 from ..layouts.registers import ANNOUNCEMENT, Counter, EventKind
-from ..layouts.wire import EndpointOperation
+from ..layouts.wire import EndpointOperation, Opcode
 from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..lib.streams import chain, sink, source
-from ..paths.messages import peer_status_layout
-from ..tables import HostTables
+from ..paths.messages import Way, dispatch_layout, peer_status_layout
+from ..tables import HostTables, is_roce
 from .announcer import IDENTIFIER
 
 
 class Listener(Block):
     """Answers each request. A port status update first goes to every open QP whose peer sent it (7.4.8).
 
+    The answer is a `response` by plain IP. With `on_evs` it is a `reply` of the first such QP, if there is
+    one, and mirrors the request's path as a SACK would (7.4.7).
+
     A response goes to the announcer or to the host, whichever made the request.
-    Cycles: 2 for each QP that an update must search.
+    Cycles: 2 for each QP that must be searched.
     """
 
     port_up: Signal
+    on_evs: Signal
     i: stream.Interface
     response: stream.Interface
+    reply: stream.Interface
     peer_status: stream.Interface
     confirmation: stream.Interface
     notice: stream.Interface
@@ -38,11 +45,14 @@ class Listener(Block):
         self._config = config = host.config
         self._last_qp = host.last_qp
         self._number, self._peer = host.numbers.reader(), host.peers.reader()
+        self._route = host.routes.reader()
         super().__init__(
             {
                 "port_up": In(config.ports),
+                "on_evs": In(1),
                 "i": sink(endpoint_layout(config)),
                 "response": source(endpoint_layout(config)),
+                "reply": source(dispatch_layout(config)),
                 "peer_status": source(peer_status_layout(config)),
                 "confirmation": source(IDENTIFIER),
                 "notice": source(notice_layout(config)),
@@ -57,8 +67,23 @@ class Listener(Block):
         packet = queue.o.payload
         qp = Signal(index_bits(config.qps))
         identifier: Any = data.View(IDENTIFIER, packet.identifier)
+        reply, found = self.reply.payload, Signal()
+        answerer, path = Signal.like(qp), Signal.like(reply.ev.path)
+        is_update = packet.operation == EndpointOperation.PORT_STATUS
+        eeth: Any = Signal(wire.EETH)
         m.d.comb += [
             self.response.payload.eq(packet),
+            eeth.operation.eq(packet.operation),
+            copy(reply, packet, "stamp"),
+            assign(reply.ev, port=packet.port, path=path),
+            assign(
+                reply,
+                qp=answerer,
+                way=Way.PREFERRED,
+                opcode=Opcode.ENDPOINT_RESPONSE,
+                psn=packet.identifier,
+                extension=wire.encode(eeth),
+            ),
             self.confirmation.payload.eq(identifier),
             assign(self.peer_status.payload, qp=qp, ports=packet.port_status),
             copy(self.notice.payload, packet, "port"),
@@ -78,39 +103,53 @@ class Listener(Block):
 
         with m.FSM():
             with m.State("IDLE"), m.If(queue.o.valid):
-                m.d.sync += qp.eq(0)
+                m.d.sync += [qp.eq(0), found.eq(0)]
                 with m.If(packet.is_response & (packet.identifier & ANNOUNCEMENT).any()):
                     hand_to(self.confirmation)
                 with m.Elif(packet.is_response):
                     hand_to(self.notice)
-                with m.Elif(packet.operation == EndpointOperation.PORT_STATUS):
+                with m.Elif(is_update):
                     m.d.comb += self.events[Counter.PORT_UPDATES_RECEIVED].eq(1)
                     m.next = "FETCH"
                 with m.Elif(packet.operation == EndpointOperation.EV_PROBE):
                     m.next = "ANSWER"
+                    with m.If(self.on_evs):
+                        m.next = "FETCH"
                 with m.Else():
                     m.d.comb += [queue.o.ready.eq(1), self.events[Counter.DROP_UNSUPPORTED].eq(1)]
 
             with m.State("FETCH"):
-                m.d.comb += [self._number.fetch(qp), self._peer.fetch(qp)]
+                m.d.comb += [self._number.fetch(qp), self._peer.fetch(qp), self._route.fetch(qp)]
                 m.next = "MATCH"
 
             with m.State("MATCH"):
                 matches = self._number.row.open & (self._peer.row.address == packet.address)
-                m.d.comb += self.peer_status.valid.eq(matches)
-                with m.If(~matches | self.peer_status.ready):
+                answers = matches & self.on_evs & ~is_roce(config, self._route.row)
+                with m.If(answers & ~found):
+                    m.d.sync += [
+                        found.eq(1),
+                        answerer.eq(qp),
+                        path.eq(path_of(self._route.row, packet.entropy)),
+                    ]
+                m.d.comb += self.peer_status.valid.eq(matches & is_update)
+                with m.If(~self.peer_status.valid | self.peer_status.ready):
                     m.d.sync += qp.eq(qp + 1)
-                    with m.If(qp >= self._last_qp):
+                    with m.If((qp >= self._last_qp) | (answers & ~is_update)):
                         m.next = "ANSWER"
                     with m.Else():
                         m.next = "FETCH"
 
             with m.State("ANSWER"):
-                with m.If((self.port_up >> packet.port)[0]):
-                    m.next = "RESPOND"
-                with m.Else():
+                with m.If(~(self.port_up >> packet.port)[0]):
                     m.d.comb += queue.o.ready.eq(1)
                     m.next = "IDLE"
+                with m.Elif(found):
+                    m.next = "REPLY"
+                with m.Else():
+                    m.next = "RESPOND"
+
+            with m.State("REPLY"):
+                hand_to(self.reply)
 
             with m.State("RESPOND"):
                 hand_to(self.response)

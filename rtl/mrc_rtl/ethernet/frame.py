@@ -9,6 +9,7 @@ from ..layouts.registers import Counter
 from ..layouts.wire import Framing, Opcode
 from ..lib.bits import derived, look_up
 from ..lib.splice import extract
+from ..tables import HostTables
 from .ipv4 import header_sum
 
 _ADDRESS_BYTES = 32
@@ -18,9 +19,9 @@ _ADDRESS_BYTES = 32
 class Frame:
     """Registers that fill as the beats pass, and what they mean. Nothing is valid beyond `length`."""
 
-    def __init__(self, m: Module, endpoint: Any, length_bits: int, *, roce: bool) -> None:
-        self._takes_roce = roce
-        self._endpoint = endpoint
+    def __init__(self, m: Module, host: HostTables, length_bits: int) -> None:
+        self._host = host
+        endpoint, roce = host.endpoint, host.config.roce
         self.framing = Signal(Framing)
         self.length = Signal(length_bits)
         self._start = Signal(8 * (wire.SRH_AT - _ADDRESS_BYTES))
@@ -91,13 +92,11 @@ class Frame:
         ):
             extract(m, target, beat.data, index, beat.framing, offsets)
 
-    def faults(self, m: Module, mtu: int, intact: Value) -> list[tuple[Value, Counter]]:
+    def faults(self, m: Module, port: Value, intact: Value) -> list[tuple[Value, Counter]]:
         """Reasons to drop it, in order. No field is believed before the frame is known to reach it."""
-        endpoint, length, trimmed, is_ipv4 = self._endpoint, self.length, self.trimmed, self.is_ipv4
+        host = self._host
+        endpoint, length, trimmed, is_ipv4 = host.endpoint, self.length, self.trimmed, self.is_ipv4
         outer, srh, ipv6, ipv4, udp, bth = self.outer, self.srh, self.ipv6, self.ipv4, self.udp, self.bth
-
-        def ip(name: str) -> Value:
-            return Mux(is_ipv4, ipv4[name], ipv6[name])
 
         ethertype = Mux(is_ipv4, wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6)
         has_srh = self.framing.matches(Framing.SRH, Framing.LONG_SRH)
@@ -111,38 +110,49 @@ class Frame:
         # A NACK may carry the UDP length of the trimmed packet that it reports (7.5.5.2).
         whole = (is_ipv4 | (ipv6.payload_length == udp_bytes)) & (udp_bytes[:2] == 0)
         whole &= (udp.length == udp_bytes) | (bth.opcode == Opcode.NACK)
-        # Ethernet pads a frame that trimming has left too short.
-        padded = trimmed & (length == wire.MIN_FRAME_BYTES) & (stated < length)
-        padded &= stated >= self.extension_at
+        # A switch that trims need not put any length or the IPv4 checksum right, and it cuts off the iCRC.
+        # The IP length must only reach the BTH's end, or else that would be Ethernet's padding.
+        length_fits = Mux(trimmed, stated >= self.extension_at, stated == length)
+        bad_checksum = ~header_sum(m, ipv4).all() & ~trimmed
+        is_ours = Mux(
+            is_ipv4, ipv4.destination == endpoint.address[:32], ipv6.destination == endpoint.address
+        )
+        udp_port = Mux(self.is_roce, wire.ROCE_UDP_PORT, endpoint.udp_port)
+
+        # As in RC (6.3.1), two limited members do not match. In MRC's other packets the field is no key, but
+        # a value that each implementation provisions in its own way (Table 7-11, Figure 3).
+        has_key = ~self.is_control | (self.opcode == Opcode.ACK)
+        same_partition = bth.partition[:-1] == host.p_key[:-1]
+        key_matches = same_partition & (bth.partition[-1] | host.p_key[-1])
 
         # Any other request of MRC's range goes on to its QP, to end it (6.3.5).
         is_mrc = bth.opcode.matches(*wire.MRC_OPCODES) & ~bth.opcode.matches(*wire.READ_AND_ATOMIC_RESPONSES)
         responses = (each - wire.MRC_OPCODES[0] for each in wire.READ_AND_ATOMIC_RESPONSES)
         is_roce = self.is_roce & ~bth.opcode.matches(*responses) & ~trimmed
-        is_pause = Const(self._takes_roce) & (self.ethernet.ethertype == wire.ETHERTYPE_MAC_CONTROL)
+        is_pause = Const(host.config.roce) & (self.ethernet.ethertype == wire.ETHERTYPE_MAC_CONTROL)
         is_endpoint = bth.opcode.matches(*wire.ENDPOINT_OPERATIONS)
         short = self.payload_bytes < 0
         return [
             (length < wire.OUTER_AT, Counter.DROP_MALFORMED),
             (is_pause, Counter.PAUSES_RECEIVED),
             (self.ethernet.ethertype != ethertype, Counter.DROP_NOT_MRC),
-            (self.ethernet.destination != endpoint.mac, Counter.DROP_NOT_OURS),
+            (self.ethernet.destination != host.macs_of(port).mac, Counter.DROP_NOT_OURS),
             (length < wire.UDP_AT[Framing.IPV4], Counter.DROP_MALFORMED),
             (Mux(is_ipv4, ipv4.version != 4, outer.version != 6), Counter.DROP_MALFORMED),
             ((length < self.extension_at - wire.size(wire.TRANSPORT)), Counter.DROP_MALFORMED),
             (Mux(is_ipv4, ~plain_ipv4, has_srh & ~known_srh), Counter.DROP_UNSUPPORTED),
             (has_srh & (srh.next_header != wire.PROTOCOL_IPV6), Counter.DROP_NOT_MRC),
-            (Mux(is_ipv4, ~header_sum(m, ipv4).all(), ipv6.version != 6), Counter.DROP_MALFORMED),
-            (ip("next_header") != wire.PROTOCOL_UDP, Counter.DROP_NOT_MRC),
+            (Mux(is_ipv4, bad_checksum, ipv6.version != 6), Counter.DROP_MALFORMED),
+            (Mux(is_ipv4, ipv4.next_header, ipv6.next_header) != wire.PROTOCOL_UDP, Counter.DROP_NOT_MRC),
             (length < self.extension_at, Counter.DROP_MALFORMED),
-            (udp.destination_port != endpoint.udp_port, Counter.DROP_NOT_MRC),
-            ((is_ipv4 != endpoint.ipv4) | (ip("destination") != endpoint.address), Counter.DROP_NOT_OURS),
-            (((stated != length) & ~padded) | (self.payload_bytes > mtu), Counter.DROP_MALFORMED),
-            # Trimming leaves all lengths but the first as they were (7.5.5.2), and cuts off the iCRC.
+            (udp.destination_port != udp_port, Counter.DROP_NOT_MRC),
+            ((is_ipv4 != endpoint.ipv4) | ~is_ours, Counter.DROP_NOT_OURS),
+            (~length_fits | (self.payload_bytes > host.config.mtu), Counter.DROP_MALFORMED),
             (~trimmed & ~whole, Counter.DROP_MALFORMED),
             (~trimmed & ~intact, Counter.DROP_BAD_ICRC),
             ((bth.version != 0) | ~(is_mrc | is_roce), Counter.DROP_UNSUPPORTED),
             (trimmed & ~self.is_write, Counter.DROP_UNSUPPORTED),
             (~trimmed & (short | (self.is_control & (self.payload_bytes != 0))), Counter.DROP_MALFORMED),
             (is_endpoint & (bth.destination_qp != wire.ENDPOINT_QP), Counter.DROP_UNKNOWN_QP),
+            (has_key & ~key_matches, Counter.DROP_WRONG_PARTITION),
         ]

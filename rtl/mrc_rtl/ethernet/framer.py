@@ -41,7 +41,7 @@ class Framer(Block):
 
     def __init__(self, tables: HostTables) -> None:
         self._config = config = tables.config
-        self._endpoint = tables.endpoint
+        self._tables = tables
         self._peer = tables.peers.reader()
         self._route = tables.routes.reader()
         self._entry = None if tables.entries is None else tables.entries.reader()
@@ -68,7 +68,7 @@ class Framer(Block):
         self.busy_while(framing)
 
         is_data = packet.opcode.matches(*wire.WRITES)
-        is_response = packet.opcode == Opcode.ENDPOINT_RESPONSE
+        is_response = Signal()
         to, addressed = self._address(m, packet, is_response, framing)
         extension_at = look_up(to.framing, wire.EXTENSION_AT)
 
@@ -91,7 +91,7 @@ class Framer(Block):
         last_byte = derived(
             m, "last_byte", (extension_at + rest - 1)[:size_bits], late=late
         )  # before the iCRC
-        forms = headers.build(m, self._endpoint, to, packet, udp_length)
+        forms = headers.build(m, self._tables, to, packet, udp_length)
         header_part = assemble(m, config.width, index, to.framing, forms)
 
         aligned = self.payload.payload
@@ -105,7 +105,7 @@ class Framer(Block):
         last = started & (index == last_byte[index_bits(lanes) :])
         sending = framing & addressed & out.free & (self.payload.valid | ~has_payload)
         with m.If(sending):
-            with m.If(~packet.pathless):
+            with m.If(~packet.pathless & ~packet.unreadable):
                 out.post(
                     data=header_part | payload_part,
                     count=Mux(last, last_byte[: index_bits(lanes)] + 1, lanes),
@@ -113,7 +113,6 @@ class Framer(Block):
                     port=packet.ev.port,
                     framing=to.framing,
                     control=~is_data,
-                    spoiled=packet.spoiled,
                 )
             m.d.sync += [index.eq(index + 1), framing.eq(~last)]
             with m.If(has_payload):
@@ -121,9 +120,10 @@ class Framer(Block):
                 m.d.sync += payload_left.eq(~aligned.last)
 
         ending = sending & last
-        counter = Mux(is_data, Counter.DATA_SENT, Counter.CONTROL_SENT)
+        sent = Mux(is_data, Counter.DATA_SENT, Counter.CONTROL_SENT)
+        counter = Mux(packet.pathless, Counter.DROP_NO_PATH, sent)
         m.d.comb += [
-            self.events.bit_select(Mux(packet.pathless, Counter.DROP_NO_PATH, counter), 1).eq(ending),
+            self.events.bit_select(counter, 1).eq(ending & ~packet.unreadable),
             self.events[Counter.PROBES_SENT].eq(ending & ~packet.pathless & (packet.opcode == Opcode.PROBE)),
             self.response.ready.eq(ending & is_response),  # its address is used where it stands
         ]
@@ -131,6 +131,7 @@ class Framer(Block):
         def begin(new: Any) -> None:
             m.d.comb += [self._peer.fetch(new.qp), self._route.fetch(new.qp)]
             m.d.sync += [packet.eq(new), framing.eq(1), index.eq(0), payload_left.eq(new.length != 0)]
+            m.d.sync += is_response.eq(new is response)
 
         response = self._response(m)
         with m.If(~framing | ending):
@@ -161,7 +162,7 @@ class Framer(Block):
 
     def _address(self, m: Module, packet: Any, is_response: Value, framing: Value) -> tuple[Any, Value]:
         """Where the packet goes, and whether that is known yet."""
-        endpoint, peer, route = self._endpoint, self._peer.row, self._route.row
+        endpoint, peer, route = self._tables.endpoint, self._peer.row, self._route.row
         to: Any = Signal(headers.ADDRESSING)
         value, generated = Signal(32), Signal(128)
         addressed = Signal(init=1)
@@ -207,8 +208,8 @@ class Framer(Block):
         with m.If(packet.control_class):
             m.d.comb += to.dscp.eq(dscp.control)
         with m.Else():
-            resent = packet.rtx & (packet.opcode != Opcode.PROBE)
-            trimmable = Mux(resent, dscp.retransmit, dscp.trimmable)
-            usual = Mux(route.trimmable, trimmable, dscp.no_trim)
+            # A trimmed probe gets no answer but overtakes data, so in a large incast probes would starve it.
+            trimmable = Mux(packet.rtx, dscp.retransmit, dscp.trimmable)
+            usual = Mux(route.trimmable & (packet.opcode != Opcode.PROBE), trimmable, dscp.no_trim)
             m.d.comb += assign(to, dscp=Mux(route.dscp != 0, route.dscp, usual), ecn=wire.ECN_CAPABLE)
         return to, addressed

@@ -8,6 +8,7 @@ from amaranth.lib import data
 from ..layouts import wire
 from ..layouts.wire import Framing
 from ..lib.bits import assign, copy, look_up
+from ..tables import HostTables
 from .ipv4 import header_sum
 
 HOP_LIMIT = 64
@@ -29,8 +30,9 @@ ADDRESSING = data.StructLayout(
 )
 
 
-def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> dict[int, list[Value]]:
+def build(m: Module, host: HostTables, to: Any, packet: Any, udp_length: Value) -> dict[int, list[Value]]:
     """The headers of each framing, encoded. `to` is an ADDRESSING."""
+    endpoint, macs = host.endpoint, host.macs_of(packet.ev.port)
 
     def header(name: str, layout: data.StructLayout, **fields: Any) -> Any:
         signal = Signal(layout, name=name)
@@ -46,8 +48,8 @@ def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> 
     ethernet = header(
         "ethernet",
         wire.ETHERNET,
-        destination=endpoint.gateway_mac,
-        source=endpoint.mac,
+        destination=macs.gateway_mac,
+        source=macs.mac,
         ethertype=Mux(to.framing == Framing.IPV4, wire.ETHERTYPE_IPV4, wire.ETHERTYPE_IPV6),
     )
     outer = ipv6(
@@ -90,12 +92,10 @@ def build(m: Module, endpoint: Any, to: Any, packet: Any, udp_length: Value) -> 
         "udp",
         wire.UDP,
         source_port=to.source_port,
-        destination_port=endpoint.udp_port,
+        destination_port=Mux(to.roce, wire.ROCE_UDP_PORT, endpoint.udp_port),
         length=Mux(packet.udp_length != 0, packet.udp_length, udp_length),
     )
-    bth = header(
-        "bth", wire.BTH, pad=-packet.length, partition=wire.DEFAULT_PARTITION, destination_qp=to.qp_number
-    )
+    bth = header("bth", wire.BTH, pad=-packet.length, partition=host.p_key, destination_qp=to.qp_number)
     m.d.comb += copy(bth, packet, "opcode", "ack_request", "rtx", "timestamped", "psn")
     with m.If(to.roce & (packet.opcode == wire.CNP)):
         m.d.comb += bth.variant.eq(wire.BECN)

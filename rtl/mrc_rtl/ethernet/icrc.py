@@ -110,11 +110,11 @@ def is_intact(register: Value, count: Value, lanes: int) -> Value:
 
 
 def unsealed_layout(config: NicConfig) -> data.StructLayout:
-    return data.StructLayout({**beat_layout(config).members, "control": 1, "spoiled": 1})
+    return data.StructLayout({**beat_layout(config).members, "control": 1})
 
 
 class IcrcAppender(Block):
-    """Ends each frame with its iCRC; a `spoiled` one with a wrong iCRC, so that no receiver takes it.
+    """Ends each frame with its iCRC.
 
     Latency: 2 cycles. Throughput: a beat per cycle; the iCRC may take a beat of its own.
     """
@@ -146,10 +146,8 @@ class IcrcAppender(Block):
             earlier = Signal(32, name=f"crc{digit}")
             m.d.comb += earlier.eq(Mux(word[digit], crc, _wind_back(crc, 32 << digit)))
             crc = earlier
-        icrc = Signal(32)
-        m.d.comb += icrc.eq(Mux(beat.spoiled, crc, ~crc))
 
-        placed = Cat(Const(0, 8 * _END_LANE), *(Mux(word == each, icrc, 0) for each in range(lanes // 4)))
+        placed = Cat(Const(0, 8 * _END_LANE), *(Mux(word == each, ~crc, 0) for each in range(lanes // 4)))
         straddles = word.all()
         spilling = Signal()
         with m.If(summed.valid & out.free):

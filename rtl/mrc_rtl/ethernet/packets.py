@@ -65,7 +65,7 @@ def outbound_layout(config: NicConfig) -> data.StructLayout:
             "extension_bytes": EXTENSION_SIZES,
             "length": range(config.mtu + 1),  # of the payload
             "udp_length": 16,  # if not 0, sent in place of the true one
-            "spoiled": 1,  # its payload could not be read
+            "unreadable": 1,  # memory answered the read of its payload with an error, so it is not sent
             "pathless": 1,  # no EV may be used, so it is lost at once
         }
     )

@@ -41,7 +41,7 @@ class Parser(Block):
 
     def __init__(self, tables: HostTables) -> None:
         self._config = config = tables.config
-        self._endpoint = tables.endpoint
+        self._tables = tables
         super().__init__(
             {
                 "now": In(TIMESTAMP_BITS),
@@ -62,7 +62,7 @@ class Parser(Block):
         too_many = (wire.LONGEST_HEADERS + config.mtu + wire.ICRC_BYTES) // lanes + 1
         incoming = Signal(range(too_many + 1))
         index = Signal.like(incoming)
-        frame = Frame(m, self._endpoint, ((too_many + 1) * lanes).bit_length(), roce=config.roce)
+        frame = Frame(m, self._tables, ((too_many + 1) * lanes).bit_length())
 
         m.d.comb += self.i.ready.eq(stage.free)
         crc = icrc.accumulate(m, self.i.payload, moves(self.i))
@@ -89,7 +89,7 @@ class Parser(Block):
         overflowed_now = overflowed | (self.store.valid & ~self.store.ready)
         m.d.sync += [stored.eq(stored_now), overflowed.eq(overflowed_now)]
 
-        faults = frame.faults(m, config.mtu, icrc.is_intact(crc, beat.count, lanes))
+        faults = frame.faults(m, beat.port, icrc.is_intact(crc, beat.count, lanes))
         with m.If(moves(captured) & beat.last):
             packet = self.o.payload.packet
             out.post(qp_number=frame.bth.destination_qp, source=frame.source)

@@ -10,7 +10,7 @@ from .queues import INDEX_BITS
 from .wire import PSN_BITS, Framing
 
 ADDRESS_BITS = 12
-IDENTITY = 0x4D524304
+IDENTITY = 0x4D524305
 """'MRC' and the version of this map."""
 
 TICK_SHIFT = 7
@@ -82,6 +82,8 @@ class Command(enum.IntEnum, shape=8):
     SET_LIMIT = 20  # the index is a tenant
     SET_EV_DISCOUNT = 21  # of an open QP, whose EVs start with none
     RESTART_SELECTOR = 22  # the QP forgets which EVs it has come to prefer, but not their states
+    SET_PORT = 23  # the index is a port. SET_ENDPOINT gives every port the same addresses, so it comes first
+    SET_PARTITION = 24  # until then the P_Key is 0xFFFF
 
 
 class Selection(enum.IntEnum, shape=2):
@@ -148,6 +150,7 @@ class Counter(enum.IntEnum):
     DROP_REFUSED = enum.auto()  # a request that earns a NAK, a packet after one, or one for a QP in ERROR
     DROP_BAD_FEEDBACK = enum.auto()  # it acknowledges what was never sent, or is an unknown NAK
     DROP_NO_PATH = enum.auto()  # not sent: every EV is denied or on a port that is down
+    DROP_WRONG_PARTITION = enum.auto()  # a write or an ACK whose P_Key does not match
 
 
 CAPABILITIES = data.StructLayout(
@@ -172,6 +175,7 @@ SWITCHES = data.StructLayout(
     {
         "disabled_ports": 16,  # they send nothing, and peers are told so; what still arrives is taken
         "event_interrupts": 1,
+        "respond_on_evs": 1,  # an endpoint response takes an EV of a QP to that peer, if there is one (7.4.7)
     }
 )
 DOORBELL = data.StructLayout({"posted": INDEX_BITS, "qp": 16})
@@ -235,12 +239,16 @@ ENDPOINT = data.StructLayout(
         "ipv4": 1,
         "mac": 48,
         "gateway_mac": 48,
-        "udp_port": 16,
+        "udp_port": 16,  # MRC's, and not 0. RoCE's is always 4791
         "seed": 16,  # makes NICs differ in their choice of paths
         "dscp": CODE_POINTS,
         "announce_period": 16,  # ticks until a port status update is repeated; 0 sends none at all
     }
 )
+PORT_MACS = data.StructLayout({"mac": 48, "gateway_mac": 48})
+PORT = data.StructLayout({"reserved": ENDPOINT["mac"].offset, **PORT_MACS.members})
+"""A port's own addresses (11.5). They stand where ENDPOINT has them."""
+PARTITION = data.StructLayout({"p_key": 16})
 REGION = data.StructLayout(
     {
         "key": 32,  # its low bits are the region's index
@@ -393,6 +401,8 @@ ARGUMENTS = {
     Command.SET_PFC: PFC,
     Command.SET_LIMIT: LIMIT,
     Command.SET_EV_DISCOUNT: EV_DISCOUNT,
+    Command.SET_PORT: PORT,
+    Command.SET_PARTITION: PARTITION,
 }
 
 

@@ -16,7 +16,7 @@ from ..lib.streams import Outbox, chain, moves, sink, source
 from ..serial import TIMESTAMP_BITS
 from ..tables import HostTables
 from .evs import EvTables, usable_paths, usable_ports
-from .messages import PROBE_ID, Way, dispatch_layout
+from .messages import PROBE_ID, TAIL_PROBE_ID, Way, dispatch_layout
 
 
 class Dispatcher(Block):
@@ -116,18 +116,22 @@ class Dispatcher(Block):
         own, peer = self._number.row.qp_number, self._peer.row.qp_number
         timestamp = Signal(TIMESTAMP_BITS)
         probe_id: Any = Signal(PROBE_ID)
+        tail_id: Any = Signal(TAIL_PROBE_ID)
         tseth: Any = Signal(wire.TSETH)
         m.d.comb += [
             timestamp.eq(timestamp_of(packet.stamp, self.now)),
-            assign(probe_id, port=ev.port, path=ev.path, sequence=packet.psn, tail=packet.ack_request),
+            assign(probe_id, port=ev.port, path=ev.path, sequence=packet.psn),
+            assign(tail_id, sent=self.now[1:], tail=1),
             assign(tseth, timestamp=self.now, ftype=wire.FTYPE_TIMESTAMP),
         ]
         answer = {"requester_qp": peer, "responder_qp": own, "timestamp": timestamp}
+        identifier = Mux(packet.ack_request, tail_id, probe_id)
         fields = {
             Opcode.SACK: answer,
             Opcode.NACK: answer,
-            Opcode.PROBE: {"requester_qp": own, "responder_qp": peer, "probe_id": probe_id, "tseth": tseth},
+            Opcode.PROBE: {"requester_qp": own, "responder_qp": peer, "probe_id": identifier, "tseth": tseth},
             Opcode.ENDPOINT_REQUEST: {"tseth": tseth},
+            Opcode.ENDPOINT_RESPONSE: {"timestamp": timestamp},
         }
         added = Signal(wire.EXTENSION_BITS)
         with m.Switch(packet.opcode):

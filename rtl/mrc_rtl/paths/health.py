@@ -140,9 +140,10 @@ class Health(Block):
         summary, word, settings = self._summary.row, self._word.row, self._settings.row
         ev, bit = report.ev, evs.bit(report.ev.path)
 
-        age = Mux(report.fate == Fate.CONDEMNED, 0, report.age)
-        superseded = ((self.now - self._witness.row)[:AGE_BITS] < age) & ~age.all()
         failed = (report.fate == Fate.LOST) | (report.fate == Fate.CONDEMNED)
+        # An answered probe's age is only the peer's word, so its answer counts as news of this moment.
+        age = Mux((report.fate == Fate.CONDEMNED) | (report.probe & ~failed), 0, report.age)
+        superseded = ((self.now - self._witness.row)[:AGE_BITS] < age) & ~age.all()
         is_bad, is_denied = (word.bad & bit).any(), (word.denied & bit).any()
         condemns, restores = Signal(), Signal()
         m.d.comb += [

@@ -7,10 +7,12 @@ from ..ethernet.packets import PATH_BITS, STAMP, ev_layout
 from ..layouts import wire
 from ..layouts.registers import DISCOUNT_BITS
 from ..lib.bits import index_bits
-from ..serial import AGE_BITS
+from ..serial import AGE_BITS, TIMESTAMP_BITS
 
 PROBE_ID = data.StructLayout({"path": PATH_BITS, "port": index_bits(MAX_PORTS), "sequence": 3, "tail": 1})
 """A reliability probe's identifier names its EV, so that no probe needs a record."""
+TAIL_PROBE_ID = data.StructLayout({"sent": TIMESTAMP_BITS - 1, "tail": 1})
+"""That of a tail probe holds the time at which it left instead, in units of two ticks."""
 NEWS = data.StructLayout(
     {**dict.fromkeys(("sent", "answered", "marked", "trimmed", "lost"), 1), "round_trip": AGE_BITS}
 )
@@ -27,7 +29,10 @@ class Fate(enum.Enum, shape=3):
 
 
 def report_layout(config: NicConfig) -> data.StructLayout:
-    """What became of a packet that was sent on `ev`, `age` ticks ago."""
+    """What became of a packet that was sent on `ev`, `age` ticks ago.
+
+    An answered probe's age is what its echoed timestamp tells, or 0 if there was none.
+    """
     return data.StructLayout(
         {
             "qp": index_bits(config.qps),

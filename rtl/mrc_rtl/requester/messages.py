@@ -70,7 +70,7 @@ def departure_layout(config: NicConfig) -> data.StructLayout:
             "rtx": 1,
             "ev": ev_layout(config),
             "size": nominal_sizes(config),
-            "spoiled": 1,
+            "unreadable": 1,
         }
     )
 

@@ -88,7 +88,7 @@ class Stager(Block):
         # Out of it.
         head = segments.o.payload
         has_payload = head.length != 0
-        spoiled = has_payload & complete.o.payload
+        unreadable = has_payload & complete.o.payload
         picked = Signal()
         m.d.comb += copy(self.pick.payload, head, "qp", "rtx")
         m.d.comb += self.pick.valid.eq(segments.o.valid & (complete.o.valid | ~has_payload) & ~picked)
@@ -109,7 +109,7 @@ class Stager(Block):
             departures.i.valid.eq(left),
             copy(packet, head, "qp", "opcode", "psn", "ack_request", "rtx", "timestamped", "length"),
             copy(packet, choice, "ev", "pathless"),
-            packet.spoiled.eq(spoiled),
+            packet.unreadable.eq(unreadable),
             self.lossless.eq(head.roce),
             assign(
                 moves_due.i.payload,
@@ -118,7 +118,7 @@ class Stager(Block):
                 length=head.length,
             ),
             copy(departures.i.payload, head, "qp", "slot", "psn", "rtx"),
-            assign(departures.i.payload, ev=choice.ev, size=nominal_size(head), spoiled=spoiled),
+            assign(departures.i.payload, ev=choice.ev, size=nominal_size(head), unreadable=unreadable),
         ]
         self._describe_headers(m, head, packet)
 

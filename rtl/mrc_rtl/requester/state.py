@@ -74,11 +74,13 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
             "deadline": TICK_BITS,
             "retries": 6,
+            "retry_due": TICK_BITS,  # the present retry's timeout ends; no resend puts this off
             "probe_at": TICK_BITS,  # when the last packet will have met with silence
             "probes": 2,  # sent since then
             "mpr": 6,  # from the newest SACK, with dynamic MPR; 0 until there is one
             "told_no_mpr": 1,
-            "backing_off": 1,  # the oldest packet's last loss was a timeout
+            "nacked": 1,  # a NACK has come since the last advance, or the last retry that a timeout used
+            "backing_off": 1,  # the timer is as long as the present retry, and not as the first
             "failure": Status,
             "unreadable": slot_bits(config),  # with a LOCAL_PROTECTION_ERROR, the request that had it
             "packets": 32,

@@ -7,7 +7,7 @@ from ..ethernet.packets import STAMP, arrival_layout, ev_layout, stored_beats
 from ..layouts import wire
 from ..lib.bits import index_bits
 from ..paths.messages import Way
-from .state import IMMEDIATE
+from .state import IMMEDIATE, stash_count_bits
 
 
 def checked_layout(config: NicConfig) -> data.StructLayout:
@@ -33,6 +33,7 @@ class Answer(enum.Enum, shape=2):
     NOTHING = 0
     ACK = 1  # or NAK
     FENCE = 2
+    REFUSAL = 3  # the QP is in ERROR, so it repeats the NAK or NACK that ended it, if there was one
 
 
 def acknowledgement_layout(config: NicConfig) -> data.StructLayout:
@@ -42,9 +43,10 @@ def acknowledgement_layout(config: NicConfig) -> data.StructLayout:
             "qp": index_bits(config.qps),
             "ev": ev_layout(config),
             "way": Way,
-            "psn": wire.PSN_BITS,
+            "psn": wire.PSN_BITS,  # unless the answer is ACK, one that UNEXP_EVENT can name
             "syndrome": 8,
             "msn": 24,
+            "stashed": stash_count_bits(config),  # immediates so far
         }
     )
 

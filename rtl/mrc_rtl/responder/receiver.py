@@ -30,7 +30,11 @@ class Receiver(Block):
     packets that have been SACKed are missing from it; a NAK would acknowledge them, so the QP ends with the
     NACK that acknowledges nothing (Table 7-3). RoCE places in order, so there a NAK is exact.
 
-    In its `turn`, a QP in ERROR has its receives flushed. Cycles: 4 for an ACK, 4 for each completion.
+    An immediate whose RQMSN is skipped or repeated could never complete, so it is an invalid request. While
+    the next one is missing and others wait, the stash is searched for one that the ACK would cover.
+
+    In its `turn`, a QP in ERROR has its receives flushed.
+    Cycles: 4 for an ACK, 4 for each completion, and 2 for each missing immediate that is passed over.
     """
 
     opening: stream.Interface
@@ -64,7 +68,8 @@ class Receiver(Block):
         own, state, stashed = self._tables.receiver, self._own.row, self._stashed.row
         ack, qp = self.i.payload.then, self.abort.payload
         flushing, ends = Signal(), Signal()
-        rqmsn = (state.received + 1)[: len(stashed.rqmsn)]
+        missing = Signal(index_bits(self._config.immediates))
+        rqmsn = (state.received + missing + 1)[: len(stashed.rqmsn)]
         has_receive = state.received != self._posted.row
         self._describe_reply(m)
         m.d.comb += [
@@ -85,7 +90,7 @@ class Receiver(Block):
         def look_at(index: Any) -> None:
             readers = (self._own, self._number, self._settings, self._route, self._posted, self._failed)
             m.d.comb += [reader.fetch(index) for reader in readers]
-            m.d.sync += qp.eq(index)
+            m.d.sync += [qp.eq(index), missing.eq(0)]
             m.next = "LOOK"
 
         def end_with(**nak: Any) -> None:
@@ -130,14 +135,21 @@ class Receiver(Block):
 
             with m.State("DELIVER"):
                 is_nak = ack.syndrome != Syndrome.ACK
-                is_due = (
-                    stashed.valid & (stashed.rqmsn == rqmsn) & ~before(psn(ack.psn - is_nak), stashed.psn)
-                )
-                with m.If(is_due & has_receive):
+                is_there = stashed.valid & (stashed.rqmsn == rqmsn)
+                is_due = is_there & ~before(psn(ack.psn - is_nak), stashed.psn)
+                others_wait = ~is_there & (ack.stashed != state.received[: len(ack.stashed)])
+                with m.If(is_due & has_receive & (missing == 0)):
                     m.next = "COMPLETE"
-                with m.Elif(is_due):  # MRC has no RNR (6.3.3)
+                with m.Elif(is_due):
+                    # MRC has no RNR (6.3.3).
+                    syndrome = Mux(missing == 0, Syndrome.REMOTE_OPERATION, Syndrome.INVALID_REQUEST)
                     msn = ack.msn - (ack.msn - stashed.msn + 1)[: len(stashed.msn)]
-                    end_with(syndrome=Syndrome.REMOTE_OPERATION, psn=stashed.psn, msn=msn)
+                    end_with(syndrome=syndrome, psn=stashed.psn, msn=msn)
+                with m.Elif(others_wait & ~missing.all()):
+                    m.d.sync += missing.eq(missing + 1)
+                    m.next = "LOOK"
+                with m.Elif(others_wait):  # none was found, so two had the same RQMSN
+                    end_with(syndrome=Syndrome.INVALID_REQUEST, psn=ack.psn, msn=ack.msn)
                 with m.Elif(is_nak & ~ack.syndrome.matches(Syndrome.SEQUENCE, Syndrome.NOT_READY)):
                     end_with(syndrome=ack.syndrome, psn=ack.psn, msn=ack.msn)
                 with m.Else():
@@ -159,7 +171,7 @@ class Receiver(Block):
         neth: Any = Signal(wire.NETH)
         m.d.comb += [
             [aeth[name].eq(Mux(state.ended, state[name], ack[name])) for name in ("syndrome", "msn")],
-            assign(neth, reason=NackReason.UNEXPECTED_EVENT, psn=state.psn, cc_type=wire.CC_TYPE_TIMESTAMP),
+            assign(neth, reason=NackReason.UNEXPECTED_EVENT, psn=ack.psn, cc_type=wire.CC_TYPE_TIMESTAMP),
             copy(reply, ack, "qp", "ev", "way"),
             assign(
                 reply,
@@ -171,4 +183,4 @@ class Receiver(Block):
         with m.If(ack.answer == Answer.FENCE):
             m.d.comb += reply.way.eq(Way.FENCE)
         with m.If(state.ended & (state.syndrome == 0)):
-            m.d.comb += assign(reply, opcode=Opcode.NACK, extension=wire.encode(neth))
+            m.d.comb += assign(reply, opcode=Opcode.NACK, psn=ack.psn, extension=wire.encode(neth))

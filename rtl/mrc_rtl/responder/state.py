@@ -26,6 +26,11 @@ RECEIVER = data.StructLayout(
 )
 
 
+def stash_count_bits(config: NicConfig) -> int:
+    """Of a count of immediates that wraps, and still tells a full stash from an empty one."""
+    return index_bits(config.immediates) + 1
+
+
 class ResponderTables(Block):
     """The tracker writes `stash`, and the receiver writes `receiver`."""
 

@@ -20,7 +20,7 @@ from ..serial import WORD, WORD_SHIFT, before, psn, word_row
 from ..tables import HostTables, is_roce, opening_layout
 from . import reliability
 from .messages import Answer, checked_layout, placement_layout
-from .state import ResponderTables
+from .state import ResponderTables, stash_count_bits
 
 MIN_ACK_PACKET_SIZE = 1024
 """The least that a packet adds to the SACK trigger count (7.5.2)."""
@@ -63,10 +63,11 @@ class Tracker(Block):
         self._config = config = host.config
         self._tables = tables
         self._settings, self._failed = host.settings.reader(), failed.reader()
-        self._states = Table(_STATE, config.qps)
+        state = data.StructLayout({**_STATE.members, "stashed": stash_count_bits(config)})
+        self._states = Table(state, config.qps)
         self._bitmap = Table(_BITS, config.qps * config.window // WORD, collisions=False)
         self._own, self._word = self._states.reader(), self._bitmap.reader()
-        self._state: Any = Signal(_STATE, name="state")
+        self._state: Any = Signal(state, name="state")
         outcome = data.StructLayout(dict.fromkeys(("placed", "duplicate", "sack", "nack", "ack"), 1))
         self._outcome: Any = Signal(outcome, name="outcome")
         self._expected = Signal(PSN_BITS, name="expected")  # while the cumulative ACK advances, the next PSN
@@ -152,7 +153,7 @@ class Tracker(Block):
                 pass
             with m.Elif(self._failed.row):
                 count(Counter.DROP_REFUSED)
-                m.d.sync += outcome.ack.eq(1)  # it becomes the QP's NAK, or nothing
+                m.d.sync += outcome.ack.eq(1)
             with m.Elif(self._is_rejected):
                 m.d.sync += outcome.ack.eq(1)
             with m.Elif(packet.kind == Kind.PROBE):
@@ -182,6 +183,7 @@ class Tracker(Block):
                 with m.If(packet.immediate.valid):
                     stash, row = self._tables.stash, self._tables.stash_row(packet.qp, packet.immediate.rqmsn)
                     m.d.comb += [stash.row.eq(packet.immediate), stash.store(row)]
+                    m.d.sync += state.stashed.eq(old.stashed + 1)
                 m.d.sync += assign(
                     state,
                     max_rcv=Mux(before(old.max_rcv, packet.psn), packet.psn, old.max_rcv),
@@ -293,15 +295,21 @@ class Tracker(Block):
             lane=packet.lane,
             beats=packet.beats,
         )
+        # UNEXP_EVENT must name a PSN that is outstanding: the packet's own, or for a probe the oldest hole.
+        failed = self._failed.row
+        names_itself = (~outcome.ack | failed) & (packet.kind != Kind.PROBE)
+        names_next = self._nak_is_due | self._is_rejected | (failed & state.ooo_count.any())
+        answer = Mux(outcome.ack, Mux(failed, Answer.REFUSAL, Answer.ACK), Answer.NOTHING)
         m.d.comb += assign(
             placement.then,
-            answer=Mux(packet.kind == Kind.FENCE, Answer.FENCE, Mux(outcome.ack, Answer.ACK, Answer.NOTHING)),
+            answer=Mux(packet.kind == Kind.FENCE, Answer.FENCE, answer),
             qp=packet.qp,
-            psn=state.cack + (self._nak_is_due | self._is_rejected),
+            psn=Mux(names_itself, packet.psn, state.cack + names_next),
             syndrome=Mux(
                 self._nak_is_due, state.refusal, Mux(self._is_rejected, packet.syndrome, Syndrome.ACK)
             ),
             msn=state.msn,
+            stashed=state.stashed,
         )
 
         m.d.comb += copy(reply, packet, "qp", "rtx", "stamp")

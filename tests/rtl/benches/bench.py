@@ -11,7 +11,7 @@ import cocotb
 from cocotb.triggers import ClockCycles, Event
 from cocotbext.axi import AxiStreamFrame
 
-from mrc_host.addressing import Endpoint
+from mrc_host.addressing import Endpoint, PortMacs
 from mrc_host.verbs import CompletionQueue, Context, ProtectionDomain, Status
 from mrc_rtl.config import MTUS, Profile
 from mrclab.check import Finding, Rule, Settings
@@ -20,7 +20,7 @@ from mrclab.check.settings import DSCP_NAMES
 from mrclab.cosim.device import CocotbDevice
 from mrclab.cosim.harness import NicHarness
 from mrclab.packets import Nack, NackReason
-from tests.rtl.benches.codec import ICRC_BYTES, Packet
+from tests.rtl.benches.codec import Packet
 from tests.rtl.benches.headers import STAMPS, TICK_NS, Request, Response, Write
 from tests.rtl.benches.memory import GUARD_BYTES, GuardedMemory, Region
 from tests.rtl.benches.monitor import Monitor
@@ -44,12 +44,17 @@ class Bench:
         deadline_cycles: int = 50_000,
         ipv4: bool = False,
         announce_period_ns: int = 0,
+        p_key: int = 0x9ABC,
+        respond_on_evs: bool = False,
     ) -> None:
         address = ip_address("198.51.100.254" if ipv4 else "fd00:1:2:3:4:5:6:7")
-        self.endpoint = Endpoint(
-            address, 0x02_11_22_33_44_55, 0x02_AA_BB_CC_DD_EE, DSCP, 4971, announce_period_ns
-        )
         self.config = config = profile.config
+        mac, gateway = 0x02_11_22_33_44_55, 0x02_AA_BB_CC_DD_EE
+        # The last port is left out, and so has the NIC's own addresses.
+        ports = tuple(PortMacs(mac + (n << 32), gateway + (n << 8)) for n in range(1, config.ports))
+        self.endpoint = Endpoint(
+            address, mac, gateway, DSCP, 4971, announce_period_ns, ports, p_key, respond_on_evs
+        )
         self.random = Random(seed)
         self.memory = GuardedMemory(base=(1 << config.address_bits) - (1 << 24))
         self.harness = NicHarness(
@@ -66,8 +71,6 @@ class Bench:
         self.device = CocotbDevice(self.harness)
         self.sent: list[Packet] = []
         """Every packet that has left the NIC."""
-        self.spoiled_frames: list[Packet] | None = None
-        """A case that expects frames with a wrong iCRC puts a list here."""
         self._peers: dict[int, Peer] = {}
         self._deadline_cycles = deadline_cycles
         self._quiet = Event()
@@ -120,8 +123,13 @@ class Bench:
                 self.memory.expect(packet.body.address, packet.payload)
 
     def send(self, *frames: Packet | bytes) -> None:
+        """Bytes go to the last port. A packet for the NIC's MAC gets the MAC of the port that it names."""
         for frame in frames:
-            port = frame.port if isinstance(frame, Packet) else 0
+            port = self.config.ports - 1
+            if isinstance(frame, Packet):
+                port = frame.port
+                if frame.ethernet.destination == self.endpoint.mac:
+                    frame = frame.but(ethernet={"destination": self.endpoint.macs(port).mac})
             self._checker.received(bytes(frame))
             self.harness.rx.send_nowait(AxiStreamFrame(bytes(frame), tid=port))
 
@@ -194,19 +202,13 @@ class Bench:
         raw = bytes(frame.tdata[:size])
         self._checker.sent(raw)
         packet = Packet.parse(raw, port, self.now_ns)
-        if self.spoiled_frames is not None and raw[-ICRC_BYTES:] != bytes(packet)[-ICRC_BYTES:]:
-            self.spoiled_frames.append(packet)
-            self._peers[packet.bth.qp].first_transmissions += 1
-            return
         assert raw == bytes(packet), f"the padding or the iCRC is wrong in {packet}"
         assert is_control == (not isinstance(packet.body, Write))
         self._addressee(packet).accept(packet)
         self.sent.append(packet)
 
     def _is_known(self, finding: Finding) -> bool:
-        """The two breaches after a bus error, which docs/conformance.md lists."""
-        if finding.rule is Rule.ICRC:
-            return self.spoiled_frames is not None
+        """The breach after a bus error, which docs/conformance.md lists."""
         header = finding.packet.header
         unexpected = isinstance(header, Nack) and header.reason == NackReason.UNEXPECTED_EVENT
         return unexpected and finding.rule is Rule.ECHO

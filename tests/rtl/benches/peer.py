@@ -176,7 +176,7 @@ class Peer:
         """Of all its bits, only those that the specification leaves open are taken on trust."""
         endpoint = self._bench.endpoint
         expected = Packet(
-            Ethernet(endpoint.gateway_mac, endpoint.mac),
+            Ethernet(*reversed(endpoint.macs(packet.port))),
             None,
             Ip(
                 dscp=DSCP.control,
@@ -185,11 +185,12 @@ class Peer:
                 destination=int(self.address),
             ),
             Udp(destination=endpoint.udp_port),
-            Bth(packet.bth.opcode, qp=self.number, psn=packet.psn),
+            Bth(packet.bth.opcode, p_key=endpoint.p_key, qp=self.number, psn=packet.psn),
             packet.body,
         )
         expected = (self._as_data if isinstance(packet.body, Write) else self._as_control)(packet, expected)
-        if isinstance(packet.body, Response):
+        on_ev = endpoint.respond_on_evs and self.qp.attributes is not None
+        if isinstance(packet.body, Response) and not on_ev:
             port, label = divmod(packet.entropy, 1 << 16)
             expected = expected.but(port=packet.port, udp={"source": port}, inner={"flow_label": label})
             expected = expected.framed(Framing.IPV4 if self.address.version == 4 else Framing.IPV6)
@@ -220,11 +221,8 @@ class Peer:
         nic, own = self.qp.qp_num & 0xFFFF, self.number & 0xFFFF
         if isinstance(body, Probe | Request):
             expected = expected.but(tseth=Tseth(packet.timestamp))
-            trimmable = isinstance(body, Probe) and self.settings.trim_nack_dest
             if packet.inner.dscp != DSCP.control:
-                expected = expected.but(
-                    inner={"dscp": DSCP.trimmable if trimmable else DSCP.no_trim, "ecn": ECT}
-                )
+                expected = expected.but(inner={"dscp": DSCP.no_trim, "ecn": ECT})
         match body:
             case Sack():
                 mpr = self.qp.attributes.mpr if self.settings.dynamic_mpr else 0  # 7.5.4
@@ -265,7 +263,7 @@ class Peer:
             None,
             ip,
             Udp(random.getrandbits(16), endpoint.udp_port),
-            Bth(opcode, qp=qp, rtx=rtx, ts=int(stamped), psn=psn % PSNS),
+            Bth(opcode, p_key=endpoint.p_key | 0x8000, qp=qp, rtx=rtx, ts=int(stamped), psn=psn % PSNS),
             body,
             port=random.randrange(self.route.ports),
             **rest,

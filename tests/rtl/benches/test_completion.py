@@ -5,7 +5,7 @@ import cocotb
 from mrc_host.verbs import Status
 from mrc_rtl.layouts.queues import WQE, WQE_BYTES
 from tests.rtl.benches.cases import FPGA, case, run_each
-from tests.rtl.benches.headers import PSNS, Reason, Syndrome
+from tests.rtl.benches.headers import Reason, Syndrome
 
 
 @case()
@@ -128,14 +128,13 @@ async def a_send_queue_that_cannot_be_read_fails_its_qp(bench):
 
 
 @case()
-async def a_payload_that_cannot_be_read_never_leaves_with_a_good_icrc(bench):
+async def a_payload_that_cannot_be_read_is_never_sent(bench):
     peer, other = await bench.connect(), await bench.connect()
     bench.memory.broken = range(bench.source.address + 300, bench.source.address + 301)
-    bench.spoiled_frames = spoiled = []
-    peer.post(3 * 256)
-    peer.post(10)
-    await peer.exchange()
-    assert [packet.psn for packet in spoiled] == [(peer.first_psn + 1) % PSNS]
+    peer.post(2 * 256)
+    peer.post(10, offset=295)
+    assert [packet.psn for packet in await peer.exchange()] == [peer.first_psn]
+    assert (await bench.context.counters())["data_sent"] == 1
     assert await bench.completions() == peer.ending(Status.LOCAL_PROTECTION_ERROR, Status.FLUSHED)
     other.post(500, offset=1024)
     await other.finish()

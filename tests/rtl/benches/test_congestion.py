@@ -106,10 +106,10 @@ async def a_trim_shrinks_the_window_once(bench):
 
 
 @case(profiles=FPGA)
-async def a_qp_that_is_trimmed_at_its_least_window_pauses_but_never_fails(bench):
+async def a_qp_that_is_trimmed_at_its_least_window_pauses_without_a_timeout(bench):
     backoff = 100_000
     congestion = replace(NSCC, max_cwnd=256, backoff=backoff)
-    peer = await bench.connect(congestion=congestion, linear_retries=1, exponential_retries=0, timeout=6)
+    peer = await bench.connect(congestion=congestion, linear_retries=1, exponential_retries=9, timeout=6)
     peer.post(256)
     sent, pauses = await peer.exchange(), []
     for _ in range(12):

@@ -114,11 +114,12 @@ async def other_protocols_and_other_addressees(bench):
     await target.drops("not_mrc", arp)
     for reason, changes in [
         ("malformed", {"ethernet": {"ethertype": 0x0800}}),
-        ("not_mrc", {"ethernet": {"ethertype": 0x8100}}),
+        ("not_mrc", {"ethernet": {"ethertype": 0x88A8}}),
         ("not_mrc", {"outer": {"next_header": 58}}),
         ("not_mrc", {"inner": {"next_header": 6}}),
         ("not_mrc", {"udp": {"destination": 4791}}),
         ("not_ours", {"ethernet": {"destination": -1}}),
+        ("not_ours", {"ethernet": {"destination": bench.endpoint.macs(0).mac}, "port": 1}),
         ("not_ours", {"inner": {"destination": int(target.peer.address)}}),
         ("unknown_qp", {"bth": {"qp": target.peer.qp.qp_num + 1}}),
         ("unknown_qp", {"bth": {"qp": target.peer.qp.qp_num + bench.config.qps}}),
@@ -128,6 +129,30 @@ async def other_protocols_and_other_addressees(bench):
         ("wrong_peer", {"inner": {"source": int(target.peer.address) ^ 1 << 127}}),
     ]:
         await target.drops(reason, target.packet(200).but(**changes))
+
+
+@case(profiles=FPGA)
+async def a_write_or_an_ack_of_another_partition(bench):
+    target, own = await Target().open(bench), bench.endpoint.p_key
+    peer, others = target.peer, [0, 0xFFFF, *(own ^ 1 << bit for bit in range(15))]
+    await target.drops("wrong_partition", *(target.packet().but(bth={"p_key": key}) for key in others))
+    await target.drops("wrong_partition", target.packet().but(bth={"p_key": 1}).trimmed(DSCP.trimmed))
+    await peer.place([each.but(bth={"p_key": own & 0x7FFF}) for each in peer.write(target.region, 0, 9)])
+
+    # In MRC's own packets the field is no key (Table 7-11).
+    peer.post(1)
+    (sent,) = await peer.exchange()
+    (resend,) = await peer.exchange(peer.nack(sent, Reason.TRIMMED).but(bth={"p_key": 0}))
+    assert len(await peer.exchange(peer.probe(1).but(bth={"p_key": 0xFFFF}))) == 1
+    await peer.exchange(peer.take([resend])[0].but(bth={"p_key": 0}))
+    await target.drops("wrong_partition", peer.ack().but(bth={"p_key": 0xFFFF}))
+    assert await bench.completions() == []
+
+
+@case(profiles=FPGA, p_key=0x0042)
+async def a_limited_member_takes_only_from_full_ones(bench):
+    target = await Target().open(bench)
+    await target.drops("wrong_partition", target.packet().but(bth={"p_key": 0x0042}))
 
 
 @case()

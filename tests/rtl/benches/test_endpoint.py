@@ -7,7 +7,7 @@ import cocotb
 from mrc_host.verbs import PortsChanged
 from tests.rtl.benches.cases import FPGA, case, run_each
 from tests.rtl.benches.codec import Framing
-from tests.rtl.benches.headers import CE, ECT, Mark, Operation, Request, Response
+from tests.rtl.benches.headers import CE, ECT, Mark, Operation, Request, Response, Tseth
 from tests.rtl.benches.peer import DSCP, bodies, port_mask
 from tests.rtl.benches.survey import PERIOD_NS, connect, survey
 
@@ -31,6 +31,29 @@ async def a_request_needs_no_qp_and_is_answered_by_plain_ip_on_its_port(bench):
     for peer.framing in (Framing.IPV6, Framing.SRV6, Framing.SRH, Framing.LONG_SRH):
         for op, dscp in [(Operation.EV_PROBE, DSCP.trimmable), (Operation.PORT_STATUS, DSCP.control)]:
             await answers(peer, peer.request(op, bench.random.getrandbits(24)).but(first={"dscp": dscp}))
+
+
+@case(respond_on_evs=True)
+async def a_response_can_take_the_ev_that_mirrors_its_request(bench):
+    _, peer, unconnected = await connect(bench), await connect(bench), await bench.connect(connect=False)
+    for ev in [(0, 0), (0, 1), (1, 0), (1, 1)]:
+        for op in (Operation.EV_PROBE, Operation.PORT_STATUS):
+            stamp = Tseth(bench.random.getrandbits(16), tsr=1)
+            request = peer.mirroring(ev, peer.request(op, 0x1234, up={0, 1}, tseth=stamp))
+            (response,) = await peer.exchange(request)
+            assert response.outer and (peer.ev(response), response.psn) == (ev, request.psn)
+            assert response.body == Response(op=op, tx_timestamp=stamp.tx_timestamp)
+    await answers(unconnected, unconnected.request(Operation.EV_PROBE, 1))
+
+
+@case(profiles=FPGA, start_ns=3_000_000)
+async def an_ev_probe_is_timed_by_the_host_if_no_timestamp_is_echoed(bench):
+    peer, began = await connect(bench, profile={}), bench.now_ns
+    probing = cocotb.start_soon(bench.context.controller.probe(peer.profile, (0, 0), timeout_ns=10**6))
+    (request,) = await requests_of(bench, peer, 1)
+    await peer.wait(100_000)
+    bench.send(peer.respond(request).but(body={"tx_timestamp": 0}))
+    assert 100_000 < (await probing)[0, 0].rtt_ns <= bench.now_ns - began
 
 
 @case(profiles=FPGA, ipv4=True)

@@ -6,8 +6,8 @@ from mrc_host.addressing import EvFormat
 from mrc_host.control import EvState
 from tests.rtl.benches.cases import EVERY, FPGA, LARGE, case, run_each
 from tests.rtl.benches.codec import Framing
-from tests.rtl.benches.headers import CE, Nack, Reason, Sack, Tseth
-from tests.rtl.benches.peer import DSCP, bodies
+from tests.rtl.benches.headers import CE, Nack, Reason, Sack, Syndrome, Tseth
+from tests.rtl.benches.peer import DSCP, acks, bodies
 
 OVER_IPV6 = [framing for framing in Framing if framing is not Framing.IPV4]
 PLAIN = [{"format": EvFormat.ECMP}, {"format": EvFormat.STRUCTURED}]
@@ -112,6 +112,35 @@ async def framings_may_change_from_one_frame_to_the_next(bench):
     await peer.place(packets)
 
 
+async def takes_tagged_frames(bench, peer, framings):
+    def tagged(frame):
+        return bytes(frame)[:12] + b"\x81\x00" + bench.random.randbytes(2) + bytes(frame)[12:]
+
+    region, packets = bench.region(4096), []
+    for peer.framing in framings:
+        for length in (0, 1, 6, bench.random.randrange(200)):
+            packets += peer.write(region, 200 * len(packets), length)
+        (nack,) = await peer.exchange(tagged(packets[-1].trimmed(DSCP.trimmed)).ljust(MIN_FRAME_BYTES, b"\0"))
+        assert nack.body.nack_psn == packets[-1].psn
+    bench.expect_placed(packets)
+    replies = await peer.exchange(*(tagged(each) if n % 5 else each for n, each in enumerate(packets, 1)))
+    assert acks(replies)[-1] == (packets[-1].psn, Syndrome.ACK)
+    peer.post(1)
+    await peer.exchange(*map(tagged, (*peer.take(await peer.exchange()), peer.ack())))
+    assert await bench.completions() == peer.successes()
+    assert await bench.drops() == {}
+
+
+@case(profiles=EVERY)
+async def a_vlan_tag_is_accepted_in_each_framing(bench):
+    await takes_tagged_frames(bench, await bench.connect(), OVER_IPV6)
+
+
+@case(ipv4=True)
+async def a_vlan_tag_is_accepted_over_ipv4(bench):
+    await takes_tagged_frames(bench, await bench.connect(), [Framing.IPV4])
+
+
 async def reports_trims_and_marks(bench, peer):
     (packet,) = peer.write(bench.region(200), 0, 200, tseth=Tseth(0xBEEF))
     through_tseth = packet.shortest_trim + 8
@@ -125,6 +154,17 @@ async def reports_trims_and_marks(bench, peer):
         stamp = 0xBEEF if size >= through_tseth else 0
         expected = Nack(reason=reason, entropy=packet.entropy, nack_psn=packet.psn, tx_timestamp=stamp)
         assert (replace(nack.body, spdcid=0, dpdcid=0), nack.udp.length) == (expected, packet.udp.length)
+    # A switch may change nothing but the DSCP, and cut at a fixed size or not at all.
+    stale = {"checksum": packet.inner.checksum} if peer.framing is Framing.IPV4 else {}
+    frame = bytes(packet.but(first={"dscp": DSCP.trimmed, **stale}))
+    for size in (packet.shortest_trim, 255, 256, len(frame)):
+        (nack,) = await peer.exchange(frame[:size].ljust(MIN_FRAME_BYTES, b"\0"))
+        assert (nack.body.reason, nack.psn, nack.udp.length) == (
+            Reason.TRIMMED,
+            packet.psn,
+            packet.udp.length,
+        )
+    assert await peer.exchange(bytes(packet)[:256]) == []
     # Padding is not the rest of the BTH.
     assert await peer.exchange(packet.trimmed(DSCP.trimmed, packet.shortest_trim - 1).ljust(60, b"\0")) == []
     bench.memory.check()

@@ -126,6 +126,29 @@ async def one_more_than_the_limit_is_an_invalid_request(bench):
 
 
 @case()
+async def a_skipped_rqmsn_is_an_invalid_request(bench):
+    for skipped in (1, bench.config.immediates - 2):
+        peer, region = await bench.connect(), bench.region(1)
+        peer.qp.post_recv(1, 2)
+        first, hole, second = (peer.write(region, 0, 0, immediate=n)[0] for n in (7, None, 8))
+        replies = await peer.exchange(first, second.but(body={"rqmsn": 2 + skipped}))
+        assert acks(replies) == [(first.psn, Syndrome.ACK)]  # the hole might yet be the missing one
+        (nak,) = await peer.exchange(hole)
+        assert (nak.psn, nak.body) == (second.psn, Ack(Syndrome.INVALID_REQUEST, msn=2))
+        assert await received(bench.cq) == [(1, Status.SUCCESS, 7), (2, Status.FLUSHED, None)]
+
+
+@case(profiles=FPGA)
+async def a_repeated_rqmsn_is_an_invalid_request(bench):
+    peer, region = await bench.connect(), bench.region(1)
+    peer.qp.post_recv(1, 2)
+    first, second = (peer.write(region, 0, 0, immediate=n)[0] for n in (7, 8))
+    replies = await peer.exchange(second.but(body={"rqmsn": 1}), first)
+    assert acks(replies) == [(second.psn, Syndrome.INVALID_REQUEST)]
+    assert await received(bench.cq) == [(1, Status.SUCCESS, 7), (2, Status.FLUSHED, None)]
+
+
+@case()
 async def without_a_receive_the_qp_ends_with_an_operational_error(bench):
     peer, region = await bench.connect(), bench.region(1)
     peer.qp.post_recv(7)

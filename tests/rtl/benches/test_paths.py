@@ -28,7 +28,7 @@ async def a_lossy_path_is_left_out_until_a_probe_of_it_is_answered(bench):
     assert await survey(peer, dead={bad}) == every
     for _ in range(3):
         (probe,) = await next_round(peer)
-        assert (peer.ev(probe), probe.inner.dscp) == (bad, DSCP.trimmable)
+        assert (peer.ev(probe), probe.inner.dscp) == (bad, DSCP.no_trim)
         assert await survey(peer) == every - {bad}
         assert peer.probes() == []
     assert await inactive(peer) == {bad: EvState.ASSUMED_BAD}

@@ -105,11 +105,22 @@ async def a_write_error_is_never_acknowledged(bench):
     for packets in ([lost], [too_late], [lost]):
         replies = await peer.exchange(*packets)
         assert acks(replies) == []
-        assert [nack.reason for nack in bodies(replies, Nack)] == [Reason.UNEXP_EVENT]
+        nacks = [(nack.reason, nack.nack_psn) for nack in bodies(replies, Nack)]
+        assert nacks == [(Reason.UNEXP_EVENT, packets[0].psn)]
     assert await bench.context.poll_async_events() == [
         QpRefused(peer.qp.qp_num, Status.REMOTE_OPERATION_ERROR)
     ]
     await other.place(other.write(region, 512, 512))
+
+
+@case(profiles=FPGA)
+async def a_write_error_behind_a_hole_names_a_psn_that_is_outstanding(bench):
+    peer, region = await bench.connect(), bench.region(512)
+    bench.memory.broken = range(region.address + 256, region.address + 512)
+    hole, lost = peer.write(region, 0, 512)
+    for packet, named in [(lost, lost), (peer.probe(1), hole)]:
+        (nack,) = bodies(await peer.exchange(packet), Nack)
+        assert (nack.reason, nack.nack_psn) == (Reason.UNEXP_EVENT, named.psn)
 
 
 @case(profiles=FPGA)

@@ -56,6 +56,35 @@ async def a_tail_probe_recovers_a_lost_tail_without_a_timeout(bench):
     assert (await peer.qp.query()).timeouts == 0
 
 
+def unstamped(sacks, value=0):
+    return [sack.but(body={"tx_timestamp": value}) for sack in sacks]
+
+
+@case(profiles=FPGA, start_ns=3_000_000)
+async def a_tail_probe_needs_no_echo_of_its_timestamp(bench):
+    for value in (0, 0xABCD):
+        peer = await connect(bench, tail_probes=1)
+        peer.post(10)
+        (lost,) = await peer.exchange()
+        while not (probes := peer.probes()):
+            assert await peer.wait(5000) == []
+        (resend,) = await peer.exchange(*unstamped(peer.answer(probes), value))
+        assert resend.time_ns - lost.time_ns < 2 * PERIOD_NS
+        await peer.finish([resend])
+
+
+@case(profiles=FPGA)
+async def a_late_answer_to_a_tail_probe_gives_up_nothing_that_was_sent_after_it(bench):
+    peer = await connect(bench, tail_probes=1)
+    peer.post(10)
+    peer.take(await peer.wait(2 * PERIOD_NS))
+    answers = unstamped(peer.answer(peer.probes()))
+    peer.post(10)
+    (later,) = await peer.wait(SILENCE_NS)
+    assert answers and await peer.exchange(*answers) == []
+    await peer.finish([later])
+
+
 @case(profiles=FPGA)
 async def a_tail_probe_resends_nothing_when_only_the_answers_were_lost(bench):
     peer = await connect(bench, tail_probes=1)
@@ -76,14 +105,14 @@ async def tail_probes_are_few_distinct_and_only_for_what_is_outstanding(bench):
         sent = await peer.wait(SILENCE_NS)
         probes = peer.probes()
         assert len({probe.body.probe_id for probe in probes}) == len(probes) == count
-        assert all(probe.inner.dscp == sent[0].inner.dscp for probe in probes)
+        assert all(probe.inner.dscp == DSCP.no_trim for probe in probes)
         assert all(bench.ticks_since(probe.timestamp, probe.time_ns) < 16 for probe in probes)
         peer.post(1)
         await peer.finish(sent)  # and `Peer` sees that the probes took no PSN
         assert await peer.wait(SILENCE_NS) == peer.probes() == []
 
 
-@case()
+@case(start_ns=3_000_000)
 async def scouts_move_the_answers_off_a_dead_way_back_until_it_is_repaired(bench):
     peer, region, way = await connect(bench, ports=2, paths=2, scout_every=2), bench.region(1), (1, 1)
 
@@ -94,7 +123,10 @@ async def scouts_move_the_answers_off_a_dead_way_back_until_it_is_repaired(bench
         for _ in range(2):
             replies = await peer.exchange(peer.mirroring(way, peer.write(region, 0, 0)[0].but(bth={"ar": 1})))
             probes += (new := peer.probes())
-            await peer.exchange(*peer.answer(each for each in new if alive or peer.ev(each) != way))
+            # Neither a scout nor a round of probes may depend on an echoed timestamp.
+            await peer.exchange(
+                *unstamped(peer.answer(each for each in new if alive or peer.ev(each) != way))
+            )
         return set(map(peer.ev, replies)), probes
 
     scouts = []

@@ -129,7 +129,7 @@ async def every_retryable_nack_resends_its_packet_once(bench):
 
 
 @case()
-async def trims_never_use_up_the_retries_but_other_nacks_do(bench):
+async def trims_within_a_timeout_use_no_retry_but_other_nacks_do(bench):
     peer = await bench.connect(linear_retries=1, exponential_retries=1, trim_nack_dest=True)
     peer.post(10)
     sent = await peer.exchange()
@@ -138,6 +138,58 @@ async def trims_never_use_up_the_retries_but_other_nacks_do(bench):
         assert resent(sent) == [peer.first_psn]
     assert await peer.exchange(peer.nack(sent[0], Reason.NO_PKT_BUFFER)) == []
     assert await bench.completions() == peer.ending(Status.RETRIES_EXCEEDED)
+
+
+async def life_under_trims(bench, peer, answers):
+    """From the QP's first packet to its failure. `answers` gives the peer's for each packet."""
+    sent = await peer.exchange()
+    began = sent[0].time_ns
+    while not (ended := await bench.completions()):
+        assert bench.now_ns - began < 12 * TIMEOUT_NS
+        sent += await peer.wait(TIMEOUT_NS // 8)
+        sent = await peer.exchange(*(each for packet in sent for each in answers(packet)))
+    assert ended[0] == (peer.number << 16, Status.RETRIES_EXCEEDED)
+    assert (await peer.qp.query()).timeouts == 0
+    return bench.now_ns - began
+
+
+@case(profiles=FPGA)
+async def endless_trims_end_a_qp_after_the_span_of_its_retries_though_later_packets_arrive(bench):
+    for length in (10, 3 * 256):
+        peer = await bench.connect(timeout=TIMEOUT, linear_retries=1, exponential_retries=2)
+        peer.post(length)
+
+        def answers(packet, peer=peer):
+            oldest = packet.psn == peer.first_psn
+            return [peer.nack(packet, Reason.TRIMMED_LASTHOP)] if oldest else peer.take([packet])
+
+        assert 1 + 1 + 2 + 4 <= await life_under_trims(bench, peer, answers) / TIMEOUT_NS < 9.5
+
+
+@case(profiles=FPGA)
+async def losses_between_trims_do_not_shorten_the_span(bench):
+    peer = await bench.connect(timeout=TIMEOUT, linear_retries=0, exponential_retries=3)
+    peer.post(10)
+    sent = await peer.exchange()
+    began = bench.now_ns
+    while not (ended := await bench.completions()):
+        await peer.exchange(*(peer.nack(each, Reason.TRIMMED) for each in sent))  # and the resend is lost
+        sent = await peer.wait(TIMEOUT_NS // 4)
+    assert ended == peer.ending(Status.RETRIES_EXCEEDED)
+    assert 1 + 2 + 4 + 8 <= (bench.now_ns - began) / TIMEOUT_NS < 20
+
+
+@case(profiles=FPGA)
+async def a_qp_that_advances_outlives_any_number_of_trims(bench):
+    peer = await bench.connect(timeout=TIMEOUT, linear_retries=0, exponential_retries=0, window_bytes=256)
+    peer.post(4 * 256)
+    sent = await peer.exchange()
+    for _ in range(4):
+        for _ in range(2):
+            await peer.wait(TIMEOUT_NS // 4)
+            sent = await peer.exchange(peer.nack(sent[0], Reason.TRIMMED))
+        sent = await peer.exchange(*peer.take(sent), peer.ack())
+    assert await bench.completions() == peer.successes()
 
 
 @case()

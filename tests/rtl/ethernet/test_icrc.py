@@ -16,12 +16,12 @@ VARIANT_BITS = {0: 0x0F, 1: 0xFF, 2: 0xFF, 3: 0xFF, 7: 0xFF, 46: 0xFF, 47: 0xFF,
 """From the inner IPv6 header on: traffic class, flow label, hop limit, UDP checksum and byte 4 of the BTH."""
 
 
-def sealed(frame, spoiled=False):
+def sealed(frame):
     covered = bytearray(frame[INNER_AT:])
     for at, mask in VARIANT_BITS.items():
         covered[at] |= mask
     crc = zlib.crc32(b"\xff" * 8 + covered)
-    return frame + (crc ^ (0xFFFFFFFF if spoiled else 0)).to_bytes(4, "little")
+    return frame + crc.to_bytes(4, "little")
 
 
 def frames(rng, lanes):
@@ -42,11 +42,10 @@ def test_the_appended_icrc_is_zlib_s(width):
     rng, lanes = random.Random(width), width // 8
     dut = icrc.IcrcAppender(small_config(width=width))
     given, expected = [], []
-    good = frames(rng, lanes)
-    for frame, spoiled in [(good[0], True), *((frame, False) for frame in good)]:
+    for frame in frames(rng, lanes):
         sideband = {"port": rng.getrandbits(1), "control": rng.getrandbits(1)}
-        given += beats(frame, lanes, framing=Framing.SRV6, spoiled=spoiled, **sideband)
-        expected += beats(sealed(frame, spoiled), lanes, **sideband)
+        given += beats(frame, lanes, framing=Framing.SRV6, **sideband)
+        expected += beats(sealed(frame), lanes, **sideband)
 
     taken = []
     simulate([dut], producer(dut.i, given, 1), consumer(dut.o, taken, len(expected), 2))

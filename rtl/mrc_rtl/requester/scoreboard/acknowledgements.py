@@ -4,14 +4,14 @@ lost, repeated or reordered.
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data
 
 from ...layouts import wire
 from ...layouts.queues import Status
 from ...layouts.wire import Mark, Opcode, Syndrome
 from ...lib.bits import assign, minus, saturate, smaller
-from ...paths.messages import PROBE_ID, Fate
+from ...paths.messages import PROBE_ID, TAIL_PROBE_ID, Fate
 from ...serial import TIMESTAMP_BITS, before, psn
 from ...tables import mtu_bytes
 from .. import lateness
@@ -40,17 +40,23 @@ def _since_timestamp(desk: Desk, sack: Any) -> Value:
 
 
 def take_probe_reply(m: Module, desk: Desk, feedback: Any) -> None:
-    """A QP with nothing outstanding learns only about the EV. It may not even have its first PSN yet."""
+    """A QP with nothing outstanding learns only about the EV. It may not even have its first PSN yet.
+
+    A responder need not echo a probe's timestamp (8.4), so no loss and no EV's state depends on it.
+    """
     state, sack = desk.state, wire.decode(wire.SETH, feedback.extension)
     probe: Any = data.View(PROBE_ID, sack.ack_psn_offset)
     ev = Cat(probe.port[: len(desk.logged.ev.port)], probe.path)
 
     with m.State("PROBED"), m.If(desk.can_report):
-        round_trip = _since_timestamp(desk, sack)
-        desk.tell_paths(m, _fate(sack), ev=ev, age=round_trip, probe=1)
         m.next = "STORE"
         with m.If(probe.tail):
+            sent = Cat(Const(0, 1), data.View(TAIL_PROBE_ID, sack.ack_psn_offset).sent)
+            round_trip = (desk.now - sent)[:TIMESTAMP_BITS]
             m.d.sync += state.slowest.eq(lateness.after_round_trip(state.slowest, round_trip))
+        with m.Else():
+            echoed = Mux(sack.timestamp == 0, 0, _since_timestamp(desk, sack))
+            desk.tell_paths(m, _fate(sack), ev=ev, age=echoed, probe=1)
         with m.If(~desk.all_acked):
             m.next = "CUMULATIVE"
 
@@ -73,7 +79,7 @@ def take_cumulative(m: Module, desk: Desk, feedback: Any, rejected: Value) -> No
     )
 
     def progress() -> None:
-        m.d.sync += [state.retries.eq(0), desk.restart_timer.eq(1)]
+        m.d.sync += [assign(state, retries=0, nacked=0), desk.restart_timer.eq(1), desk.restart_retry.eq(1)]
 
     with m.State("CUMULATIVE"):
         m.next = "STORE"

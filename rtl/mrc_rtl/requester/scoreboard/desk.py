@@ -15,7 +15,7 @@ from ...lib.block import Block
 from ...lib.streams import Outbox, source
 from ...lib.table import Table
 from ...paths.messages import report_layout
-from ...serial import AGE_BITS, STAMP_BITS, TICK_BITS, age, before, packet_row, psn
+from ...serial import AGE_BITS, STAMP_BITS, TICK_BITS, age, before, earlier, packet_row, psn
 from ...tables import HostTables
 from .. import lateness
 from ..congestion.messages import signal_layout
@@ -74,6 +74,10 @@ class Desk(Block):
         self.age = Signal(AGE_BITS)
         """Of `logged`, in ticks."""
         self.restart_timer = Signal()
+        self.restart_retry = Signal()
+        """`retry_due` is to be a timeout from now."""
+        self.counts: Any = Signal(data.StructLayout(dict.fromkeys(("packets", "retransmits", "timeouts"), 1)))
+        """What this event adds to those fields. Adding it on the way to RAM saves a LUT for each bit."""
         self.concerns_completer = Signal()
         self.signal: Any = Signal(signal_layout(config))
         """What this event has to tell congestion control, so far."""
@@ -108,6 +112,10 @@ class Desk(Block):
     @property
     def all_acked(self) -> Value:
         return self.state.acked == self.newest
+
+    @property
+    def retry_is_due(self) -> Value:
+        return ~earlier(self.now, self.state.retry_due)
 
     @property
     def may_probe(self) -> Value:
@@ -159,4 +167,4 @@ class Desk(Block):
         retries = self.state.retries
         with m.If(out_of_retries(self.settings, retries)):
             self.fail(m, Status.RETRIES_EXCEEDED)
-        m.d.sync += retries.eq(retries + ~retries.all())
+        m.d.sync += [retries.eq(retries + ~retries.all()), self.restart_retry.eq(1)]

@@ -75,14 +75,14 @@ def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
         with m.Elif(desk.is_outstanding(desk.subject) & (desk.logged.rtx == feedback.rtx)):
             m.d.sync += assign(desk.signal, trimmed=trimmed, last_hop=last_hop, resent=feedback.rtx)
             m.next = "LOSE"
-            # The retry counter follows the oldest packet, as the timer does. A trim even clears it:
-            # it proves the path alive, and in an incast it can meet one packet any number of times.
-            with m.If(desk.subject == desk.oldest):
+            m.d.sync += desk.state.nacked.eq(1)
+            is_oldest = desk.subject == desk.oldest
+            with m.If(is_oldest):
                 m.d.sync += desk.state.backing_off.eq(0)  # 7.4.4
-                with m.If(trimmed):
-                    m.d.sync += desk.state.retries.eq(0)
-                with m.Else():
-                    desk.count_retry(m)
+            # In an incast one packet can be trimmed any number of times, so trims use retries no faster
+            # than timeouts would. Any packet's NACK counts then, since its resends can hold the timer off.
+            with m.If((is_oldest & ~trimmed) | desk.retry_is_due):
+                desk.count_retry(m)
 
 
 def take_timeout(m: Module, desk: Desk) -> None:
@@ -104,9 +104,13 @@ def take_timeout(m: Module, desk: Desk) -> None:
         with m.Elif(oldest_must_be_resent(state) | (state.staged != 0)):
             m.d.sync += desk.restart_timer.eq(1)
         with m.Else():
-            desk.count_retry(m)
-            m.d.sync += [assign(state, timeouts=state.timeouts + 1, backing_off=1), desk.restart_timer.eq(1)]
-            m.d.sync += state.remind.eq(~desk.roce)
+            # NACKs show the peer alive, so the timer stays short until a whole retry has passed without one.
+            # It must not run through the long retries at that pace.
+            with m.If(desk.retry_is_due):
+                desk.count_retry(m)
+                m.d.sync += state.nacked.eq(0)
+            m.d.sync += [desk.restart_timer.eq(1), desk.counts.timeouts.eq(1)]
+            m.d.sync += assign(state, backing_off=desk.retry_is_due & ~state.nacked, remind=~desk.roce)
             with m.If(desk.roce):
                 desk.go_back(m, desk.oldest)
             with m.Elif(~desk.all_arrived):

@@ -145,7 +145,8 @@ class Scoreboard(Block):
     def _load(self, m: Module, event: Any, is_nack: Any) -> None:
         desk, state = self._desk, self._desk.state
         feedback = self.feedback.payload
-        outcome = (desk.restart_timer, desk.concerns_completer, desk.silent, desk.lacks_mpr, desk.signal)
+        restarts = (desk.restart_timer, desk.restart_retry)
+        outcome = (*restarts, desk.counts, desk.concerns_completer, desk.silent, desk.lacks_mpr, desk.signal)
         m.d.sync += [state.eq(self._own.row), *(each.eq(0) for each in outcome)]
         with m.If(event == Event.ASK):
             m.d.sync += self.resend.payload.found.eq(0)
@@ -186,10 +187,15 @@ class Scoreboard(Block):
         """In every state, since to hold a row at zero outside STORE would take a LUT for each bit."""
         desk, state, row = self._desk, self._desk.state, self._tables.scoreboard.row
         m.d.comb += [row.eq(state), self._tables.failed.row.eq(has_failed(state))]
+        m.d.comb += [row[name].eq(state[name] + desk.counts[name]) for name in desk.counts.shape().members]
+        retries = Mux(state.backing_off | desk.restart_retry, state.retries, 0)
+        end = Signal(TICK_BITS)
+        # A tick more, because the present one is partly over.
+        m.d.comb += end.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
         with m.If(desk.restart_timer):
-            # A tick more, because the present one is partly over.
-            retries = Mux(state.backing_off, state.retries, 0)
-            m.d.comb += row.deadline.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
+            m.d.comb += row.deadline.eq(end)
+        with m.If(desk.restart_retry):
+            m.d.comb += row.retry_due.eq(end)
 
     def _store(self, m: Module, event: Any, *boxes: Outbox) -> None:
         timer, probe, signal, notice, completer, receiver = boxes
@@ -205,7 +211,7 @@ class Scoreboard(Block):
 
         with m.If(desk.silent):
             # A repeat is marked as one, so that its answer tries another way back.
-            probe.post(qp=desk.qp, way=Way.ANY, opcode=Opcode.PROBE, psn=state.probes, rtx=state.probes != 1)
+            probe.post(qp=desk.qp, way=Way.ANY, opcode=Opcode.PROBE, rtx=state.probes != 1)
             m.d.sync += assign(self.probe.payload, ack_request=1, data_class=1)
         with m.If((event == Event.FEEDBACK) | (event == Event.EXPIRY) | failed):
             signal.post(desk.signal, qp=desk.qp, in_flight=desk.in_flight)

@@ -20,16 +20,17 @@ def record_departure(m: Module, desk: Desk, packet: Any) -> None:
         m.d.comb += desk.log.row.again.eq(packet.rtx & desk.logged.again)
         desk.write_log(m, packet.psn)
         # The timer belongs to the oldest packet, and starts whenever that is sent (7.4.4).
-        m.d.sync += desk.restart_timer.eq(~before(desk.oldest, packet.psn))
+        is_oldest = ~before(desk.oldest, packet.psn)
+        m.d.sync += [desk.restart_timer.eq(is_oldest), desk.restart_retry.eq(is_oldest & ~packet.rtx)]
         m.d.sync += state.probes.eq(0)
         desk.await_silence(m)
         with m.If(packet.rtx):
-            m.d.sync += assign(state, staged=state.staged - 1, retransmits=state.retransmits + 1)
+            m.d.sync += [state.staged.eq(state.staged - 1), desk.counts.retransmits.eq(1)]
             m.d.sync += desk.concerns_completer.eq(1)
         with m.Else():
             desk.mark(m, Op.CLEAR, packet.psn, packet.psn)
-            m.d.sync += assign(state, next_psn=state.next_psn + 1, packets=state.packets + 1)
-        with m.If(packet.spoiled & before(state.acked, packet.psn) & ~has_failed(state)):
+            m.d.sync += [state.next_psn.eq(state.next_psn + 1), desk.counts.packets.eq(1)]
+        with m.If(packet.unreadable & before(state.acked, packet.psn) & ~has_failed(state)):
             desk.fail(m, Status.LOCAL_PROTECTION_ERROR)
             m.d.sync += state.unreadable.eq(packet.slot)
         m.next = "STORE"
