@@ -19,11 +19,12 @@ from scapy.contrib.roce import AETH, BTH
 from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
-from scapy.packet import Packet, Raw
+from scapy.packet import Packet, Raw, bind_layers
 
 FIRST, MIDDLE, LAST, ONLY, ACK, SACK, PROBE = 0xC6, 0xC7, 0xC8, 0xCA, 0xD1, 0xDC, 0xDE
 RTX, TIMESTAMPED = 0x20, 0x10  # in the seven bits that RoCE reserves (Table 6-3)
 PSNS = 1 << 24
+FULL_MEMBER = 0x8000
 ETH_P_IPV6 = 0x86DD
 
 
@@ -89,10 +90,17 @@ class Qp:
         return BTH(opcode=opcode, dqpn=self.told["peer_qp_number"], psn=self._cack % PSNS, **fields)
 
 
-def is_intact(packet: Packet) -> bool:
-    again = packet.copy()
+def request_in(data: bytes, own: dict[str, Any]) -> Packet | None:
+    """From its inner IP header on; None if the frame is trimmed, damaged or of another partition."""
+    frame, classes = Ether(data), own["code_points"]
+    # Only the DSCP tells of a trim: a switch may leave the lengths, and some of the payload (7.5.3).
+    if BTH not in frame or frame[IPv6].tc >> 2 in (classes["trimmed"], classes["trimmed_last_hop"]):
+        return None
+    packet = frame[UDP].underlayer
+    again, key = packet.copy(), packet[BTH].pkey
     again[BTH].icrc = None
-    return bytes(again) == bytes(packet)
+    matches = not (key ^ own["p_key"]) & ~FULL_MEMBER and (key | own["p_key"]) & FULL_MEMBER  # 6.3.1
+    return packet if bytes(again) == bytes(packet) and (matches or packet[BTH].opcode == PROBE) else None
 
 
 def framed(answer: Packet, own: dict[str, Any], peer: str, ev: dict[str, Any]) -> bytes:
@@ -100,6 +108,7 @@ def framed(answer: Packet, own: dict[str, Any], peer: str, ev: dict[str, Any]) -
     fields = {"src": own["address"], "tc": own["code_points"]["control"] << 2, "fl": source_port}
     headers = Ether(src=own["mac"], dst=own["gateway_mac"]) / IPv6(dst=ev["address"], **fields)
     udp = UDP(sport=source_port, dport=own["udp_port"], chksum=0)
+    answer[BTH].pkey = own["p_key"]
     return bytes(headers / IPv6(dst=peer, **fields) / udp / answer)
 
 
@@ -120,6 +129,7 @@ def main() -> None:
     ports = [socket.socket(socket.AF_PACKET, socket.SOCK_RAW) for _ in offer["interfaces"]]
     for port, name in zip(ports, offer["interfaces"], strict=True):
         port.bind((name, ETH_P_IPV6))
+    bind_layers(UDP, BTH, dport=offer["endpoint"]["udp_port"])
     say(event="ready")
 
     while True:
@@ -129,10 +139,8 @@ def main() -> None:
                 if not data:
                     return
                 continue
-            frame = Ether(data)
-            if BTH not in frame or not is_intact(packet := frame[UDP].underlayer):
-                continue
-            if qp := qps.get(packet[BTH].dqpn):
+            packet = request_in(data, offer["endpoint"])
+            if packet is not None and (qp := qps.get(packet[BTH].dqpn)):
                 # Back the way it came, which is known to work at least one way.
                 near = [ev for ev in qp.told["evs"] if ports[ev["port"]] is source]
                 ev = next((ev for ev in near if ev["entropy"] >> 16 == packet[UDP].sport), near[0])

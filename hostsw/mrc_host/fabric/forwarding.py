@@ -18,9 +18,11 @@ has no such links, and numbers its further groups of uplinks from 1.
 def forwarding_entries(plan: Plan, switch: Switch) -> Iterator[Entry]:
     """Every fabric routes its hosts' own addresses, because RoCE and endpoint responses carry no path."""
     topology = plan.topology
-    yield Entry("ingress.filter.router_macs", {"mac": plan.mac(switch)}, "NoAction")
+    own = plan.mac(switch)
+    for mac in sorted({own, plan.shared_gateway(switch.index)} if switch.tier is Tier.LEAF else {own}):
+        yield Entry("ingress.filter.router_macs", {"mac": mac}, "NoAction")
     for port in range(switch.ports):
-        macs = {"source": plan.mac(switch), "destination": plan.mac(topology.neighbour(switch, port))}
+        macs = {"source": own, "destination": plan.mac(topology.neighbour(switch, port), switch.plane)}
         yield Entry("ingress.next_hop.neighbours", {"port": port}, "ingress.next_hop.set_macs", macs)
     if plan.routing is Routing.SRV6:
         for sid in plan.node_sids(switch):
@@ -33,7 +35,7 @@ def forwarding_entries(plan: Plan, switch: Switch) -> Iterator[Entry]:
 
 def _to_hosts(plan: Plan, leaf: Switch) -> Iterator[Entry]:
     for port in plan.topology.downlinks(Tier.LEAF).ports:
-        address = plan.endpoint(plan.topology.host_at(leaf.index, port)).address
+        address = plan.address(plan.topology.host_at(leaf.index, port))
         yield _route(ip_network(address), "forward", port=port)
         if plan.decapsulate:
             yield _adjacency(plan.nic_sid(port), "udx6", port)

@@ -9,14 +9,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import combinations_with_replacement
 from math import gcd
 
-from mrc_host.addressing import CodePoints, Endpoint, Ev, EvFormat, EvSet
-from mrc_host.checks import within
+from mrc_host.addressing import CodePoints, Endpoint, Ev, EvFormat, EvSet, PortMacs
+from mrc_host.checks import partition_key, within
 from mrc_host.fabric.topology import LeafSpine, Switch, Tier
 from mrc_host.fabric.usids import Kind, UsidFormat, container
+from mrc_rtl.layouts.wire import DEFAULT_PARTITION, ROCE_UDP_PORT
 
 HOP_SHIFT = 16
 FULL_WEIGHT = 100
@@ -28,6 +29,7 @@ _DYNAMIC_PORTS = 1 << 14
 _IPV6_HOSTS = IPv6Network("fd00::/48")
 _IPV4_HOSTS = IPv4Network("10.0.0.0/8")
 _LOCAL_MAC = 0x02 << 40
+_MAC_PLANE_SHIFT = 24
 
 
 class Routing(StrEnum):
@@ -60,8 +62,15 @@ class Plan:
     """For ECMP. By the names of a leaf and a spine, their links' weight in percent. Others have 100."""
     seed: int = 0
     """Of the switches' hashes."""
+    udp_port: int = ROCE_UDP_PORT
+    p_key: int = DEFAULT_PARTITION
+    """These two are every host's, as in `Endpoint`."""
+    single_mac_hosts: frozenset[int] = frozenset()
+    """Those that have one MAC address and one gateway for all their ports."""
 
     def __post_init__(self) -> None:
+        within("udp_port", self.udp_port, 1, 0xFFFF)
+        partition_key(self.p_key)
         object.__setattr__(self, "routing", Routing(self.routing))
         srv6 = self.routing is Routing.SRV6
         if self.ip_version not in ((6,) if srv6 else (4, 6)):
@@ -91,11 +100,25 @@ class Plan:
             return IPv6Network((int(_IPV6_HOSTS.network_address) | leaf << 64, 64))
         return IPv4Network((int(_IPV4_HOSTS.network_address) | leaf << 10, 22))
 
-    def endpoint(self, host: int) -> Endpoint:
+    def address(self, host: int) -> IPv6Address | IPv4Address:
         leaf, downlink = self.topology.locate(host)
         # A subnet's first address is not a host's.
-        address = self.subnet(leaf).network_address + downlink + 1
-        return Endpoint(address, self.mac(host), _router_mac(Tier.LEAF, leaf), self.code_points)
+        return self.subnet(leaf).network_address + downlink + 1
+
+    def endpoint(self, host: int) -> Endpoint:
+        leaf, _ = self.topology.locate(host)
+        planes = range(0 if host in self.single_mac_hosts else self.topology.planes)
+        return Endpoint(
+            self.address(host),
+            self.mac(host),
+            self.shared_gateway(leaf),
+            self.code_points,
+            self.udp_port,
+            ports=tuple(
+                PortMacs(self.mac(host, each), _router_mac(Tier.LEAF, leaf, each)) for each in planes
+            ),
+            p_key=self.p_key,
+        )
 
     def ev_set(self, source: int, destination: int, evs: int) -> EvSet:
         """At most `evs` EVs, equally many in each plane that is used. Only with ECMP may two share a path."""
@@ -107,7 +130,7 @@ class Plan:
         # The NIC numbers an EV with whole bits for the port.
         room = max(1, evs >> (ports - 1).bit_length())
         ev_set = EvSet(
-            peer=self.endpoint(destination).address,
+            peer=self.address(destination),
             ports=ports,
             paths=1,
             format=self.routing.ev_format,
@@ -156,12 +179,18 @@ class Plan:
     def single_path(self, destination: int, source_port: int) -> EvSet:
         """The one EV of a RoCE QP: plain IP from that UDP port, which switches hash under any routing."""
         entropy = within("source_port", source_port, 0, 0xFFFF) << HOP_SHIFT
-        peer = self.endpoint(destination).address
+        peer = self.address(destination)
         return EvSet(peer=peer, ports=1, paths=1, format=EvFormat.ECMP, entropy=entropy)
 
-    def mac(self, node: Switch | int) -> int:
-        """The MAC address of a switch, or of a host by its number."""
-        return _router_mac(node.tier, node.index) if isinstance(node, Switch) else _LOCAL_MAC | node
+    def mac(self, node: Switch | int, plane: int = 0) -> int:
+        """The MAC address of a switch; or, by a host's number, of its port in that plane."""
+        if isinstance(node, Switch):
+            return _router_mac(node.tier, node.index, node.plane)
+        return _LOCAL_MAC | (0 if node in self.single_mac_hosts else plane) << _MAC_PLANE_SHIFT | node
+
+    def shared_gateway(self, leaf: int) -> int:
+        """The MAC address that this leaf of every plane takes besides its own, for a NIC with one gateway."""
+        return _router_mac(Tier.LEAF, leaf, 0)
 
     @cached_property
     def usids(self) -> UsidFormat:
@@ -233,6 +262,5 @@ class Plan:
         return planes
 
 
-def _router_mac(tier: Tier, index: int) -> int:
-    # The same in every plane, because a NIC has one gateway for all its ports.
-    return _LOCAL_MAC | Kind[tier.name] << 32 | index
+def _router_mac(tier: Tier, index: int, plane: int) -> int:
+    return _LOCAL_MAC | Kind[tier.name] << 32 | plane << _MAC_PLANE_SHIFT | index

@@ -44,7 +44,9 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
         raise InputError(f"--endpoint: there is no program {(command or [''])[0]!r}")
     guest = Guest(scenario, options.dut)
     with Network() as network, closing(Endpoint(guest, network, command, scenario, options.out)) as endpoint:
-        results = launcher.run(scenario, options, progress, {options.dut: endpoint}, {options.dut: guest})
+        results = launcher.run(
+            guest.scenario, options, progress, {options.dut: endpoint}, {options.dut: guest}
+        )
     return guest.judged(results)
 
 

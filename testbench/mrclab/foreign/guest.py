@@ -40,7 +40,9 @@ class Guest:
 
     def __init__(self, scenario: Scenario, number: int) -> None:
         self.name = f"h{number}"
-        self.endpoint = scenario.plan.endpoint(number)
+        self.scenario = replace(scenario, plan=replace(scenario.plan, single_mac_hosts=frozenset([number])))
+        """The one to run. It asks no more of the guest than one MAC address for all its ports."""
+        self.endpoint = self.scenario.plan.endpoint(number)
         self.outgoing: list[flows.Connection] = []
         self.incoming: list[flows.Connection] = []
         self.counters: dict[str, int] = {}

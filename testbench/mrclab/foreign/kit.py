@@ -66,7 +66,7 @@ class Attachment:
         self._started = False
         self._turns = Turns()
         self._experiment = cocotb.start_soon(
-            self._turns.run(lambda: self._run(scenario, number, wires, out, pcap))
+            self._turns.run(lambda: self._run(self._guest.scenario, number, wires, out, pcap))
         )
 
     @property

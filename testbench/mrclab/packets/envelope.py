@@ -46,7 +46,7 @@ class Envelope:
     udp_at: int
     outer_end: int
     end: int
-    """Where the IP lengths end the datagram. A trim shortens only the outermost."""
+    """Where the IP lengths end the datagram. A trim shortens the outermost, or none."""
     crc: int
     """The iCRC so far."""
 

@@ -55,7 +55,7 @@ class Fabric:
                 data[16:18], data[54:56] = label.to_bytes(2), source_port.to_bytes(2)
             else:
                 data[34:36] = source_port.to_bytes(2)
-        return self.plan.endpoint(source).gateway_mac.to_bytes(6) + data[6:]
+        return self.plan.endpoint(source).ports[port].gateway_mac.to_bytes(6) + data[6:]
 
     def walk(self, source, port, sent, destination):
         """The switches that a frame passes, after a check that the destination's NIC would take it."""
@@ -70,7 +70,7 @@ class Fabric:
             )
             at = self.across[Attachment(at.node, out)]
         assert at == Attachment(f"h{destination}", port)
-        assert int.from_bytes(data[:6]) == self.plan.endpoint(destination).mac
+        assert int.from_bytes(data[:6]) == self.plan.endpoint(destination).ports[port].mac
         assert data[-90:] == sent[-90:]
         assert (len(data) < len(sent)) == self.plan.decapsulate
         assert len(path) < self.plan.topology.max_hops

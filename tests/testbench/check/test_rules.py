@@ -1,6 +1,7 @@
 """Each rule fires on a capture that is made to break it, and only where the capture proves that."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -330,6 +331,21 @@ def test_a_trim_that_has_left_its_tunnel_or_a_mirror_that_truncates_is_no_findin
     talk.add(build(talk.packets[3])[:128]), talk.unseen(3), talk.sack(3)
     assert talk.check(RESPONDER, dscp={}) == []
     assert talk.report.gaps[Gap.CUT] == 2
+
+
+@pytest.mark.parametrize("outer", [None, tunnel(), tunnel(SRH)])
+def test_a_trim_at_a_fixed_size_with_its_old_lengths_is_a_trim_and_no_arrival(outer):
+    for dscp, findings in [(TRIMMED, []), (DATA, ["length"])]:
+        talk = started()
+        packet = edited(
+            talk.packets[2], tunnel=outer and replace(outer, dscp=dscp), dscp=DATA if outer else dscp
+        )
+        talk.add(build(packet)[:256])
+        if not findings:
+            talk.sent[2] = talk.packets[2]
+            talk.nack(2), talk.send(3), talk.sack(3)
+            assert talk.check(RESPONDER, dscp={}) == []
+        assert [rule for _, rule in talk.check(RESPONDER)] == findings
 
 
 def test_a_trim_may_have_lost_its_timestamp():

@@ -85,7 +85,7 @@ class BoardOutsider:
             self._interfaces[arrived.port].send(arrived.data)
         for port, interface in enumerate(self._interfaces):
             for frame in interface.arrivals():
-                if source_mac(frame) == self._endpoint.mac:
+                if source_mac(frame) == self._endpoint.macs(port).mac:
                     control = _dscp(frame) == self._endpoint.code_points.control
                     self._host.inject(now_ps, port, frame, control=control)
 
