@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from scapy.layers.inet6 import UDP
 from scapy.utils import rdpcap
 
 from mrc_host.verbs import Roce
@@ -36,11 +37,11 @@ def test_each_port_has_its_macs_and_each_transport_its_udp_port(tmp_path):
         for sender, _ in (pair.connect(far={"sack_threshold_bytes": 0}), pair.connect(far=far, **near)):
             pair.transfer(sender, 40_000)
     frames = rdpcap(str(tmp_path / "h0.pcapng"))
-    assert {(bytes(each["UDP"].payload)[0] >= 0xC0, each["UDP"].dport) for each in frames} == {
+    assert {(bytes(each[UDP].payload)[0] >= 0xC0, each[UDP].dport) for each in frames} == {
         (True, 4971),
         (False, 4791),
     }
-    assert {bytes(each["UDP"].payload)[2:4] for each in frames} == {b"\x81\x23"}
+    assert {bytes(each[UDP].payload)[2:4] for each in frames} == {b"\x81\x23"}
     ports = plan.endpoint(0).ports
     assert len({mac for port in ports for mac in port}) == 4
     seen = {(int.from_bytes(bytes(each)[:6]), int.from_bytes(bytes(each)[6:12])) for each in frames}
