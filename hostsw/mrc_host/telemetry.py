@@ -33,7 +33,8 @@ async def read_records(driver: Driver) -> Records:
         raise UnsupportedError("this NIC was built without telemetry")
     read, rows = driver.device.read, []
     while first := await read(Register.TELEMETRY):
-        rows.append([first, *[await read(Register.TELEMETRY + 4 * n) for n in range(1, RECORD_WORDS)]])
+        if first != RecordKind.PENDING:
+            rows.append([first, *[await read(Register.TELEMETRY + 4 * n) for n in range(1, RECORD_WORDS)]])
     return decode(np.array(rows, np.int64).reshape(-1, RECORD_WORDS))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Const, Module, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,7 +10,7 @@ from ..counters import EVENTS, Counters
 from ..dma.axi import axi4_lite_read
 from ..layouts import registers
 from ..layouts.codec import Codec
-from ..layouts.registers import EventKind, Register
+from ..layouts.registers import EventKind, RecordKind, Register
 from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..paths.evs import EvTables, ev_state
@@ -74,7 +74,7 @@ class Status(Block):
         if self._config.telemetry:
             readable[Register.TELEMETRY + 4] = self.record[32:]
         address = Signal.like(bus.araddr)
-        reading = Signal()
+        reading, has_record = Signal(), Signal()
         self.busy_while(reading, bus.rvalid)
         m.d.comb += bus.arready.eq(self.enabled & ~reading & ~bus.rvalid)
         with m.If(bus.arvalid & bus.arready):
@@ -99,11 +99,16 @@ class Status(Block):
                     answer(counters.total)
             if self._config.telemetry:
                 with m.Case(Register.TELEMETRY):
-                    m.d.comb += self.record_wanted.eq(1)
-                    with m.If(self.record_found):
-                        answer(self.record[:32])
+                    # The search may take thousands of cycles, and must not hold up the bus's other reads.
+                    answer(Mux(has_record, self.record[:32], RecordKind.PENDING))
+                    m.d.sync += [has_record.eq(0), self.record_wanted.eq(~has_record)]
             with m.Default():
                 answer(0)
+
+        if self._config.telemetry:
+            self.busy_while(self.record_wanted)
+            with m.If(self.record_found):
+                m.d.sync += [has_record.eq(1), self.record_wanted.eq(0)]
 
         # An event that comes between the first word and the last has not been seen, and must stay.
         seen = Signal()

@@ -50,7 +50,7 @@ class Register(enum.IntEnum):
     EVENT = 0x020  # read, three words: the oldest EVENT. Unless its kind is NONE, the last removes it
     CAPABILITIES = 0x030  # read, four words
     QP_STATUS = 0x040  # read, seven words: what the last QUERY_QP found
-    TELEMETRY = 0x060  # read, four words: an EV_RECORD or a QP_RECORD. Reading the first makes the next
+    TELEMETRY = 0x060  # read, four words: an EV_RECORD or a QP_RECORD. Reading the first asks for the next
     ARGUMENTS = 0x100  # write
     COUNTERS = 0x200  # read, a word for each Counter
 
@@ -118,6 +118,7 @@ class RecordKind(enum.IntEnum, shape=2):
     END = 0  # of a pass over all QPs; there is no need to read on. A NIC without telemetry has no others
     EV = 1
     QP = 2
+    PENDING = 3  # the next record is being looked for: read again
 
 
 class Counter(enum.IntEnum):

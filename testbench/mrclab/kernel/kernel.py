@@ -233,13 +233,13 @@ class Kernel:
         due = self._native.call("next_due")
         return None if due == NEVER else due
 
-    def sample(self, register: int, words: int) -> None:
+    def sample(self, register: int, words: int, pending: int) -> None:
         """Have each NIC's records read, as time goes on.
 
-        A record is so many words from `register`, and a first word of 0 ends them. A NIC that has long had
-        nothing to do is left alone.
+        A record is so many words from `register`, and a first word of 0 ends them. One of `pending` is
+        read again. A NIC that has long had nothing to do is left alone.
         """
-        self._native.call("sample", register, words)
+        self._native.call("sample", register, words, pending)
 
     @property
     def sampling(self) -> bool:

@@ -96,7 +96,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bytes_stored": (),
     "nic_cycles": (),
     "next_due": (),
-    "sample": (c_int64, c_int64),
+    "sample": (c_int64, c_int64, c_int64),
     "sampling": (),
     "list_records": (),
     "list_queues": (),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrc_host.telemetry import RECORD_WORDS, decode
-from mrc_rtl.layouts.registers import Register
+from mrc_rtl.layouts.registers import RecordKind, Register
 from mrclab.experiment.engine import Engine, Watcher
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Responder
@@ -111,7 +111,7 @@ class Sampler:
 
     def _ask_nics(self) -> None:
         if self._scenario.nic_config.telemetry:
-            self._kernel.sample(Register.TELEMETRY, RECORD_WORDS)
+            self._kernel.sample(Register.TELEMETRY, RECORD_WORDS, RecordKind.PENDING)
 
     def _read_the_rest(self, end_ps: int) -> None:
         self._collect()

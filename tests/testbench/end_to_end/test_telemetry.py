@@ -86,6 +86,17 @@ def test_counts_are_told_within_the_period_in_which_they_happen(storm):
     assert 0 <= on_the_wire["sample"][0] - sent["sample"][0] <= 2
 
 
+@pytest.mark.parametrize("reaction", ["1us", "1ns"])
+@pytest.mark.parametrize("way", ["destroy", "reset"])
+def test_sampling_delays_no_read_of_a_host_that_reconnects(way, reaction):
+    traffic = [{"pattern": "all_to_all", "size": "60kB", "reconnect_at": "10us", "reconnect_by": way}]
+    data = describe("100g", traffic=traffic, host={"reaction": reaction})
+    periods = ({"enabled": False}, {}, {"period": "1us"})
+    unsampled, *sampled = (deliver(data | {"telemetry": each}) for each in periods)
+    assert any(each.reposted for each in unsampled.flows)
+    assert [(each.flows, each.nics) for each in sampled] == [(unsampled.flows, unsampled.nics)] * 2
+
+
 def test_sampling_changes_nothing_else(storm, tmp_path):
     def outcome(results):
         return replace(results, scenario={}, derived=None, run=None)

@@ -28,6 +28,18 @@ def total(results, suffix):
 
 
 @on_both_switches
+def test_adaptive_routing_leaves_a_dead_port_and_returns_to_it(kind, tmp_path):
+    cut = {"link": ["p0.leaf0", "p0.spine0"], "kind": "down", "until": "1ms"}
+    traffic = [flow("20kB"), flow("20kB", at="20ms")]
+    data = describe(
+        "fpga", fabric={"planes": 1, "spines": 2, "routing": "adaptive"}, traffic=traffic, faults=[cut]
+    )
+    results = deliver(data, kind, tmp_path, slowdown=100)
+    assert results.faults[0].lost == 0
+    assert results.switches["p0.spine0"]["port0_rx_bytes"] > 5000
+
+
+@on_both_switches
 def test_data_takes_every_path_and_then_avoids_a_cut(kind, tmp_path):
     data = describe(
         "fpga",

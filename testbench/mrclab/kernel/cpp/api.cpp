@@ -282,8 +282,8 @@ int64_t mrck_nic_cycles(Kernel* kernel) {
 
 int64_t mrck_next_due(Kernel* kernel) { return kernel->next_due(); }
 
-int64_t mrck_sample(Kernel* kernel, int64_t address, int64_t words) {
-    return guarded([&] { kernel->sample({address, words}); });
+int64_t mrck_sample(Kernel* kernel, int64_t address, int64_t words, int64_t pending) {
+    return guarded([&] { kernel->sample({address, words, pending}); });
 }
 
 int64_t mrck_sampling(Kernel* kernel) { return kernel->sampling(); }

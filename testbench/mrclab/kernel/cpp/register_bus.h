@@ -15,7 +15,7 @@ class RegisterBus {
 public:
     explicit RegisterBus(Memory& memory) : memory_(memory) {}
 
-    // It has the read channel whenever the program has no use for it, and never holds up a write.
+    // It has the read channel whenever the program has no use for it, and never holds up the program.
     Sampler sampler;
 
     void write(uint32_t address, uint32_t value) { queue_.push_back({Access::WRITE, address, value, {}}); }
@@ -80,12 +80,17 @@ private:
         std::vector<uint8_t> bytes;
     };
 
+    // Longer than one of the sampler's reads takes. A program's read waits this long whether or not one is
+    // under way, so sampling cannot change when it is made.
+    static constexpr int TURNAROUND_CYCLES = 4;
+
     void drive_program(NicInputs& in) {
         for (; !offering_ && !queue_.empty(); queue_.pop_front()) {
             const Access& access = queue_.front();
             // Writes follow each other closely. Anything else waits for all earlier answers.
             const bool posted = access.kind == Access::WRITE && !reading_;
-            if ((!posted && !unanswered_.empty()) || (access.kind == Access::READ && sampling_)) return;
+            if (!posted && !unanswered_.empty()) return;
+            if (access.kind == Access::READ && waited_++ < TURNAROUND_CYCLES) return;
             if (access.kind == Access::STORE) {
                 Region& region = memory_.holding(access.address, access.bytes.size());
                 region.store(access.address - region.address, access.bytes.data(), access.bytes.size());
@@ -95,6 +100,8 @@ private:
             auto& bus = in.registers;
             const auto address = static_cast<uint32_t>(access.address);
             if (access.kind == Access::READ) {
+                require(!sampling_, "the NIC has kept a read of its telemetry waiting");
+                waited_ = 0;
                 reading_ = bus.arvalid = true;
                 bus.araddr = address;
             } else {
@@ -111,6 +118,7 @@ private:
     std::deque<Access> queue_;
     std::deque<uint32_t> unanswered_;
     bool offering_ = false, reading_ = false, sampling_ = false;
+    int waited_ = 0;
     size_t reads_unanswered_ = 0, stores_waiting_ = 0;
 };
 

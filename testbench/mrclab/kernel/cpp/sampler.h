@@ -7,8 +7,9 @@
 namespace mrclab {
 
 // A pass reads a record after another from the same registers, until one starts with a word of zero.
+// A first word of `pending` asks to be read again.
 struct SampleConfig {
-    int64_t address, words;
+    int64_t address, words, pending;
 };
 
 class Sampler {
@@ -30,6 +31,7 @@ public:
 
     void answered(uint32_t value) {
         if (!word_ && !value) return void(--passes_);
+        if (!word_ && value == config_.pending) return;
         words_.push_back(value);
         word_ = (word_ + 1) % config_.words;
     }
