@@ -33,7 +33,7 @@ def flow_counts(
             totals = (sum(each.count(name) for each in connections) for name in Counts._fields)
             counts[first.transfers[0]] = Counts(*totals)
         elif not first.pair.group.reconnect_by and sum(each.packets for each in first.pair.flows) <= _PSNS:
-            address = plan.endpoint(first.pair.destination).address
+            address = plan.address(first.pair.destination)
             seen = [resends.get(Responder.at(address, each.receiver.qp_num), {}) for each in connections]
             counts.update(_shares(connections, seen))
     return counts

@@ -39,6 +39,8 @@ def plan_of(fabric: Fabric, topology: LeafSpine, seed: int) -> Plan:
             srh=fabric.srh,
             weights=weights,
             seed=seed,
+            udp_port=fabric.udp_port,
+            p_key=fabric.p_key,
         )
     except ValueError as error:
         raise Invalid(str(error), "weights") from None

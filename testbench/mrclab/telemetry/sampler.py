@@ -148,7 +148,7 @@ class Sampler:
         """The ledger knows a connection by its responder, which keeps its row when it is reconnected."""
         plan, qps, rows = self._scenario.plan, self._scenario.nic_config.qps, self._kernel.mishaps()
         towards = {
-            Responder.at(plan.endpoint(end.peer).address, end.peer_qp % qps): number
+            Responder.at(plan.address(end.peer), end.peer_qp % qps): number
             for number, end in enumerate(map(End._make, self._connections.tolist()))
         }
         _, _, _, direction, kind, count, first, last, first_psn, last_psn = rows.T

@@ -48,6 +48,13 @@ def test_each_port_has_its_macs_and_each_transport_its_udp_port(tmp_path):
     assert seen == {*ports, *(port[::-1] for port in ports)}
 
 
+def test_a_scenario_sets_the_udp_port_and_the_partition(tmp_path):
+    data = describe("100g", fabric={"udp_port": 4971, "p_key": "0x8123"}, traffic=[flow("20kB")])
+    assert run(data, captures=tmp_path).ok
+    datagrams = [each["UDP"] for each in rdpcap(str(tmp_path / "h0.pcapng"))]
+    assert {(each.dport, bytes(each.payload)[2:4]) for each in datagrams} == {(4971, b"\x81\x23")}
+
+
 def test_the_response_to_a_probe_can_come_by_srv6(tmp_path):
     with Cluster(fabric=FABRIC, captures=tmp_path) as cluster:
         pair = Pair(cluster, respond_on_evs=True)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from mrc_host.fabric import Routing, Tier
 from mrc_host.fabric.topology import MAX_NUMBERED, MAX_PLANES, MAX_SWITCH_PORTS
+from mrc_rtl.layouts.wire import DEFAULT_PARTITION, ROCE_UDP_PORT
 from mrclab.scenario import forms, units
 from mrclab.scenario.fields import (
     DERIVED,
@@ -91,8 +92,8 @@ class Fabric(Section):
     ip: Annotated[int, read_by(_parse_ip_version, form=forms.WORD)] = 6
     decapsulate: Flag = False
     srh: Flag = False
-    udp_port: Annotated[int, integer(1, 0xFFFF)] = 4791
-    p_key: Annotated[int, read_by(_parse_p_key, "{:#06x}".format, forms.WORD)] = 0xFFFF
+    udp_port: Annotated[int, integer(1, 0xFFFF)] = ROCE_UDP_PORT
+    p_key: Annotated[int, read_by(_parse_p_key, "{:#06x}".format, forms.WORD)] = DEFAULT_PARTITION
     weights: tuple[LinkWeight, ...] = ()
     trimming: Flag = True
     queue_bytes: QueueSize = Field(DERIVED, alias="queue")
