@@ -119,7 +119,7 @@ def survey(path: Path, source: Source, switch: str = "p0.leaf0") -> Survey:
 
 
 def _planned(data: dict[str, Any]) -> tuple[Fabric, Plan]:
-    file = validated(ScenarioFile, data | {"traffic": data.get("traffic") or []})
+    file = validated(ScenarioFile, data)
     with within("fabric"):
         return file.fabric, plan_of(file.fabric, wiring_of(file.fabric), file.seed)
 

@@ -32,8 +32,6 @@ class Demand(NamedTuple):
 
 
 def demands_of(file: ScenarioFile, topology: LeafSpine, host_rate_bps: int) -> list[Demand]:
-    if not file.traffic:
-        raise Invalid("a scenario needs at least one entry here")
     demands, flows, qps = [], 0, 0
     for index, entry in enumerate(file.traffic):
         with within(index):

@@ -15,9 +15,8 @@ _NAMES = {field.alias or name: name for name, field in Transport.model_fields.it
 
 def ignored_keys(file: ScenarioFile, completed: Callable[[Transport], Transport]) -> Iterator[str]:
     """A note for each section with such keys. One that is set to its default is not worth one."""
-    common = file.transport
-    merged = [common.model_copy(update=entry.transport.given()) for entry in file.traffic]
-    sections = [("transport", common, merged)]
+    merged = file.transports()
+    sections = [("transport", file.transport, merged)]
     sections += [
         (f"traffic.{index}.transport", entry.transport, merged[index : index + 1])
         for index, entry in enumerate(file.traffic)

@@ -41,11 +41,11 @@ def schema_text() -> str:
         "$schema": _Generator.schema_dialect,
         "title": f"mrclab scenario, version {VERSION}",
         "type": "object",
-        "required": ["fabric"],  # one that is only planned needs no traffic
     }
     return (
         json.dumps(
-            head | {key: schema[key] for key in ("additionalProperties", "properties", "$defs")}, indent=2
+            head | {key: schema[key] for key in ("required", "additionalProperties", "properties", "$defs")},
+            indent=2,
         )
         + "\n"
     )

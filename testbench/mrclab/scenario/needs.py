@@ -29,7 +29,8 @@ def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str
         else:
             for host in ends:
                 regions[host] += entry.count
-    [(qp_host, most_qps)], [(region_host, most_regions)] = qps.most_common(1), regions.most_common(1)
+    [(qp_host, most_qps)] = qps.most_common(1) or [(0, 0)]
+    [(region_host, most_regions)] = regions.most_common(1) or [(0, 0)]
     return {
         "ports": (file.fabric.planes, f"the {file.fabric.planes} planes need a port each"),
         "qps": (most_qps, f"h{qp_host} needs {most_qps} QPs"),

@@ -76,8 +76,7 @@ def nic_config(nic: Nic) -> NicConfig:
 
 def _options(file: ScenarioFile) -> dict[str, int]:
     """RoCE and tenants are built in together when either is used, so that one build serves both."""
-    kinds = ((file.transport.given() | entry.transport.given()).get("kind") for entry in file.traffic)
-    roce = "roce" in kinds
+    roce = any(transport.kind == "roce" for transport in file.transports())
     tenants = (
         len(file.tenants) + 1
         if file.tenants or any(each.priority is Priority.URGENT for each in file.traffic)

@@ -18,6 +18,7 @@ from mrclab.scenario.faults import LinkFault, completed_fault, link_fault
 from mrclab.scenario.fields import validated
 from mrclab.scenario.ignored import ignored_keys
 from mrclab.scenario.invalid import Invalid, within
+from mrclab.scenario.jobs import refuse_empty_collectives
 from mrclab.scenario.names import entry_ids, find_host
 from mrclab.scenario.needs import check_address_space
 from mrclab.scenario.nic import completed_nic, nic_config
@@ -168,6 +169,17 @@ def resolve(file: ScenarioFile) -> Scenario:
     )
 
 
+def check_runnable(file: ScenarioFile, topology: LeafSpine) -> None:
+    """What a command that runs the traffic asks beyond `resolve`, which also serves bare fabrics."""
+    if "traffic" not in file.model_fields_set:
+        raise Invalid("the key 'traffic' is required")
+    if not file.traffic:
+        raise Invalid("a scenario needs at least one entry here", "traffic")
+    for index, entry in enumerate(file.traffic):
+        with within("traffic", index):
+            refuse_empty_collectives(entry, topology)
+
+
 def _resolved(given: ScenarioFile) -> Scenario:
     file = given
     with within("fabric"):
@@ -178,8 +190,7 @@ def _resolved(given: ScenarioFile) -> Scenario:
     nic = completed_nic(file, [demand.pairs for demand in demands])
     config = nic_config(nic)
 
-    givens = (file.transport.given() | entry.transport.given() for entry in file.traffic)
-    mtu = max(given.get("mtu", default_mtu(config)) for given in givens)
+    mtu = max(each.given().get("mtu", default_mtu(config)) for each in file.transports())
     base_rtt = defaults.base_rtt_ps(file.fabric, topology.max_hops, mtu)
     rtt = round_trips(base_rtt, file.host, nic.clock_hz)
     with within("transport"):
@@ -189,8 +200,9 @@ def _resolved(given: ScenarioFile) -> Scenario:
         traffic = traffic_of(entries, demands, file.tenants, topology, file.seed)
         file = file.model_copy(update={"nic": nic, "transport": transport, "traffic": entries})
         check_address_space(file, traffic, config.address_bits)
+    in_use = [entry.transport for entry in entries] or [transport]
     with within("fabric"):
-        timestamps = any(entry.transport.timestamps for entry in entries)
+        timestamps = any(each.timestamps for each in in_use)
         fabric = defaults.completed_fabric(file.fabric, topology, base_rtt, mtu, timestamps)
 
     faults, link_faults = [], []
@@ -202,12 +214,12 @@ def _resolved(given: ScenarioFile) -> Scenario:
                 link_faults.append(link_fault(faults[-1], topology, traffic.queue_pairs))
                 _refuse_split_flow(link_faults[-1])
 
-    actions, has_roce = [], any(entry.transport.kind == "roce" for entry in entries)
+    actions, has_roce = [], any(each.kind == "roce" for each in in_use)
     for index, action in enumerate(file.actions):
         with within("actions", index):
             actions.append(action_of(action, plan, config, has_roce=has_roce))
     with within("actions"):
-        check_drains(actions, min(topology.planes, *(entry.transport.paths for entry in entries)))
+        check_drains(actions, min(topology.planes, *(each.paths for each in in_use)))
 
     return Scenario(
         seed=file.seed,

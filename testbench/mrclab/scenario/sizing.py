@@ -10,6 +10,7 @@ from mrc_rtl.dma.bursts import outstanding_bursts
 from mrclab.scenario import defaults
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.nic import Host, Nic
+from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.traffic import Flow, Job, QueuePair
 from mrclab.scenario.transport import round_trips
 from mrclab.scenario.units import S
@@ -48,6 +49,8 @@ class Design(Protocol):
     def nic(self) -> Nic: ...
     @property
     def nic_config(self) -> NicConfig: ...
+    @property
+    def transport(self) -> Transport: ...
     def queue_pairs(self) -> tuple[QueuePair, ...]: ...
     def jobs(self) -> tuple[Job, ...]: ...
 
@@ -82,6 +85,8 @@ def fitted_sizes(scenario: Design, given: Iterable[str]) -> dict[str, int]:
     """The sizes that the NIC's traffic needs, but for those that are `given`."""
     loads = {_flows_load(scenario, pair) for pair in scenario.queue_pairs() if pair.flows and not pair.part}
     loads.update(load for job in scenario.jobs() for load in _job_loads(scenario, job))
+    # Without traffic the messages are unknown. The shortest ask most of the buffer.
+    loads = loads or {_load(scenario, scenario.transport, hops=2, qps=1, requests=1, packets=1, size=0)}
     sizes = {key: getattr(scenario.nic_config, key) for key in LARGEST}
     for load in loads:
         for limit in _limits(scenario, load):
@@ -98,28 +103,32 @@ def _flows_load(scenario: Design, pair: QueuePair) -> _Load:
     parts = sum(min(qps, flow.packets) for flow in flows)
     requests = min(-(-parts // qps), pair.group.depth or parts)
     packets, size = sum(flow.packets for flow in flows), sum(flow.size_bytes for flow in flows)
-    return _load(scenario, pair, requests, -(-packets // parts), size // packets)
+    hops = scenario.topology.hops(pair.source, pair.destination)
+    return _load(scenario, pair.transport, hops, qps, requests, -(-packets // parts), size // packets)
 
 
 def _job_loads(scenario: Design, job: Job) -> Iterator[_Load]:
     chunk = job.pipeline.chunk_bytes
     chunks = -(-sum(phase.size_bytes for phase in job.phases) // (chunk * job.pipeline.qps))
+    requests = min(chunks, job.pipeline.slots)
     for pair in job.queue_pairs:
-        packets = -(-chunk // pair.transport.mtu)
-        yield _load(scenario, pair, min(chunks, job.pipeline.slots), packets, chunk // packets)
+        hops, packets = scenario.topology.hops(pair.source, pair.destination), -(-chunk // pair.transport.mtu)
+        yield _load(scenario, pair.transport, hops, pair.group.qps, requests, packets, chunk // packets)
 
 
-def _load(scenario: Design, pair: QueuePair, requests: int, request_packets: int, packet_bytes: int) -> _Load:
-    transport, qps = pair.transport, pair.group.qps
+def _load(
+    scenario: Design, transport: Transport, hops: int, qps: int, requests: int, packets: int, size: int
+) -> _Load:
+    """Each of the `requests` has so many `packets` of that `size`."""
     return _Load(
-        hops=scenario.topology.hops(pair.source, pair.destination),
+        hops=hops,
         links=min(scenario.fabric.planes, qps if transport.kind == "roce" else transport.paths),
         qps=qps,
-        packets=requests * request_packets,
-        packet_bytes=packet_bytes,
+        packets=requests * packets,
+        packet_bytes=size,
         requests=requests,
-        request_packets=request_packets,
-        most_in_flight=transport.window_bytes // (packet_bytes + WINDOW_OVERHEAD),
+        request_packets=packets,
+        most_in_flight=transport.window_bytes // (size + WINDOW_OVERHEAD),
     )
 
 

@@ -5,6 +5,10 @@ import json
 import pytest
 
 from mrclab.scenario import parse
+from mrclab.scenario.fields import validated
+from mrclab.scenario.invalid import Invalid
+from mrclab.scenario.scenario import check_runnable, resolve
+from mrclab.scenario.schema.file import ScenarioFile
 
 FABRIC = {"planes": 4, "leaves": 4, "spines": 4, "hosts_per_leaf": 4}
 FLOW = {"from": "h0", "to": "h5", "size": "1MB"}
@@ -157,3 +161,24 @@ def test_the_written_form_gives_the_same_scenario():
     data = json.loads(json.dumps(s.to_data()))
     assert parse(data) == s
     assert parse(data).to_data() == data
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [{}, {"host": {"memory_latency": "5us"}}, {"transport": {"kind": "roce", "mtu": 8192, "gain": 2}}],
+)
+def test_without_traffic_the_hardware_is_that_of_the_least_flow(sections):
+    bare, least = parse({"fabric": FABRIC, **sections}), scenario(FLOW | {"size": 0}, **sections)
+    assert bare.flows() == bare.queue_pairs() == ()
+    assert bare.to_data() == least.to_data() | {"traffic": []}
+    assert (bare.base_rtt_ps, bare.notes) == (least.base_rtt_ps, least.notes)
+    assert parse(bare.to_data()) == bare
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"), [({}, "'traffic' is required"), ({"traffic": []}, "at least one entry")]
+)
+def test_a_run_needs_traffic(sections, message):
+    file = validated(ScenarioFile, {"fabric": FABRIC, **sections})
+    with pytest.raises(Invalid, match=message):
+        check_runnable(file, resolve(file).topology)

@@ -41,7 +41,7 @@ class ScenarioFile(Section):
     nic: Nic = Nic.model_construct()
     host: Host = Host.model_construct()
     transport: Transport = Transport.model_construct()
-    traffic: Annotated[tuple[TrafficEntry, ...], FailFast(), BeforeValidator(_not_too_many)]
+    traffic: Annotated[tuple[TrafficEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     tenants: Annotated[dict[str, Tenant], BeforeValidator(_named_tenants)] = Field(default_factory=dict)
     faults: Annotated[tuple[FaultEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     actions: Annotated[tuple[ActionEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
@@ -49,6 +49,11 @@ class ScenarioFile(Section):
     stop_ps: Annotated[int, time(1)] | None = Field(None, alias="stop")
     variants: Any = Field(None, exclude=True)
     """The loader applies them before the file is checked."""
+
+    def transports(self) -> list[Transport]:
+        """Those in use: each entry's keys over the top level's, or without traffic the top level alone."""
+        common, owns = self.transport, (entry.transport.given() for entry in self.traffic)
+        return [common.model_copy(update=own) if own else common for own in owns] or [common]
 
     @model_validator(mode="before")
     @classmethod
