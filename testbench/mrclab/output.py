@@ -5,7 +5,6 @@ holds the digest of each, so a file that the user has since changed is theirs.
 """
 
 import errno
-import fcntl
 import glob
 import hashlib
 import json
@@ -16,6 +15,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
+
+from filelock import FileLock, Timeout
 
 from mrclab.errors import InputError
 
@@ -49,13 +50,12 @@ class OutputDirectory:
         with ExitStack() as stack:
             try:
                 out.staging.parent.mkdir(parents=True, exist_ok=True)
-                lock = stack.enter_context((path / _PRIVATE / "lock").open("a"))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                stack.enter_context(FileLock(path / _PRIVATE / "lock", blocking=False))
                 out._refuse_foreign([file for p in (summary, *patterns) for file in path.glob(p)])
                 if out.staging.exists():
                     shutil.rmtree(out.staging)
                 out.staging.mkdir()
-            except BlockingIOError:
+            except Timeout:
                 raise InputError(f"Another run is writing to {path}. Choose another --out.") from None
             except OSError as error:
                 raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from None

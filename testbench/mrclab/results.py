@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from mrclab.output import write_whole
+
 if TYPE_CHECKING:
     from mrclab.telemetry.recording import Recording
 
@@ -239,9 +241,4 @@ class Results:
     def write(self, path: Path) -> None:
         """Write the file whole or not at all."""
         text = json.dumps(self.to_data(), indent=2, allow_nan=False) + "\n"
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            partial.write_text(text)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, text.encode())

@@ -1,12 +1,12 @@
 """The user's build cache: one directory for each thing built, named by everything that went into it."""
 
-import fcntl
 import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from mrclab.build.seal import is_intact, seal
@@ -56,15 +56,14 @@ def cached(
         return entry
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        lock = entry.with_suffix(".lock").open("a")
+        # The operating system drops the lock when its holder dies, so a killed build blocks nobody.
+        lock = FileLock(entry.with_suffix(".lock")).acquire()
     except OSError as error:
         raise InputError(
             f"Cannot write to the build cache '{entry.parent}': {error.strerror}. "
             "Set MRCLAB_CACHE to a directory of your own."
         ) from error
     with lock:
-        # The operating system drops the lock when its holder dies, so a killed build blocks nobody.
-        fcntl.flock(lock, fcntl.LOCK_EX)
         if is_intact(entry, sealed):
             return entry
         if os.path.lexists(entry):

@@ -15,7 +15,8 @@ def seal(directory: Path, file: Path) -> None:
         # A Python that is installed there rewrites its bytecode.
         if path.suffix != ".pyc" and (path.is_symlink() or path.is_file())
     ]
-    _write(file, names, _stamp(directory, names), _digest(directory, names))
+    file.unlink(missing_ok=True)
+    file.write_text(json.dumps([names, _stamp(directory, names), _digest(directory, names)]))
 
 
 def is_intact(directory: Path, file: Path) -> bool:
@@ -28,18 +29,10 @@ def is_intact(directory: Path, file: Path) -> bool:
             return False
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError, ValueError, TypeError):
         return False
-    with suppress(OSError):  # a copy of a cache may be read-only
-        _write(file, names, now, digest)
+    # Only the stamp's digits change, so a reader never finds half a seal. A copy of a cache may be read-only.
+    with suppress(OSError), file.open("r+") as same:
+        same.write(json.dumps([names, now, digest]))
     return True
-
-
-def _write(file: Path, names: list[str], stamp: str, digest: str) -> None:
-    partial = file.with_suffix(f".seal-{os.urandom(4).hex()}")
-    try:
-        partial.write_text(json.dumps([names, stamp, digest]))
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _stamp(directory: Path, names: list[str]) -> str:

@@ -11,6 +11,7 @@ from mrclab.export.header import header
 from mrclab.export.page import page
 from mrclab.export.register_map import register_map
 from mrclab.export.verilog import standalone
+from mrclab.output import write_whole
 
 _COMMENTS = {f"{TOP}.sv": "// {}\n", f"{TOP}.h": "/* {} */\n", "registers.md": "<!-- {} -->\n"}
 
@@ -34,9 +35,7 @@ def write(design: NicDesign, out: Path) -> list[Path]:
             page(described, banner),
         )
         for path, text in zip(paths, texts, strict=True):
-            partial = path.with_name(f".{path.name}.partial")
-            partial.write_bytes(_sealed(text.encode() + b"\n", path))
-            partial.replace(path)
+            write_whole(path, _sealed(text.encode() + b"\n", path))
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
     return paths

@@ -1,7 +1,6 @@
 """The finished points of a sweep's directory. Each is named by all that went into it, so none goes stale."""
 
 import json
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
@@ -64,8 +63,6 @@ class Store:
         def write(names: Iterable[str]) -> None:
             directory.mkdir(parents=True, exist_ok=True)
             finished.results.write(directory / RESULTS)
-            with (directory / RESULTS).open() as file:
-                os.fsync(file.fileno())
             for name in names:
                 write_whole(directory / name, finished.files[name])
             write_whole(directory / _RECORD, json.dumps(record).encode())

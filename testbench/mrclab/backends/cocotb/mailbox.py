@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mrclab.options import RunOptions
+from mrclab.output import write_whole
 from mrclab.scenario import Scenario
 
 Slot = Literal["job", "progress", "outcome"]
@@ -27,9 +28,7 @@ class Mailbox:
 
     def put(self, slot: Slot, value: object) -> None:
         """A reader finds the old value or the new one, never a part."""
-        partial = self._directory / f"{slot}.partial"
-        partial.write_bytes(pickle.dumps(value))
-        partial.replace(self._directory / slot)
+        write_whole(self._directory / slot, pickle.dumps(value))
 
     def get(self, slot: Slot) -> Any:
         """None until something has been put there."""
