@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mrclab.cli import bench_flags as flags
+from mrclab.cli import streams
 from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import RunOptions
@@ -254,8 +255,6 @@ def _sweep(
     threads: int | None,
 ) -> bool:
     """Print each row as soon as it is known. True if all traffic was delivered and verified."""
-    from rich.console import Console
-
     from mrclab import progress, runner, summary
     from mrclab.bench import sweep
     from mrclab.experiment.interruption import ctrl_c
@@ -272,7 +271,7 @@ def _sweep(
     with ExitStack() as stack:
         kept = {size: stack.enter_context(OutputDirectory.claim(out / str(size))) for size in sizes if out}
         say(*test.header(scenarios[0]))
-        errors = Console(stderr=True)
+        errors = streams.console(stderr=True)
         for size, scenario in zip(sizes, scenarios, strict=True):
             with ctrl_c.scope():
                 with progress.shown_on(errors) as shown:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mrclab.cli import inputs
+from mrclab.cli import inputs, streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import MAX_THREADS, RunOptions
@@ -34,9 +34,7 @@ def compare(
 ) -> None:
     """Run each of a scenario's variants, and show them side by side."""
     with exit_status():
-        from rich.console import Console
-
-        from mrclab import api, comparison, progress, report
+        from mrclab import api, comparison, report
         from mrclab.analysis.run import Run
         from mrclab.memory import check_memory
         from mrclab.output import OutputDirectory
@@ -56,7 +54,7 @@ def compare(
         with ExitStack() as stack:
             directories = {name: stack.enter_context(api.claimed(each)) for name, each in options.items()}
             common = stack.enter_context(OutputDirectory.claim(out, summary=report.FILE))
-            shown = stack.enter_context(progress.shown_on(Console(stderr=True)))
+            shown = stack.enter_context(streams.progress())
             for place, (name, directory) in enumerate(directories.items(), start=1):
                 shown.say(f"Variant {name}, {place} of {len(scenarios)}")
                 results[name], _ = api.run_in(directory, scenarios[name], options[name], shown)
@@ -64,7 +62,7 @@ def compare(
                     break
             runs = {name: Run(scenarios[name], each) for name, each in results.items()}
             page = report.publish_comparison(runs, common, shown)
-        console = Console()
+        console = streams.console()
         comparison.print_comparison(console, scenarios, results, out, page)
     if not all(each.complete for each in results.values()):
         raise typer.Exit(INTERRUPTED)

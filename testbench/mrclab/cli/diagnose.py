@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from mrclab.cli import inputs
+from mrclab.cli import inputs, streams
 from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 
@@ -50,10 +50,7 @@ def diagnose(
     with exit_status():
         import json
 
-        from rich.console import Console
-
         from mrc_host.diagnosis.investigation import LOADS, LOSSES
-        from mrclab import progress
         from mrclab.diagnosis import harness
         from mrclab.diagnosis.verdict import Verdict
         from mrclab.scenario.units import format_probability, format_time, parse_probability, parse_time
@@ -69,7 +66,7 @@ def diagnose(
         source = inputs.read_source(scenario, overrides, seed, topo, start_unit)
         loaded = source.checked(harness.probeable, variant)
 
-        with progress.shown_on(Console(stderr=True)) as shown:
+        with streams.progress() as shown:
             probing = harness.diagnose(
                 loaded,
                 shown,
@@ -82,7 +79,7 @@ def diagnose(
         for fault in harness.passing_faults(loaded, probing):
             print(f"note: this fault did not hold all through the probing: {fault}", file=sys.stderr)
         verdict = Verdict(loaded.topology, probing, least_loss)
-        console = Console()
+        console = streams.console()
         if as_json:
             console.out(json.dumps(verdict.document(), indent=2), highlight=False)
         else:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mrclab.cli import streams
 from mrclab.cli.root import app, exit_status
 from mrclab.terminal import plain
 
@@ -18,12 +19,11 @@ def example(
 ) -> None:
     """List the examples, or copy one. No file is overwritten."""
     with exit_status():
-        from rich.console import Console
         from rich.text import Text
 
         from mrclab import examples, tables
 
-        console = Console()
+        console = streams.console()
         if name is not None:
             for file in examples.copy(name, directory):
                 console.out(plain(file), highlight=False)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mrclab.cli import inputs
+from mrclab.cli import inputs, streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import MAX_THREADS, Backend, RunOptions, SwitchKind
@@ -88,9 +88,7 @@ def run(
 ) -> None:
     """Run a scenario, check every byte, and write results.json."""
     with exit_status():
-        from rich.console import Console
-
-        from mrclab import api, progress, summary
+        from mrclab import api, summary
         from mrclab.cosim.waves import window
 
         waves_window = window(waves_from, waves_until)
@@ -125,8 +123,8 @@ def run(
             serial=serial,
             interfaces=tuple(interfaces or ()),
         )
-        with progress.shown_on(Console(stderr=True)) as shown:
+        with streams.progress() as shown:
             results, files = api.run_and_publish(loaded, options, shown)
-        console = Console()
+        console = streams.console()
         summary.print_summary(console, loaded, results, out, files)
     raise typer.Exit(0 if results.ok else 1 if results.complete else INTERRUPTED)

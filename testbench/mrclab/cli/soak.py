@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from mrclab.cli import streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import LabError
 from mrclab.options import MAX_THREADS
@@ -35,9 +36,6 @@ def soak(
 ) -> None:
     """Run random scenarios that the NIC must survive, and keep a file for each failure."""
     with exit_status():
-        from rich.console import Console
-
-        from mrclab import progress
         from mrclab.build.toolchain import usable_cores
         from mrclab.soak.campaign import Campaign
         from mrclab.soak.page import print_page
@@ -45,13 +43,13 @@ def soak(
         began = time.monotonic()
         campaign = Campaign(seed, range(start, start + count), out, keep=keep)
         try:
-            with suppress(KeyboardInterrupt), progress.shown_on(Console(stderr=True)) as shown:
+            with suppress(KeyboardInterrupt), streams.progress() as shown:
                 campaign.run(jobs or usable_cores(), shown)
         except Exception:
             if campaign.done:
-                print_page(Console(), campaign, time.monotonic() - began)
+                print_page(streams.console(), campaign, time.monotonic() - began)
             raise
-        print_page(Console(), campaign, time.monotonic() - began)
+        print_page(streams.console(), campaign, time.monotonic() - began)
     if campaign.done < count:
         raise typer.Exit(INTERRUPTED)
     broke = any(trial.broke for trial, _ in campaign.failures)

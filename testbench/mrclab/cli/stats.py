@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from mrclab.cli import streams
 from mrclab.cli.root import app, discard_output, exit_status
 from mrclab.errors import InputError
 
@@ -57,8 +58,6 @@ def stats(
 ) -> None:
     """Show what a run's paths, planes, links and flows did."""
     with exit_status(), _until_the_reader_leaves():
-        from rich.console import Console
-
         from mrclab.analysis.stats import Printer, Stats
         from mrclab.analysis.stored import read_run
 
@@ -75,8 +74,7 @@ def stats(
         if as_json:
             print(json.dumps(found.to_data(), indent=2, allow_nan=False))
         else:
-            console = Console()
-            console.on_broken_pipe = discard_output  # type: ignore[method-assign]
+            console = streams.console()
             Printer(console, directory if directory.is_dir() else directory.parent, all_rows=all_rows).print(
                 found
             )

@@ -4,9 +4,15 @@ import errno
 import io
 import os
 import sys
-from typing import Any, TextIO
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TextIO
 
 from mrclab.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from mrclab.progress import Counting
 
 _READER_GONE = (errno.EPIPE, errno.ECONNRESET)
 
@@ -33,6 +39,19 @@ _outlets: dict[int, _Outlet] = {}
 
 def install() -> None:
     sys.stdout, sys.stderr = _guarded(sys.stdout, 1), _guarded(sys.stderr, 2)
+
+
+def console(*, stderr: bool = False, interactive: bool | None = None) -> "Console":
+    """What every command prints through."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, force_interactive=interactive)
+
+
+def progress(*, bar: bool = True) -> AbstractContextManager["Counting"]:
+    from mrclab.progress import shown_on
+
+    return shown_on(console(stderr=True, interactive=None if bar else False))
 
 
 def raise_when_output_fails() -> None:

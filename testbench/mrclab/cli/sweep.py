@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrclab.cli import inputs
+from mrclab.cli import inputs, streams
 from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError, LabError, MissingToolError, shortages_named
 from mrclab.options import MAX_THREADS
@@ -55,7 +55,6 @@ def sweep(
 ) -> None:
     """Run a grid of settings and seeds. The same command again runs only what is missing."""
     with exit_status():
-        from rich.console import Console
         from rich.text import Text
 
         from mrclab import progress, report
@@ -95,7 +94,7 @@ def sweep(
         files: list[str] = []
         with (
             OutputDirectory.claim(out, [report.FILE], summary=table.FILE) as directory,
-            progress.shown_on(Console(stderr=True, force_interactive=False)) as shown,
+            streams.progress(bar=False) as shown,
         ):
             campaign = Campaign(points, out, shown)
             if scheduler is None:
@@ -122,7 +121,7 @@ def sweep(
             else:
                 for line in notes.lines:
                     shown.say(line)
-        console = Console()
+        console = streams.console()
         whole.print(console)
         if files:
             console.print(
