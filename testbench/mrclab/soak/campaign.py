@@ -2,9 +2,10 @@
 
 import io
 import tempfile
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Generator
 from contextlib import closing
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -14,11 +15,29 @@ from mrclab.output import write_whole
 from mrclab.progress import Counting
 from mrclab.soak import trial
 from mrclab.soak.draw import draw
-from mrclab.soak.trial import Trial
-from mrclab.soak.workers import trials_of
+from mrclab.soak.trial import Trial, try_one
+from mrclab.sweep.pool import Died, Pool
 
 _ENOUGH_FOR_ALL_PROFILES = 50
 _NO_WRAPPING = 1000
+_AHEAD = 16
+"""Scenarios handed out for each worker, so that a slow one does not hold the others up."""
+
+
+def trials_of(seed: int, numbers: range, jobs: int) -> Generator[Trial, None, None]:
+    """In the order of their numbers. One job runs in this process."""
+    if min(jobs, len(numbers)) == 1:
+        yield from (try_one(seed, number) for number in numbers)
+        return
+    with Pool(jobs, reuse=True, retries=1) as pool:
+        futures = (pool.submit(try_one, seed, number) for number in numbers)
+        ahead = deque(islice(futures, _AHEAD * jobs))
+        for number in numbers:
+            try:
+                yield ahead.popleft().result()
+            except Died as error:
+                yield Trial(number, [str(error)], broke=True)
+            ahead.extend(islice(futures, 1))
 
 
 class Campaign:

@@ -43,8 +43,8 @@ class Campaign:
         point = self.missing[parcel.key]
         if isinstance(outcome, Finished):
             self._store.keep(point, outcome)
-            if outcome.lack:
-                self._progress.say(f"{point}: {outcome.lack}")
+            for remark in outcome.remarks:
+                self._progress.say(f"{point}: {remark}")
         else:
             self._broken[parcel.key] = outcome
         self._done += 1

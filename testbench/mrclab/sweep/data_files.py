@@ -2,22 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from mrclab.build.cache import cache_root
-
-_listeners: list[set[Path]] = []
 
 
 def data_below(directory: Path, read: set[Path]) -> dict[str, bytes]:
     """Without code and what is installed, for a virtual environment may lie below a plug-in."""
     return {
         path.relative_to(directory).as_posix(): path.read_bytes()
-        for path in read
+        for path in sorted(read)
         if path.is_relative_to(directory)
         and path.suffix not in (".py", ".pyc", ".v", ".sv")
         and not any(path.is_relative_to(each) for each in _foreign_below(directory))
@@ -30,23 +25,15 @@ def _foreign_below(directory: Path) -> list[Path]:
     return [each for each in places if not directory.is_relative_to(each)]
 
 
-@contextmanager
-def files_read() -> Iterator[set[Path]]:
-    """Those that Python opens meanwhile: nothing else tells of a plug-in's tables."""
-    _listen()
-    _listeners.append(set())
-    try:
-        yield _listeners[-1]
-    finally:
-        _listeners.pop()
-
-
-@cache
-def _listen() -> None:
-    """Once, since a hook cannot be taken away."""
+def files_read_from_now_on() -> set[Path]:
+    """Only for a process that is about to end, since the hook cannot be taken away. Nothing else tells of a
+    plug-in's tables.
+    """
+    read: set[Path] = set()
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if _listeners and event == "open" and not isinstance(arguments[0], int):
-            _listeners[-1].add(Path(os.path.abspath(os.fsdecode(arguments[0]))))  # noqa: PTH100 (keeps links)
+        if event == "open" and not isinstance(arguments[0], int):
+            read.add(Path(os.path.abspath(os.fsdecode(arguments[0]))))  # noqa: PTH100 (keeps links)
 
     sys.addaudithook(hook)
+    return read

@@ -1,13 +1,13 @@
 """Hands points to a Dask cluster, and collects what becomes of them."""
 
 import pickle
-import threading
 import time
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from dataclasses import replace
 
-from distributed import Client, Future, KilledWorker
+import dask
+from distributed import Client, Future, KilledWorker, as_completed
 
 from mrclab.errors import LabError, MissingToolError, shortage
 from mrclab.progress import Progress
@@ -18,7 +18,7 @@ from mrclab.sweep.worker import run_on_worker
 from mrclab.tables import count
 
 _FETCH_S = 120
-_POLL_S = 1
+_POLL_S = 0.5
 
 
 def run_on_cluster(
@@ -36,31 +36,36 @@ class Dispatcher:
         self._deserted_since: float | None = None
 
     def run(self, parcels: Sequence[Parcel], keep: Keep) -> None:
-        waiting = deque(parcels)
-        running: dict[Future, Parcel] = {}
-        news = threading.Event()
-        while waiting or running:
-            # Dask blames a worker's death on all its tasks, even those that only queue there. So none do.
-            slots = self._slots()
-            while waiting and len(running) < max(slots, 1):
-                parcel = waiting.popleft()
-                future = self._client.submit(
-                    by_name(run_on_worker), parcel.sources, pickle.dumps(parcel), pure=False
-                )
-                running[future] = parcel
-                future.add_done_callback(lambda _: news.set())
-            news.wait(_POLL_S)
-            news.clear()
-            for future in [each for each in running if each.done()]:
+        pending = dict(zip(self._submit(parcels), parcels, strict=True))
+        ended = as_completed(pending, loop=self._client.loop)
+        while pending:
+            self._watch_workers()
+            time.sleep(_POLL_S)
+            for future in ended.next_batch(block=False):
                 if (outcome := _outcome(future)) is None:
+                    ended.add(future)
                     continue
-                parcel = running.pop(future)
+                parcel = pending.pop(future)
                 future.release()
                 if isinstance(outcome, Refused):
                     raise mismatch(outcome, parcel.sources)
                 keep(parcel, outcome)
 
-    def _slots(self) -> int:
+    def _submit(self, parcels: Sequence[Parcel]) -> list[Future]:
+        """Many points have the same attachments, which are sent once."""
+        distinct: dict[bytes, bytes] = {}
+        attachments = (pickle.dumps(each.attachments) for each in parcels)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            return self._client.map(
+                by_name(run_on_worker),
+                [each.sources for each in parcels],
+                [pickle.dumps(replace(each, attachments=())) for each in parcels],
+                [distinct.setdefault(each, each) for each in attachments],
+                pure=False,
+                retries=1,
+            )
+
+    def _watch_workers(self) -> None:
         try:
             if self._client.status != "running":
                 raise OSError
@@ -79,7 +84,6 @@ class Dispatcher:
             raise MissingToolError(
                 f"the scheduler has had no workers for {self._wait_s:g} s. Start some with `dask worker`"
             )
-        return sum(workers.values())
 
 
 def _outcome(future: Future) -> Outcome | None:
@@ -93,6 +97,8 @@ def _outcome(future: Future) -> Outcome | None:
         return Broken(message, LabError.exit_status)
     except CancelledError:
         raise _lost_scheduler() from None
+    except LabError as error:
+        return Broken(str(error), error.exit_status)
     except ImportError as error:
         raise lacking("a worker", error) from None
     except Exception as error:

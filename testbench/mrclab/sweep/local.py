@@ -1,31 +1,25 @@
 """Runs points on this machine. They are reached through pipes, so no other user can hand in work."""
 
-import pickle
-import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from pathlib import Path
 
-from mrclab.errors import InputError
-from mrclab.sweep.outcome import CHANGED, Keep, Outcome, Refused
+from mrclab.errors import InputError, LabError
+from mrclab.sweep.outcome import CHANGED, Broken, Keep, Refused
 from mrclab.sweep.parcel import Parcel
-from mrclab.sweep.task import run_point
+from mrclab.sweep.pool import Pool
+from mrclab.sweep.task import refusal, run_point
 
 
 def run_here(parcels: Sequence[Parcel], keep: Keep, *, workers: int, scratch: Path) -> None:
-    """Each thread waits for one point's process. In a pool of processes, one crash would end them all."""
-    over = threading.Event()
-
-    def run(parcel: Parcel) -> Outcome:
-        return run_point(parcel.sources, pickle.dumps(parcel), lambda: not over.is_set(), scratch)
-
-    pool = ThreadPoolExecutor(workers)
-    try:
-        futures = {pool.submit(run, parcel): parcel for parcel in parcels}
+    with Pool(workers, retries=1, scratch=scratch) as pool:
+        futures = {pool.submit(run_point, parcel): parcel for parcel in parcels}
         for future in as_completed(futures):
-            if isinstance(outcome := future.result(), Refused):
+            parcel = futures.pop(future)
+            try:
+                outcome = future.result()
+            except LabError as error:
+                outcome = refusal(parcel.sources) or Broken(str(error), error.exit_status)
+            if isinstance(outcome, Refused):
                 raise InputError(CHANGED)
-            keep(futures.pop(future), outcome)
-    finally:
-        over.set()
-        pool.shutdown(cancel_futures=True)
+            keep(parcel, outcome)

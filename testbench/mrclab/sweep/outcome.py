@@ -27,8 +27,8 @@ class Finished:
     results: Results = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
     """The others of a run."""
-    lack: str
-    """Why some of those are missing, if they are."""
+    remarks: list[str]
+    """What a run would have told the user, such as why some of those are missing."""
 
 
 @dataclass(frozen=True)

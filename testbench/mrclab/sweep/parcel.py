@@ -20,7 +20,8 @@ from mrclab.results import Results
 from mrclab.scenario import Scenario, parse
 from mrclab.scenario.schema.nic import Nic
 from mrclab.scenario.stored import derived_part
-from mrclab.sweep.data_files import data_below, files_read
+from mrclab.sweep.data_files import data_below, files_read_from_now_on
+from mrclab.sweep.pool import Pool
 from mrclab.sweep.sources import sources_digest
 
 
@@ -95,8 +96,15 @@ class Packer:
 
 
 def _plugins(nic: Nic) -> tuple[Attachment, ...]:
-    with files_read() as read:
-        loaded = plugins.design_of(nic).plugins
+    if not any(getattr(nic, kind) for kind in plugins.KINDS):
+        return ()
+    with Pool(1) as pool:
+        return pool.submit(_load_plugins, nic).result()
+
+
+def _load_plugins(nic: Nic) -> tuple[Attachment, ...]:
+    read = files_read_from_now_on()
+    loaded = plugins.design_of(nic).plugins
     attachments = []
     for kind, plugin in loaded.items():
         assert isinstance(plugin, Plugin)

@@ -1,71 +1,59 @@
-"""Runs a point in a process of its own, for a thread of this machine or of a Dask worker.
-
-So a crash takes no other point with it, a point can be ended at any moment, and points share neither
-plug-ins' modules nor code that was imported before the sources changed.
+"""Runs one point. Each has a new process, so points share neither plug-ins' modules nor code that was
+imported before the sources changed.
 """
 
-import os
-import pickle
-import signal
-import subprocess
-import sys
-from collections.abc import Callable
-from contextlib import suppress
+import logging
+import traceback
+from dataclasses import replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
-from mrclab.errors import LabError, ResourceError, shortage
-from mrclab.memory import oom_kills
-from mrclab.sweep.outcome import Broken, Outcome, Refused
+from mrclab import api, comparison, runner, summary
+from mrclab.errors import LabError, shortages_named
+from mrclab.memory import check_memory
+from mrclab.options import RunOptions
+from mrclab.output import OutputDirectory
+from mrclab.progress import Silent
+from mrclab.sweep.outcome import Broken, Finding, Finished, Outcome, Refused
+from mrclab.sweep.parcel import Parcel
 from mrclab.sweep.sources import sources_digest
 
-_POLL_S = 0.2
-_TAIL_LINES = 10
+_MOST_WARNINGS = 1000
 
 
-def run_point(
-    sources: str, parcel: bytes, wanted: Callable[[], bool], scratch: Path | None = None
-) -> Outcome:
-    """The parcel stays pickled until it is certain that the same code reads it as wrote it."""
-    if (own := sources_digest()) != sources:
-        return Refused(own)
-    kills = oom_kills()
-    status, answer, log = _attempt(parcel, wanted, scratch)
-    if (status or not answer) and wanted():  # it ended without a word, which need not be the point's fault
-        kills = oom_kills()
-        status, answer, log = _attempt(parcel, wanted, scratch)
-    if answer and not status:
-        outcome: Outcome = pickle.loads(answer)
-        return outcome
-
-    tail = log.decode(errors="replace").splitlines()[-_TAIL_LINES:]
-    if status == -signal.SIGKILL and oom_kills() > kills:
-        return Broken("too little memory: the system killed its process", ResourceError.exit_status)
-    if named := shortage("\n".join(tail)):
-        return Broken(str(named), named.exit_status)
-    how = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
-    return Broken("\n".join([f"its process ended with {how}", *tail]), LabError.exit_status)
+def _run(parcel: Parcel, directory: Path) -> Finished:
+    logging.getLogger("mrclab").addHandler(warnings := BufferingHandler(_MOST_WARNINGS))
+    scenario = parcel.unpack(directory)
+    check_memory(scenario)
+    with OutputDirectory.claim(directory / parcel.key) as out:
+        # The points share out the cores.
+        results = parcel.as_at_home(runner.run(scenario, RunOptions(out=out.staging, threads=1), Silent()))
+        if not results.complete:
+            raise KeyboardInterrupt
+        why = api.stage_extras(out, scenario, results)
+        files = {file.name: file.read_bytes() for file in out.staging.iterdir()}
+    figures = [(*row, value) for row, value in comparison.figures_of(scenario, results)]
+    finding = Finding(results.ok, summary.reasons(results), figures)
+    remarks = [each.getMessage() for each in warnings.buffer] + ([why] if why else [])
+    return Finished(finding, replace(results, recording=None), files, remarks)
 
 
-def _attempt(parcel: bytes, wanted: Callable[[], bool], scratch: Path | None) -> tuple[int, bytes, bytes]:
-    """The exit status, and both outputs. The answer comes through a pipe, so it needs no room on a disk."""
-    with TemporaryDirectory(prefix="mrclab-point-", dir=scratch) as name:
-        (given := Path(name, "parcel")).write_bytes(parcel)
-        theirs, ours = os.pipe()
-        with (
-            os.fdopen(theirs) as lifeline,
-            os.fdopen(ours, "w"),
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", "mrclab.sweep.process", given],
-                stdin=lifeline,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            ) as process,
-        ):
-            while wanted():
-                with suppress(subprocess.TimeoutExpired):
-                    answer, log = process.communicate(timeout=_POLL_S)
-                    return process.returncode, answer, log
-            os.killpg(process.pid, signal.SIGKILL)
-            return process.wait(), b"", b""
+def refusal(sources: str) -> Refused | None:
+    return None if (own := sources_digest()) == sources else Refused(own)
+
+
+def run_point(parcel: Parcel) -> Outcome:
+    """For a `Pool`, which removes its temporary files."""
+    if refused := refusal(parcel.sources):
+        return refused
+    outcome: Outcome
+    try:
+        with shortages_named():
+            outcome = _run(parcel, Path(mkdtemp()))
+    except LabError as error:
+        outcome = Broken(str(error), error.exit_status)
+    except Exception:
+        outcome = Broken(f"a fault in mrclab itself\n{traceback.format_exc()}", LabError.exit_status)
+    # Sources are read as they are needed, so an edit since the point began may be in its results.
+    return refusal(parcel.sources) or outcome

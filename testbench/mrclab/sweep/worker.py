@@ -1,23 +1,31 @@
 """What a Dask worker does with a point."""
 
+import pickle
+from concurrent.futures import wait
 from dataclasses import replace
 
-from distributed import get_worker
+from distributed import Reschedule, get_worker
 from distributed.core import Status
 
 from mrclab.sweep.outcome import Outcome, Refused
-from mrclab.sweep.task import run_point
+from mrclab.sweep.pool import Pool
+from mrclab.sweep.task import refusal, run_point
+
+_POLL_S = 0.2
 
 
-def run_on_worker(sources: str, parcel: bytes) -> Outcome:
+def run_on_worker(sources: str, parcel: bytes, attachments: bytes) -> Outcome:
+    """The parcel stays pickled until it is certain that the same code reads it as wrote it."""
     worker = get_worker()
     key = worker.get_current_task()
-
-    def wanted() -> bool:
-        """Dask cannot stop a task that has begun, so the task looks for itself."""
-        task = worker.state.tasks.get(key)
-        closing = worker.status in (Status.closing, Status.closed)
-        return not closing and task is not None and task.state != "cancelled"
-
-    outcome = run_point(sources, parcel, wanted)
+    if refused := refusal(sources):
+        return replace(refused, worker=worker.address)
+    with Pool(1) as pool:
+        future = pool.submit(run_point, replace(pickle.loads(parcel), attachments=pickle.loads(attachments)))
+        # Dask cannot stop a task that has begun, so the task looks for itself.
+        while not wait([future], _POLL_S).done:
+            task = worker.state.tasks.get(key)
+            if worker.status in (Status.closing, Status.closed) or not task or task.state == "cancelled":
+                raise Reschedule
+    outcome = future.result()
     return replace(outcome, worker=worker.address) if isinstance(outcome, Refused) else outcome

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -12,7 +13,7 @@ from mrclab import scenario
 from mrclab.cli import app
 from mrclab.errors import LabError
 from mrclab.progress import Silent
-from mrclab.soak import campaign, trial, workers
+from mrclab.soak import campaign, trial
 from mrclab.soak.draw import MARATHON_EVERY, draw
 from mrclab.soak.features import FEATURES
 
@@ -89,7 +90,7 @@ def test_ctrl_c_keeps_what_was_found_and_says_how_to_go_on(tmp_path, hopeless, m
             os.kill(os.getpid(), signal.SIGINT)
         return trial.try_one(seed, number)
 
-    monkeypatch.setattr(workers, "try_one", try_one)
+    monkeypatch.setattr(campaign, "try_one", try_one)
     result = soak(tmp_path, "--count", 9)
     assert result.exit_code == 130
     assert (
@@ -115,8 +116,9 @@ def die_at_two(seed, number):
 
 
 def test_a_worker_that_dies_costs_only_its_own_scenario(monkeypatch):
-    monkeypatch.setattr(workers, "try_one", die_at_two)
-    trials = list(workers.trials_of(1, range(4), 2))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    monkeypatch.setattr(campaign, "try_one", die_at_two)
+    trials = list(campaign.trials_of(1, range(4), 2))
     assert [(each.number, each.broke) for each in trials] == [(n, n == 2) for n in range(4)]
 
 

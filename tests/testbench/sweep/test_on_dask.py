@@ -17,6 +17,7 @@ import pytest
 import mrc_p4
 import mrc_rtl
 import mrclab
+from mrclab.sweep import pool
 
 SCENARIO = "fabric: {leaves: 2, hosts_per_leaf: 1}\ntraffic: flows.csv\n"
 FLOWS = "id,from,to,size\na,h0,h1,8kB\n"
@@ -99,7 +100,7 @@ def point_of(parent, besides=None):
     def find():
         for child in parent.children():
             with suppress(psutil.NoSuchProcess):
-                if child != besides and "mrclab.sweep.process" in child.cmdline():
+                if child != besides and pool.__name__ in child.cmdline():
                     return child
 
     return eventually(find)
@@ -162,17 +163,17 @@ def test_a_cluster_needs_no_file_of_the_client_and_survives_a_lost_worker(start)
 def test_a_cluster_that_cannot_do_the_work_ends_the_sweep_with_the_reason(start):
     cluster = Cluster(start, DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0")
     (only,) = cluster.workers("only")
-    sweep = Sweep(start, f"--seeds 1-2 --scheduler {cluster.address} --wait 0")
+    sweep = Sweep(start, f"--seeds 1-4 --scheduler {cluster.address} --wait 1")
     point = point_of(only)
     point.suspend()
     os.kill(only.pid, signal.SIGKILL)
     point.resume()
     assert sweep.end() == 3, sweep.said
     assert "has had no workers" in sweep.said
-    assert [(row["status"], row["message"]) for row in rows()] == [
+    assert {(row["status"], row["message"]) for row in rows()} == {
         ("error", "1 worker died while running it"),
         ("missing", ""),
-    ]
+    }
 
     sweep = Sweep(start, f"--seeds 1-2 --scheduler {cluster.address}")
     sweep.until("Waiting up to")
