@@ -10,7 +10,7 @@ from mrc_host.fabric import Entry, Lpm, Plan, Routing, Switch, Tier
 from mrc_host.fabric.forwarding import ROUTES, forwarding_entries
 from mrc_host.fabric.usids import BLOCK, KIND_BITS, USID_BITS, Kind, node_indices
 from mrclab.errors import InputError
-from mrclab.scenario.fields import validated
+from mrclab.scenario.fields import Given, validated
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.loader import Source
 from mrclab.scenario.names import find_switch, name_of
@@ -90,7 +90,7 @@ class Survey:
 
 
 def survey(path: Path, source: Source, switch: str = "p0.leaf0") -> Survey:
-    """Of the fabric in a scenario file, which need have no traffic."""
+    """Of the fabric in a scenario file."""
     fabric, plan = source.checked(_planned)
     topology = plan.topology
     try:
@@ -118,13 +118,13 @@ def survey(path: Path, source: Source, switch: str = "p0.leaf0") -> Survey:
     )
 
 
-def _planned(data: dict[str, Any]) -> tuple[Fabric, Plan]:
+def _planned(data: dict[str, Any]) -> tuple[Fabric[Given], Plan]:
     file = validated(ScenarioFile, data)
     with within("fabric"):
-        return file.fabric, plan_of(file.fabric, wiring_of(file.fabric), file.seed)
+        return file.fabric, plan_of(file.fabric, wiring_of(file.fabric), file.seed)  # type: ignore[arg-type]
 
 
-def _tier(fabric: Fabric, plan: Plan, tier: Tier) -> TierSurvey:
+def _tier(fabric: Fabric[Given], plan: Plan, tier: Tier) -> TierSurvey:
     topology = plan.topology
     down, *up = (len(ports) * fabric.rate_bps(each) for each, ports in topology.ports_by_tier(tier).items())
     return TierSurvey(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mrc_host.fabric import LeafSpine, LosslessPolicy, QueuePolicy, SharedBuffer, Tier
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema.fabric import MAX_QUEUE_BYTES, Fabric
 from mrclab.scenario.units import US, S, format_size
@@ -16,7 +17,7 @@ _FEW_FRAMES_BYTES = 40_000
 """A slow port's queue is not scaled below this, which holds four of the longest frames."""
 
 
-def with_sizes(fabric: Fabric, topology: LeafSpine, base_rtt_ps: int, frame: int, sack: int) -> Fabric:
+def with_sizes(fabric: Fabric[Given], topology: LeafSpine, base_rtt_ps: int, frame: int, sack: int) -> Fabric:
     """`frame` and `sack` are the bytes of the longest data frame and of a SACK."""
     given = fabric.given()
 
@@ -57,20 +58,20 @@ def with_sizes(fabric: Fabric, topology: LeafSpine, base_rtt_ps: int, frame: int
     sizes["lossless_queue_bytes"] = lossless if fabric.pfc else buffer or 2 * (per_link + 8 * frame)
 
     sizes = {name: min(size, MAX_QUEUE_BYTES) for name, size in sizes.items()}
-    fabric = fabric.model_copy(update=sizes | {"buffer_bytes": buffer} | given)
+    sized = Fabric.completed(fabric, sizes | {"buffer_bytes": buffer} | given)
     for key, size, least in (
-        ("queue", fabric.queue_bytes, frame),
-        ("lossless_queue", fabric.lossless_queue_bytes, frame),
-        ("control_queue", fabric.control_queue_bytes, sack),
-        ("trimmed_queue", fabric.trimmed_queue_bytes, sack),
+        ("queue", sized.queue_bytes, frame),
+        ("lossless_queue", sized.lossless_queue_bytes, frame),
+        ("control_queue", sized.control_queue_bytes, sack),
+        ("trimmed_queue", sized.trimmed_queue_bytes, sack),
     ):
         if size < least:
             raise Invalid(f"must hold at least one frame of {least} bytes, not {size} bytes", key)
-    return fabric
+    return sized
 
 
 def queue_policy(fabric: Fabric, tier: Tier) -> QueuePolicy:
-    """For both ends of the links that come up to a tier, from a completed section."""
+    """For both ends of the links that come up to a tier."""
 
     def limit(size: int) -> int:
         return max(_scaled(fabric, tier, size), min(size, _FEW_FRAMES_BYTES))
@@ -101,7 +102,7 @@ def pause_thresholds(fabric: Fabric, tier: Tier) -> tuple[int, int]:
     return _scaled(fabric, tier, fabric.pfc_xoff_bytes), _scaled(fabric, tier, fabric.pfc_xon_bytes)
 
 
-def _scale(fabric: Fabric, tier: Tier) -> float:
+def _scale(fabric: Fabric[Given], tier: Tier) -> float:
     return fabric.rate_bps(tier) / fabric.link_rate_bps
 
 

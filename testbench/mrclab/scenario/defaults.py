@@ -7,6 +7,7 @@ from mrc_host.fabric.entries import DROP_PORT
 from mrc_host.routes import framing_of
 from mrc_rtl.layouts import wire
 from mrclab.scenario.buffers import with_sizes
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.units import S
@@ -19,14 +20,14 @@ WIRE_OVERHEAD = 24
 _ONLY_PLANNED = "'mrclab topo' can still plan this fabric"
 
 
-def frame_overheads(fabric: Fabric) -> tuple[int, int]:
+def frame_overheads(fabric: Fabric[Given]) -> tuple[int, int]:
     """The bytes of a plain write's frame besides its payload, and those of a SACK's."""
     framing = framing_of(fabric.routing.ev_format, fabric.ip, fabric.srh)
     common = wire.EXTENSION_AT[framing] + wire.ICRC_BYTES
     return common + wire.write_header_bytes(0, 0), common + wire.size(wire.SETH)
 
 
-def topology_of(fabric: Fabric) -> LeafSpine:
+def topology_of(fabric: Fabric[Given]) -> LeafSpine:
     topology = wiring_of(fabric)
     if not 2 <= topology.hosts <= MAX_HOSTS:
         hint = f"; {_ONLY_PLANNED}" if topology.hosts > MAX_HOSTS else ""
@@ -43,12 +44,12 @@ def topology_of(fabric: Fabric) -> LeafSpine:
     return topology
 
 
-def base_rtt_ps(fabric: Fabric, links: int, mtu: int) -> int:
+def base_rtt_ps(fabric: Fabric[Given], links: int, mtu: int) -> int:
     """A full packet out and its SACK back over so many links."""
     return round_trip_ps(fabric, links, mtu + sum(frame_overheads(fabric)) + 2 * WIRE_OVERHEAD)
 
 
-def round_trip_ps(fabric: Fabric, links: int, wire_bytes: int) -> int:
+def round_trip_ps(fabric: Fabric[Given], links: int, wire_bytes: int) -> int:
     """Of a frame and its answer, which together have that size, stored and forwarded at every hop."""
     bits = 8 * wire_bytes
     delays = links * fabric.link_delay_ps + (links - 1) * fabric.switch_latency_ps
@@ -57,7 +58,7 @@ def round_trip_ps(fabric: Fabric, links: int, wire_bytes: int) -> int:
 
 
 def completed_fabric(
-    fabric: Fabric, topology: LeafSpine, base_rtt: int, mtu: int, timestamps: bool
+    fabric: Fabric[Given], topology: LeafSpine, base_rtt: int, mtu: int, timestamps: bool
 ) -> Fabric:
     overhead, sack = frame_overheads(fabric)
     frame = mtu + overhead + timestamps * wire.size(wire.TSETH)
@@ -67,4 +68,4 @@ def completed_fabric(
         "spine_rate_bps": fabric.rate_bps(Tier.SPINE),
         "core_rate_bps": fabric.rate_bps(Tier.CORE),
     }
-    return with_sizes(fabric, topology, base_rtt, frame, sack).model_copy(update=shape)
+    return with_sizes(fabric.model_copy(update=shape), topology, base_rtt, frame, sack)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mrc_host.fabric.topology import LeafSpine
 from mrclab.scenario.entries import check_keys
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.jobs import links_of
 from mrclab.scenario.patterns import Message, Pair, busiest_hosts, messages_of
@@ -31,7 +32,8 @@ class Demand(NamedTuple):
     """Of Poisson arrivals, as they were drawn."""
 
 
-def demands_of(file: ScenarioFile, topology: LeafSpine, host_rate_bps: int) -> list[Demand]:
+def demands_of(file: ScenarioFile, topology: LeafSpine) -> list[Demand]:
+    host_rate_bps = file.fabric.host_rate_bps
     demands, flows, qps = [], 0, 0
     for index, entry in enumerate(file.traffic):
         with within(index):
@@ -51,7 +53,7 @@ def demands_of(file: ScenarioFile, topology: LeafSpine, host_rate_bps: int) -> l
 
     if not any(entry.has_qp_per_flow for entry in file.traffic):
         return demands
-    pool = _largest_pool(file.traffic, demands, file.nic.given().get("qps", MAX_HOST_QPS))
+    pool = _largest_pool(file.traffic, demands, file.nic.qps or MAX_HOST_QPS)
     return [
         _dealt(each.messages, pool, host_rate_bps)._replace(load=each.load) if entry.has_qp_per_flow else each
         for entry, each in zip(file.traffic, demands, strict=True)
@@ -59,7 +61,7 @@ def demands_of(file: ScenarioFile, topology: LeafSpine, host_rate_bps: int) -> l
 
 
 def _load(
-    entry: TrafficEntry, messages: Sequence[Message], topology: LeafSpine, host_rate_bps: int
+    entry: TrafficEntry[Given], messages: Sequence[Message], topology: LeafSpine, host_rate_bps: int
 ) -> float | None:
     if entry.duration_ps is None:
         return None
@@ -86,7 +88,7 @@ def _dealt(messages: list[Message], pool: int, host_rate_bps: int) -> Demand:
     return Demand(pairs, messages, places)
 
 
-def _largest_pool(entries: Sequence[TrafficEntry], demands: Sequence[Demand], host_qps: int) -> int:
+def _largest_pool(entries: Sequence[TrafficEntry[Given]], demands: Sequence[Demand], host_qps: int) -> int:
     """The most QPs that two hosts can have for an entry's flows, before some NIC runs out. At least 1."""
     fixed: Counter[int] = Counter()
     wanted: list[tuple[Pair, int]] = []

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, nearest, quoted
 from mrclab.scenario.schema.traffic import Pattern, Priority, Teardown, TrafficEntry
 from mrclab.scenario.waiting import earliest_starts
@@ -56,12 +57,12 @@ class Group:
     reconnect_by: Teardown | None
 
 
-def keys_of(entry: TrafficEntry) -> tuple[str, ...]:
+def keys_of(entry: TrafficEntry[Given]) -> tuple[str, ...]:
     kind = _kind(entry)
     return (*_ALWAYS, *kind.required, *kind.optional)
 
 
-def check_keys(entry: TrafficEntry) -> None:
+def check_keys(entry: TrafficEntry[Given]) -> None:
     kind, given = _kind(entry), entry.given_keys()
     for key in given:
         if key not in keys_of(entry):
@@ -78,7 +79,7 @@ def check_keys(entry: TrafficEntry) -> None:
 def groups_of(
     entries: Sequence[TrafficEntry], flows: Mapping[str, int], tenants: Collection[str]
 ) -> list[Group]:
-    """`entries` have their ids, and `flows` gives the position of each flow's entry."""
+    """`flows` gives the position of each flow's entry."""
     for index, entry in enumerate(entries):
         if entry.tenant is not None and entry.tenant not in tenants:
             hint = nearest(entry.tenant, tenants) if tenants else "list it under 'tenants'"
@@ -105,5 +106,5 @@ def groups_of(
     ]
 
 
-def _kind(entry: TrafficEntry) -> _Kind:
+def _kind(entry: TrafficEntry[Given]) -> _Kind:
     return _COLLECTIVE if entry.collective and entry.pattern is None else _KINDS[entry.pattern]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mrc_host.fabric.topology import LeafSpine, Switch
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, nearest, quoted, within
 from mrclab.scenario.names import Node, find_host, find_node, find_switch, name_of
 from mrclab.scenario.schema.faults import FaultEntry, FaultKind
@@ -69,7 +70,7 @@ class LinkFault:
         return " ".join(words).lstrip()
 
 
-def completed_fault(entry: FaultEntry, name: str, fastest_bps: int) -> FaultEntry:
+def completed_fault(entry: FaultEntry[Given], name: str, fastest_bps: int) -> FaultEntry:
     """The entry, checked, with its id and the defaults of its kind."""
     given = entry.given_keys()
     parameters = _PARAMETERS[entry.kind]
@@ -100,7 +101,7 @@ def completed_fault(entry: FaultEntry, name: str, fastest_bps: int) -> FaultEntr
         defaults["probability"] = 1.0
     if directed and entry.opcode is None:
         defaults["opcode"] = ("data",)
-    return entry.model_copy(update=defaults)
+    return FaultEntry.completed(entry, defaults)
 
 
 def link_fault(entry: FaultEntry, topology: LeafSpine, pairs: Sequence[QueuePair] = ()) -> LinkFault:

@@ -1,18 +1,25 @@
 """What the schema is made of: a base for its sections, and validators for its kinds of value."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, Never, Self, TypeAlias, cast
 
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError, model_validator
 from pydantic_core import core_schema
+from typing_extensions import TypeVar
 
 from mrclab.scenario import forms, units
 from mrclab.scenario.forms import Form
 from mrclab.scenario.invalid import Invalid, nearest, quoted
 
-DERIVED = -1
-"""The default of a key that follows from other keys. None is left in a `Scenario`."""
+Given: TypeAlias = None
+Open = TypeVar("Open", bound=Given, default=Never, covariant=True)
+"""What a key whose default follows from other keys may hold besides a value.
+
+In `Fabric[Given]`, the section as the file has it, `queue_bytes` is `int | None`. In a plain `Fabric`, which
+only `Fabric.completed` makes, it is `int`. A function that takes the former also takes the latter.
+"""
 
 _LONGEST_NAME = 64
 _Amount = TypeVar("_Amount", int, float)
@@ -23,6 +30,18 @@ class Section(BaseModel):
     """A mapping in the file. A field's alias is its key; its name adds the unit."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def __class_getitem__(cls, _open: object) -> type[Self]:
+        """`Open` is for the type checker alone. Pydantic would build a second model for it."""
+        return cls
+
+    @classmethod
+    def completed(cls, given: "Section", values: Mapping[str, object]) -> Self:
+        """`given` with these fields replaced, which must leave no key open."""
+        section = given.model_copy(update=values)
+        for name in _derived_fields(cls):
+            assert getattr(section, name) is not None, f"nothing works out {cls.__name__}.{name}"
+        return cast(Self, section)
 
     @model_validator(mode="before")
     @classmethod
@@ -43,6 +62,20 @@ class Section(BaseModel):
     def given_keys(self) -> list[str]:
         fields = type(self).model_fields
         return [field.alias or name for name, field in fields.items() if name in self.model_fields_set]
+
+
+def derived(key: str | None = None) -> Any:
+    """The default of an `Open` field. `key` is its name in the file, if that differs."""
+    return Field(default_factory=_left_open, alias=key)
+
+
+def _left_open() -> None:
+    return None
+
+
+@cache
+def _derived_fields(section: type[Section]) -> list[str]:
+    return [name for name, field in section.model_fields.items() if field.default_factory is _left_open]
 
 
 def validated(model: type[_Model], data: object) -> _Model:

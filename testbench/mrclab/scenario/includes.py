@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from mrclab.errors import InputError
 from mrclab.scenario.document import Document
-from mrclab.scenario.fields import validated
+from mrclab.scenario.fields import Given, validated
 from mrclab.scenario.importers import htsim, ns3
 from mrclab.scenario.importers.clos import Clos
 from mrclab.scenario.importers.distribution import read_distribution
@@ -134,7 +134,7 @@ class Includes:
         if matrix is None:
             return
         with within("fabric"):
-            topology = wiring_of(validated(Fabric, data["fabric"]))
+            topology = wiring_of(validated(Fabric[Given], data["fabric"]))
         counts = f"{matrix.path} is for {matrix.nodes:,} nodes, but the fabric has {topology.hosts:,} hosts"
         if matrix.nodes > topology.hosts:
             raise InputError(counts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mrc_host.collectives import Algorithm, Collective
 from mrc_host.fabric.topology import LeafSpine
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, KeyPath, within
 from mrclab.scenario.names import find_host
 from mrclab.scenario.patterns import Pair, find_hosts
@@ -35,14 +36,14 @@ class Phase:
     blocking: bool
 
 
-def ranks_of(entry: TrafficEntry, topology: LeafSpine) -> Sequence[int]:
+def ranks_of(entry: TrafficEntry[Given], topology: LeafSpine) -> Sequence[int]:
     hosts = find_hosts(topology, entry.ranks, "ranks")
     if len(hosts) < 2:
         raise Invalid("list at least two hosts, such as [h0, h1]; without 'ranks' all take part", "ranks")
     return hosts
 
 
-def phases_of(entry: TrafficEntry, topology: LeafSpine) -> tuple[Phase, ...]:
+def phases_of(entry: TrafficEntry[Given], topology: LeafSpine) -> tuple[Phase, ...]:
     """Those of one step."""
     hosts = ranks_of(entry, topology)
     phases: list[Phase] = []
@@ -67,12 +68,12 @@ def phases_of(entry: TrafficEntry, topology: LeafSpine) -> tuple[Phase, ...]:
     return tuple(phases)
 
 
-def refuse_empty_collectives(entry: TrafficEntry, topology: LeafSpine) -> None:
+def refuse_empty_collectives(entry: TrafficEntry[Given], topology: LeafSpine) -> None:
     """One would be called verified without having moved a byte."""
     if not entry.is_job:
         return
     ranks = len(ranks_of(entry, topology))
-    phases: list[tuple[KeyPath, TrafficEntry | PhaseEntry]] = [((), entry)]
+    phases: list[tuple[KeyPath, TrafficEntry[Given] | PhaseEntry]] = [((), entry)]
     phases += [(("phases", index), each) for index, each in enumerate(entry.phases or ())]
     for path, each in phases:
         if each.collective and (each.size_bytes or 0) < (least := _unit_bytes(each.collective, ranks)):
@@ -88,7 +89,7 @@ def _unit_bytes(collective: Collective | None, ranks: int) -> int:
     return ELEMENT_BYTES * (ranks if collective in IN_BLOCKS else 1)
 
 
-def links_of(entry: TrafficEntry, topology: LeafSpine) -> list[Pair]:
+def links_of(entry: TrafficEntry[Given], topology: LeafSpine) -> list[Pair]:
     """The hosts that need QPs between them, each two once."""
     hosts = ranks_of(entry, topology)
     kinds = {(phase.collective, phase.algorithm) for phase in phases_of(entry, topology)}

@@ -41,13 +41,14 @@ def find_node(topology: LeafSpine, name: str) -> Node:
     return find_host(topology, name) if name[0] in "hH0123456789" else find_switch(topology, name)
 
 
-def entry_ids(given: Sequence[str], stems: Sequence[str]) -> list[str]:
+def entry_ids(given: Sequence[str | None], stems: Sequence[str]) -> list[str]:
     """Each entry's own id, or else its stem, followed by its position where that is needed to differ."""
     taken: set[str] = set()
     for index, name in enumerate(given):
-        if name and name in taken:
+        if name in taken:
             raise Invalid(f"an earlier entry already has the id {quoted(name)}", index, "id")
-        taken.add(name)
+        if name:
+            taken.add(name)
     uses = Counter(stem for name, stem in zip(given, stems, strict=True) if not name)
     ids = []
     for index, (name, stem) in enumerate(zip(given, stems, strict=True)):

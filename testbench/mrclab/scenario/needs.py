@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from mrc_rtl.config import PROFILES
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.patterns import Pair
 from mrclab.scenario.schema.file import ScenarioFile
+from mrclab.scenario.schema.traffic import TrafficEntry
 from mrclab.scenario.traffic import Flow, QueuePair, Traffic
 from mrclab.scenario.units import format_size
 
@@ -41,12 +43,13 @@ def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str
     }
 
 
-def check_address_space(file: ScenarioFile, traffic: Traffic, bits: int) -> None:
+def check_address_space(entries: Sequence[TrafficEntry], traffic: Traffic, profile: str) -> None:
     """Every flow has a buffer of its own at each end, and every job its rings, for the whole run.
 
     A flow that may be posted again has two.
     """
-    positions = {entry.id: index for index, entry in enumerate(file.traffic)}
+    bits = PROFILES[profile].config.address_bits
+    positions = {entry.id: index for index, entry in enumerate(entries)}
     buffers: list[tuple[Flow | QueuePair, int, str]] = [
         *((flow, flow.size_bytes, "size") for flow in traffic.flows),
         *((flow, flow.size_bytes, "reconnect_at") for flow in traffic.flows if flow.group.reconnect_by),
@@ -63,7 +66,7 @@ def check_address_space(file: ScenarioFile, traffic: Traffic, bits: int) -> None
             if taken[host] > 1 << bits:
                 raise Invalid(
                     f"the buffers of h{host} do not fit the {format_size(1 << bits)} that the "
-                    f"{file.nic.profile} profile can address. Send less, or name a larger nic.profile",
+                    f"{profile} profile can address. Send less, or name a larger nic.profile",
                     positions[user.group.id],
                     key,
                 )

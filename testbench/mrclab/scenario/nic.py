@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from mrc_rtl.config import MAX_TENANTS, PROFILES, NicConfig
 from mrclab.errors import InputError
+from mrclab.scenario.fields import Given, validated
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.needs import table_needs
 from mrclab.scenario.overrides import apply_override
@@ -26,44 +25,34 @@ _TENANTS = 16
 def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
     """The `nic` section, with a profile and with sizes that hold the traffic between `pairs`."""
     transports = (file.transport, *(entry.transport for entry in file.traffic))
-    mtu = max(file.nic.mtu, *(transport.mtu for transport in transports))
+    given, mtu = file.nic.given(), max(file.nic.mtu or 0, *(each.mtu or 0 for each in transports))
     name = file.nic.profile or _smallest_profile(file.fabric, min(mtu, DEFAULT_MTU))
-    profile, given = PROFILES[name], file.nic.given()
-    sizes = {key: given.get(key, getattr(profile.config, key)) for key in _SIZES}
-    if mtu > DEFAULT_MTU and "mtu" not in given:
-        sizes["mtu"] = mtu
-    sizes |= _options(file) | _buffer(profile.config, sizes["mtu"], given)
-    config = _resized(profile.config, sizes)
+    jumbo = {"mtu": mtu} if mtu > DEFAULT_MTU else {}
+    nic = _from_profile(file.nic, name, jumbo | _options(file))
+    config, grown = nic_config(nic), dict[str, Any]()
 
     for key, (need, reason) in table_needs(file, pairs).items():
-        if sizes[key] >= need:
+        if getattr(nic, key) >= need:
             continue
         if key in given:
-            raise Invalid(f"{sizes[key]} is too few: {reason}", "nic", key)
-        sizes[key] = 1 << (need - 1).bit_length()
+            raise Invalid(f"{given[key]} is too few: {reason}", "nic", key)
+        grown[key] = 1 << (need - 1).bit_length()
         try:
-            replace(config, **{key: sizes[key]})
+            replace(config, **{key: grown[key]})
         except ValueError as error:
             section = "fabric" if key == "ports" else "traffic"
             raise Invalid(f"{reason}, which this NIC cannot hold ({error})", section) from None
-    return file.nic.model_copy(update={"profile": name, "clock_hz": profile.clock_hz} | given | sizes)
+    return nic.model_copy(update=grown)
 
 
 def lone_nic(profile: str, settings: Sequence[str]) -> Nic:
-    """A completed `nic` section without a scenario, from the options `--profile` and `--set`."""
+    """A `nic` section without a scenario, from the options `--profile` and `--set`."""
     data: dict[str, Any] = {"profile": profile}
     for setting in settings:
         apply_override(data, setting.removeprefix("nic."))
     try:
-        try:
-            nic = Nic.model_validate(data | {"profile": data["profile"] or profile})
-        except ValidationError as errors:
-            first = errors.errors()[0]
-            cause = first.get("ctx", {}).get("error", first["msg"])
-            raise Invalid(str(cause), *first["loc"], *getattr(cause, "path", ())) from None
-        config = PROFILES[nic.profile].config
-        sizes = {key: getattr(config, key) for key in _SIZES} | nic.given()
-        nic = nic.model_copy(update=sizes | _buffer(config, sizes["mtu"], nic.given()))
+        given = validated(Nic[Given], data | {"profile": data["profile"] or profile})
+        nic = _from_profile(given, given.profile or profile, {})
         nic_config(nic)
     except Invalid as error:
         raise InputError(f"{'.'.join(map(str, error.path))}: {error}") from None
@@ -71,7 +60,20 @@ def lone_nic(profile: str, settings: Sequence[str]) -> Nic:
 
 
 def nic_config(nic: Nic) -> NicConfig:
-    return _resized(PROFILES[nic.profile].config, {key: getattr(nic, key) for key in _SIZES})
+    config, sizes = PROFILES[nic.profile].config, {key: getattr(nic, key) for key in _SIZES}
+    try:
+        return replace(config, **sizes, rx_buffer=max(config.rx_buffer, 4 * nic.mtu))
+    except ValueError as error:
+        key, message = str(error).split(" ", 1)  # NicConfig starts with the name of the parameter
+        raise Invalid(message, "nic", key) from None
+
+
+def _from_profile(given: Nic[Given], name: str, wanted: dict[str, int]) -> Nic:
+    """A key that is given comes before a size that the traffic wants, and that before the profile's."""
+    profile = PROFILES[name]
+    sizes = {key: getattr(profile.config, key) for key in _SIZES} | wanted
+    sizes["tx_buffer"] = max(sizes["tx_buffer"], 4 * (given.mtu or sizes["mtu"]))
+    return Nic.completed(given, {"profile": name, "clock_hz": profile.clock_hz} | sizes | given.given())
 
 
 def _options(file: ScenarioFile) -> dict[str, int]:
@@ -93,8 +95,8 @@ def _options(file: ScenarioFile) -> dict[str, int]:
     return options
 
 
-def _smallest_profile(fabric: Fabric, mtu: int) -> str:
-    rate = fabric.planes * fabric.link_rate_bps
+def _smallest_profile(fabric: Fabric[Given], mtu: int) -> str:
+    rate = fabric.host_rate_bps
     by_rate = sorted(PROFILES, key=lambda name: PROFILES[name].rate_bps)
     able = [name for name in by_rate if PROFILES[name].rate_bps >= rate and PROFILES[name].config.mtu >= mtu]
     if not able:
@@ -108,15 +110,3 @@ def _smallest_profile(fabric: Fabric, mtu: int) -> str:
         )
     # If none has a port for each plane, the ports will grow.
     return next((name for name in able if PROFILES[name].config.ports >= fabric.planes), able[0])
-
-
-def _buffer(config: NicConfig, mtu: int, given: dict[str, Any]) -> dict[str, int]:
-    return {"tx_buffer": given.get("tx_buffer", max(config.tx_buffer, 4 * mtu))}
-
-
-def _resized(config: NicConfig, sizes: dict[str, Any]) -> NicConfig:
-    try:
-        return replace(config, **sizes, rx_buffer=max(config.rx_buffer, 4 * sizes["mtu"]))
-    except ValueError as error:
-        key, message = str(error).split(" ", 1)  # NicConfig starts with the name of the parameter
-        raise Invalid(message, "nic", key) from None

@@ -8,6 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from mrc_host.fabric.topology import LeafSpine
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import find_host
 from mrclab.scenario.schema.traffic import MAX_FLOWS, Distribution, Pattern, TrafficEntry
@@ -26,7 +27,7 @@ class Message(NamedTuple):
 
 
 def messages_of(
-    entry: TrafficEntry, topology: LeafSpine, host_rate_bps: int, random: Random, earlier: int
+    entry: TrafficEntry[Given], topology: LeafSpine, host_rate_bps: int, random: Random, earlier: int
 ) -> list[Message]:
     """The flows of an entry, in the order of their numbers. The scenario has `earlier` ones already."""
     if entry.pattern is Pattern.POISSON:
@@ -64,7 +65,7 @@ def _check_flows(flows: int) -> None:
         raise Invalid(f"this brings the scenario to {flows:,} flows, and the limit is {MAX_FLOWS:,}")
 
 
-def _pairs(entry: TrafficEntry, topology: LeafSpine, random: Random) -> list[Pair]:
+def _pairs(entry: TrafficEntry[Given], topology: LeafSpine, random: Random) -> list[Pair]:
     hosts = range(topology.hosts)
     if entry.destinations is not None:
         return _pairs_to(entry, topology)
@@ -80,7 +81,7 @@ def _pairs(entry: TrafficEntry, topology: LeafSpine, random: Random) -> list[Pai
             return pairs
 
 
-def _pairs_to(entry: TrafficEntry, topology: LeafSpine) -> list[Pair]:
+def _pairs_to(entry: TrafficEntry[Given], topology: LeafSpine) -> list[Pair]:
     destination, *others = find_hosts(topology, entry.destinations, "to")
     if others:
         raise Invalid("several destinations need an entry each, or 'pattern: poisson'", "to")
@@ -94,7 +95,7 @@ def _pairs_to(entry: TrafficEntry, topology: LeafSpine) -> list[Pair]:
 
 
 def _arrivals(
-    entry: TrafficEntry, topology: LeafSpine, host_rate_bps: int, random: Random, earlier: int
+    entry: TrafficEntry[Given], topology: LeafSpine, host_rate_bps: int, random: Random, earlier: int
 ) -> Iterator[Message]:
     assert entry.load is not None and entry.duration_ps is not None
     if (entry.size_bytes is None) == (entry.sizes is None):
@@ -117,12 +118,12 @@ def _arrivals(
         yield Message((source, destination), _draw(sizes, random.random()), start_ps)
 
 
-def busiest_hosts(entry: TrafficEntry, topology: LeafSpine) -> int:
+def busiest_hosts(entry: TrafficEntry[Given], topology: LeafSpine) -> int:
     """How many hosts' links a Poisson entry's load refers to: the side with fewer has the busier links."""
     return min(map(len, _sides(entry, topology)))
 
 
-def _sides(entry: TrafficEntry, topology: LeafSpine) -> tuple[Sequence[int], Sequence[int]]:
+def _sides(entry: TrafficEntry[Given], topology: LeafSpine) -> tuple[Sequence[int], Sequence[int]]:
     sources = find_hosts(topology, entry.sources, "from")
     destinations = find_hosts(topology, entry.destinations, "to")
     # A lone host on one side has nobody to pair with on the other.
@@ -135,7 +136,7 @@ def _sides(entry: TrafficEntry, topology: LeafSpine) -> tuple[Sequence[int], Seq
     return sources, destinations
 
 
-def _sizes(entry: TrafficEntry) -> Distribution:
+def _sizes(entry: TrafficEntry[Given]) -> Distribution:
     """It starts at a share of 0."""
     sizes = entry.sizes or ((entry.size_bytes or 0, 1.0),)
     return ((sizes[0][0], 0.0), *sizes)

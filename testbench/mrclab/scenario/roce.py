@@ -6,6 +6,7 @@ from typing import Any
 
 from mrc_host.fabric import Plan
 from mrc_host.roce import LEAST_RATE_BPS, MOST_RATE_BPS, Roce
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.transport import Dcqcn, Transport
@@ -16,14 +17,14 @@ _RATES = ("min_rate_bps", "additive_bps", "hyper_bps")
 _PERIODS = ("increase_period", "alpha_period", "cut_period", "cnp_period")
 
 
-def completed_dcqcn(given: Dcqcn, fabric: Fabric, base_rtt_ps: int) -> Dcqcn:
+def completed_dcqcn(given: Dcqcn[Given], fabric: Fabric[Given], base_rtt_ps: int) -> Dcqcn:
     line = min(max(fabric.link_rate_bps, LEAST_RATE_BPS), MOST_RATE_BPS)
     usual = Roce.for_link(line, base_rtt_ps // NS)
     defaults = {
         **{name: getattr(usual, name) for name in (*_RATES, "recovery_periods", "g")},
         **{f"{name}_ps": getattr(usual, f"{name}_ns") * NS for name in _PERIODS},
     }
-    dcqcn = given.model_copy(update=defaults | given.given())
+    dcqcn = Dcqcn.completed(given, defaults | given.given())
     try:
         _roce(dcqcn, line).dcqcn_fields()
     except ValueError as error:
@@ -31,7 +32,7 @@ def completed_dcqcn(given: Dcqcn, fabric: Fabric, base_rtt_ps: int) -> Dcqcn:
     return dcqcn
 
 
-def check_roce(fabric: Fabric) -> None:
+def check_roce(fabric: Fabric[Given]) -> None:
     if not LEAST_RATE_BPS <= fabric.link_rate_bps <= MOST_RATE_BPS:
         limits = f"{format_rate(LEAST_RATE_BPS)} to {format_rate(MOST_RATE_BPS)}"
         raise Invalid(f"roce needs a link_rate from {limits}", "kind")

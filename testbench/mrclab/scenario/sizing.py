@@ -1,15 +1,13 @@
 """How much a NIC must keep under way to fill its links, and the NIC that can."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from mrc_host.congestion import WINDOW_OVERHEAD
-from mrc_host.fabric import LeafSpine
-from mrc_rtl.config import PROFILES, NicConfig
+from mrc_rtl.config import PROFILES
 from mrc_rtl.dma.bursts import outstanding_bursts
 from mrclab.scenario import defaults
-from mrclab.scenario.schema.fabric import Fabric
-from mrclab.scenario.schema.nic import Host, Nic
+from mrclab.scenario.resolved import Scenario
 from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.traffic import Flow, Job, QueuePair
 from mrclab.scenario.transport import round_trips
@@ -36,25 +34,6 @@ class Limit(NamedTuple):
     """The payload that `value` allows."""
 
 
-class Design(Protocol):
-    """What a `Scenario` says of its hardware and its traffic."""
-
-    @property
-    def fabric(self) -> Fabric: ...
-    @property
-    def topology(self) -> LeafSpine: ...
-    @property
-    def host(self) -> Host: ...
-    @property
-    def nic(self) -> Nic: ...
-    @property
-    def nic_config(self) -> NicConfig: ...
-    @property
-    def transport(self) -> Transport: ...
-    def queue_pairs(self) -> tuple[QueuePair, ...]: ...
-    def jobs(self) -> tuple[Job, ...]: ...
-
-
 class _Load(NamedTuple):
     """What one entry sends from one host to another."""
 
@@ -71,18 +50,18 @@ class _Load(NamedTuple):
     """Packets that congestion control allows each QP."""
 
 
-def limits(scenario: Design, flow: Flow) -> list[Limit]:
+def limits(scenario: Scenario, flow: Flow) -> list[Limit]:
     """Each of the NIC's bounds on a flow. One holds it back only if its `value` is below `needed`."""
     return _limits(scenario, _flows_load(scenario, scenario.queue_pairs()[flow.qp]))
 
 
-def job_limits(scenario: Design, job: Job) -> list[Limit]:
+def job_limits(scenario: Scenario, job: Job) -> list[Limit]:
     """The same, between the two ranks that are farthest apart."""
     return _limits(scenario, max(_job_loads(scenario, job)))
 
 
-def fitted_sizes(scenario: Design, given: Iterable[str]) -> dict[str, int]:
-    """The sizes that the NIC's traffic needs, but for those that are `given`."""
+def fitted_sizes(scenario: Scenario) -> dict[str, int]:
+    """The sizes that the NIC's traffic needs."""
     loads = {_flows_load(scenario, pair) for pair in scenario.queue_pairs() if pair.flows and not pair.part}
     loads.update(load for job in scenario.jobs() for load in _job_loads(scenario, job))
     # Without traffic the messages are unknown. The shortest ask most of the buffer.
@@ -95,10 +74,10 @@ def fitted_sizes(scenario: Design, given: Iterable[str]) -> dict[str, int]:
     if sizes["tx_buffer"] > scenario.nic_config.tx_buffer:  # it is of use only up to half a window
         bursts = sizes["tx_buffer"] // max(_BYTES_PER_BURST, min(load.packet_bytes for load in loads))
         sizes["window"] = max(sizes["window"], 1 << (2 * bursts - 1).bit_length())
-    return {key: size for key, size in sizes.items() if key not in given}
+    return sizes
 
 
-def _flows_load(scenario: Design, pair: QueuePair) -> _Load:
+def _flows_load(scenario: Scenario, pair: QueuePair) -> _Load:
     flows, qps = pair.flows, pair.group.qps
     parts = sum(min(qps, flow.packets) for flow in flows)
     requests = min(-(-parts // qps), pair.group.depth or parts)
@@ -107,7 +86,7 @@ def _flows_load(scenario: Design, pair: QueuePair) -> _Load:
     return _load(scenario, pair.transport, hops, qps, requests, -(-packets // parts), size // packets)
 
 
-def _job_loads(scenario: Design, job: Job) -> Iterator[_Load]:
+def _job_loads(scenario: Scenario, job: Job) -> Iterator[_Load]:
     chunk = job.pipeline.chunk_bytes
     chunks = -(-sum(phase.size_bytes for phase in job.phases) // (chunk * job.pipeline.qps))
     requests = min(chunks, job.pipeline.slots)
@@ -117,7 +96,7 @@ def _job_loads(scenario: Design, job: Job) -> Iterator[_Load]:
 
 
 def _load(
-    scenario: Design, transport: Transport, hops: int, qps: int, requests: int, packets: int, size: int
+    scenario: Scenario, transport: Transport, hops: int, qps: int, requests: int, packets: int, size: int
 ) -> _Load:
     """Each of the `requests` has so many `packets` of that `size`."""
     return _Load(
@@ -132,7 +111,7 @@ def _load(
     )
 
 
-def _limits(scenario: Design, load: _Load) -> list[Limit]:
+def _limits(scenario: Scenario, load: _Load) -> list[Limit]:
     fabric, nic, config = scenario.fabric, scenario.nic, scenario.nic_config
     size, memory_ps, cycle_ps = load.packet_bytes, scenario.host.memory_latency_ps, S // nic.clock_hz
     rate_bps = min(load.links * fabric.link_rate_bps, PROFILES[nic.profile].rate_bps)

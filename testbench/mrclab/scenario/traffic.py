@@ -10,6 +10,7 @@ from mrc_host.collectives import Collective, Pipeline
 from mrc_host.fabric.topology import LeafSpine
 from mrclab.scenario.demands import Demand
 from mrclab.scenario.entries import Group, groups_of
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.jobs import ELEMENT_BYTES, Phase, phases_of, ranks_of
 from mrclab.scenario.patterns import Message
@@ -95,14 +96,14 @@ class Traffic(NamedTuple):
     """For each Poisson entry, that of the flows which were drawn."""
 
 
-def completed_entry(entry: TrafficEntry, name: str, transport: Transport) -> TrafficEntry:
+def completed_entry(entry: TrafficEntry[Given], name: str, transport: Transport) -> TrafficEntry:
     defaults: dict[str, object] = {"id": name, "transport": transport}
     if entry.is_job:
         defaults["chunk_bytes"] = entry.chunk_bytes or _CHUNK_PACKETS * transport.mtu
         defaults["depth"] = entry.depth or Pipeline.depth
     if entry.reconnect_ps is not None:
         defaults["reconnect_by"] = entry.reconnect_by or Teardown.DESTROY
-    return entry.model_copy(update=defaults)
+    return TrafficEntry.completed(entry, defaults)
 
 
 def traffic_of(
@@ -112,7 +113,6 @@ def traffic_of(
     topology: LeafSpine,
     seed: int,
 ) -> Traffic:
-    """Expand entries that have been completed."""
     ids = [_flow_ids(entry, demand) for entry, demand in zip(entries, demands, strict=True)]
     owners: dict[str, int] = {}
     for index, names in enumerate(ids):

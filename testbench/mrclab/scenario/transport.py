@@ -7,6 +7,7 @@ from mrc_host.congestion import WINDOW_OVERHEAD, FixedWindow, Nscc, least_window
 from mrc_host.fabric import Plan
 from mrc_rtl.config import NicConfig
 from mrclab.scenario.buffers import RAMP_PS
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.roce import check_roce, completed_dcqcn, roce_way
 from mrclab.scenario.schema.common import MAX_RTT_PS, MAX_WAIT_PS, TICK_PS
@@ -35,22 +36,23 @@ def round_trips(base_rtt_ps: int, host: Host, clock_hz: int) -> RoundTrips:
     return RoundTrips(measured, measured + 2 * host.memory_latency_ps)
 
 
-def default_mtu(nic: NicConfig) -> int:
-    return min(nic.mtu, DEFAULT_MTU)
+def mtu_of(given: Transport[Given], nic: NicConfig) -> int:
+    return given.mtu or min(nic.mtu, DEFAULT_MTU)
 
 
-def completed_transport(transport: Transport, fabric: Fabric, nic: NicConfig, rtt: RoundTrips) -> Transport:
-    given = transport.given()
-    mtu = given.get("mtu", default_mtu(nic))
+def completed_transport(
+    given: Transport[Given], fabric: Fabric[Given], nic: NicConfig, rtt: RoundTrips
+) -> Transport:
+    mtu = mtu_of(given, nic)
     packet = mtu + WINDOW_OVERHEAD
-    bdp = fabric.planes * fabric.link_rate_bps * rtt.loaded_ps // (8 * S)
-    base_rtt = given.get("base_rtt_ps", max(TICK_PS, min(rtt.measured_ps, MAX_RTT_PS)))
+    bdp = fabric.host_rate_bps * rtt.loaded_ps // (8 * S)
+    base_rtt = given.base_rtt_ps or max(TICK_PS, min(rtt.measured_ps, MAX_RTT_PS))
     nscc = _uet_defaults(fabric, base_rtt, mtu)
-    is_roce = transport.kind == "roce"
+    is_roce = given.kind == "roce"
     # Under PFC a packet may wait behind what each of several ports has been allowed to queue.
     silence = 32 * rtt.loaded_ps + fabric.pfc * 8 * RAMP_PS if is_roce else 8 * rtt.loaded_ps
-    settings = {
-        "congestion": _CONGESTION[transport.kind],
+    settings: dict[str, Any] = {
+        "congestion": _CONGESTION[given.kind],
         "mtu": mtu,
         "paths": nic.evs,
         "probe_period_ps": max(TICK_PS, min(2 * rtt.loaded_ps, MAX_WAIT_PS)),
@@ -61,11 +63,10 @@ def completed_transport(transport: Transport, fabric: Fabric, nic: NicConfig, rt
         "base_rtt_ps": base_rtt,
         "target_delay_ps": nscc.target_delay * NS,
         "backoff_ps": min(nscc.backoff * NS, MAX_WAIT_PS),
-    } | given
+    } | given.given()
     settings["timeout_ps"] = next(timeout for timeout in TIMEOUTS_PS if timeout >= settings["timeout_ps"])
-    transport = transport.model_copy(
-        update=settings | {"dcqcn": completed_dcqcn(transport.dcqcn, fabric, base_rtt)}
-    )
+    settings["dcqcn"] = completed_dcqcn(given.dcqcn, fabric, base_rtt)
+    transport = Transport.completed(given, settings)
 
     if is_roce:
         check_roce(fabric)
@@ -103,7 +104,7 @@ def qp_way(
 
 
 def qp_settings(transport: Transport, fabric: Fabric, evs: int, nearer_ps: int) -> dict[str, Any]:
-    """Those of `QpAttributes` that a completed section decides.
+    """Those of `QpAttributes` that the section decides.
 
     The QP has so many `evs`, and its round trip is `nearer_ps` less than that of the longest path.
     """
@@ -120,9 +121,9 @@ def qp_settings(transport: Transport, fabric: Fabric, evs: int, nearer_ps: int) 
     }
 
 
-def _uet_defaults(fabric: Fabric, base_rtt_ps: int, mtu: int, nearer_ps: int = 0) -> Nscc:
+def _uet_defaults(fabric: Fabric[Given], base_rtt_ps: int, mtu: int, nearer_ps: int = 0) -> Nscc:
     return Nscc.for_path(
-        rate_bps=fabric.planes * fabric.link_rate_bps,
+        rate_bps=fabric.host_rate_bps,
         base_rtt=max(base_rtt_ps - nearer_ps, TICK_PS) // NS,
         longest_rtt=base_rtt_ps // NS,
         mtu=mtu,
@@ -130,7 +131,7 @@ def _uet_defaults(fabric: Fabric, base_rtt_ps: int, mtu: int, nearer_ps: int = 0
     )
 
 
-def _congestion(transport: Transport, fabric: Fabric, nearer_ps: int) -> FixedWindow | Nscc:
+def _congestion(transport: Transport, fabric: Fabric[Given], nearer_ps: int) -> FixedWindow | Nscc:
     window = transport.window_bytes
     if transport.congestion != "nscc":
         return FixedWindow(window)

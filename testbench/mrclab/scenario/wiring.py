@@ -3,21 +3,21 @@
 from dataclasses import fields
 from fractions import Fraction
 from math import ceil
-from typing import Any
 
 from mrc_host.fabric import LeafSpine, Tier
 from mrc_host.fabric.topology import ShapeError
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.units import format_rate
 
 
-def wiring_of(fabric: Fabric) -> LeafSpine:
+def wiring_of(fabric: Fabric[Given]) -> LeafSpine:
     """Any that can be planned. A run has limits of its own."""
-    given = fabric.given()
     if fabric.leaves % fabric.pods:
         raise Invalid(f"must be a multiple of the {fabric.pods} pods, not {fabric.leaves}", "leaves")
-    counts = {"spines": _spines(fabric, given), "cores": given.get("cores", _cores(fabric))}
+    spines = _spines(fabric)
+    counts = {"spines": spines, "cores": _cores(fabric, spines) if fabric.cores is None else fabric.cores}
     shape = {each.name: getattr(fabric, each.name) for each in fields(LeafSpine)} | counts
     try:
         topology = LeafSpine(**shape)
@@ -35,34 +35,35 @@ def wiring_of(fabric: Fabric) -> LeafSpine:
     return topology
 
 
-def _spines(fabric: Fabric, given: dict[str, Any]) -> int:
+def _spines(fabric: Fabric[Given]) -> int:
     """By default as many as carry all that a leaf's hosts can send."""
     offered = fabric.hosts_per_leaf * fabric.link_rate_bps
     needed = Fraction(offered, fabric.spine_links * fabric.rate_bps(Tier.SPINE))
     if fabric.oversubscription is None:
-        return int(given.get("spines", fabric.pods * ceil(needed) if fabric.leaves > 1 else 0))
+        usual = fabric.pods * ceil(needed) if fabric.leaves > 1 else 0
+        return usual if fabric.spines is None else fabric.spines
     in_pod = needed / fabric.oversubscription
     if in_pod.denominator != 1:
         nearest = " or ".join(f"{needed / n}" for n in sorted({max(1, int(in_pod)), ceil(in_pod)}))
         raise Invalid(f"would give each leaf {float(in_pod):.3g} spines; try {nearest}", "oversubscription")
     spines = fabric.pods * int(in_pod)
-    if given.get("spines", spines) != spines:
+    if fabric.spines not in (None, spines):
         raise Invalid(
             f"means {spines} spines, not {fabric.spines}: give only one of them", "oversubscription"
         )
     return spines
 
 
-def _cores(fabric: Fabric) -> int:
+def _cores(fabric: Fabric[Given], spines: int) -> int:
     """As many as carry all that a pod's leaves can send up."""
     if fabric.pods == 1:
         return 0
     offered = fabric.leaves // fabric.pods * fabric.spine_links * fabric.rate_bps(Tier.SPINE)
     per_spine = ceil(Fraction(offered, fabric.core_links * fabric.rate_bps(Tier.CORE)))
-    return per_spine * (_spines(fabric, fabric.given()) // fabric.pods)
+    return per_spine * (spines // fabric.pods)
 
 
-def _check_preset(fabric: Fabric, topology: LeafSpine) -> None:
+def _check_preset(fabric: Fabric[Given], topology: LeafSpine) -> None:
     assert fabric.preset
     chip = fabric.preset
     for tier in topology.tiers:

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from mrclab.scenario import parse
-from mrclab.scenario.fields import validated
+from mrclab.scenario import Fabric, parse
+from mrclab.scenario.fields import Given, validated
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.scenario import check_runnable, resolve
 from mrclab.scenario.schema.file import ScenarioFile
@@ -182,3 +182,10 @@ def test_a_run_needs_traffic(sections, message):
     file = validated(ScenarioFile, {"fabric": FABRIC, **sections})
     with pytest.raises(Invalid, match=message):
         check_runnable(file, resolve(file).topology)
+
+
+def test_a_section_with_an_open_key_is_not_complete():
+    given = validated(Fabric[Given], {"leaves": 2, "hosts_per_leaf": 2})
+    assert given.spines is None
+    with pytest.raises(AssertionError, match=r"Fabric\.cores"):
+        Fabric.completed(given, {"spines": 2})

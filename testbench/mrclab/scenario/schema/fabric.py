@@ -4,7 +4,7 @@ import os
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Generic
 
 from pydantic import Field
 
@@ -12,16 +12,7 @@ from mrc_host.fabric import Routing, Tier
 from mrc_host.fabric.topology import MAX_NUMBERED, MAX_PLANES, MAX_SWITCH_PORTS
 from mrc_rtl.layouts.wire import DEFAULT_PARTITION, ROCE_UDP_PORT
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import (
-    DERIVED,
-    Section,
-    choice,
-    integer,
-    number,
-    read_by,
-    size,
-    time,
-)
+from mrclab.scenario.fields import Given, Open, Section, choice, derived, integer, number, read_by, size, time
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.schema.chips import Chip, parse_chip
 from mrclab.scenario.schema.common import Flag, Names, Probability, Rate
@@ -29,7 +20,7 @@ from mrclab.scenario.units import NS, US, S
 
 MAX_QUEUE_BYTES = 1 << 30
 
-QueueSize = Annotated[int, size(0, MAX_QUEUE_BYTES)]
+QueueSize = Annotated[int | Open, size(0, MAX_QUEUE_BYTES)]
 Ports = Annotated[int, integer(1, MAX_SWITCH_PORTS)]
 
 
@@ -69,13 +60,13 @@ class LinkWeight(Section):
     percent: Annotated[int, read_by(units.parse_percent, "{}%".format, forms.SHARE)] = Field(alias="weight")
 
 
-class Fabric(Section):
+class Fabric(Section, Generic[Open]):
     planes: Annotated[int, integer(1, MAX_PLANES)] = 1
     leaves: Annotated[int, integer(1, MAX_NUMBERED)]
-    spines: Annotated[int, integer(0, MAX_NUMBERED)] = DERIVED
+    spines: Annotated[int | Open, integer(0, MAX_NUMBERED)] = derived()
     hosts_per_leaf: Ports
     pods: Ports = 1
-    cores: Annotated[int, integer(0, MAX_NUMBERED)] = DERIVED
+    cores: Annotated[int | Open, integer(0, MAX_NUMBERED)] = derived()
     oversubscription: (
         Annotated[Fraction, read_by(_parse_ratio, _format_ratio, {"type": ["number", "string"]})] | None
     ) = None
@@ -84,8 +75,8 @@ class Fabric(Section):
     rails: Ports = 1
     preset: Annotated[Chip, read_by(parse_chip, lambda chip: chip.name, forms.TEXT)] | None = None
     link_rate_bps: Rate = Field(100 * 10**9, alias="link_rate")
-    spine_rate_bps: Rate = Field(DERIVED, alias="spine_rate")
-    core_rate_bps: Rate = Field(DERIVED, alias="core_rate")
+    spine_rate_bps: Rate[Open] = derived("spine_rate")
+    core_rate_bps: Rate[Open] = derived("core_rate")
     link_delay_ps: Annotated[int, time(NS, S)] = Field(US, alias="link_delay")
     switch_latency_ps: Annotated[int, time(0, S)] = Field(0, alias="switch_latency")
     routing: Annotated[Routing, choice(Routing)] = Routing.SRV6
@@ -96,25 +87,31 @@ class Fabric(Section):
     p_key: Annotated[int, read_by(_parse_p_key, "{:#06x}".format, forms.WORD)] = DEFAULT_PARTITION
     weights: tuple[LinkWeight, ...] = ()
     trimming: Flag = True
-    queue_bytes: QueueSize = Field(DERIVED, alias="queue")
-    control_queue_bytes: QueueSize = Field(DERIVED, alias="control_queue")
-    trimmed_queue_bytes: QueueSize = Field(DERIVED, alias="trimmed_queue")
-    ecn_min_bytes: QueueSize = Field(DERIVED, alias="ecn_min")
-    ecn_max_bytes: QueueSize = Field(DERIVED, alias="ecn_max")
+    queue_bytes: QueueSize[Open] = derived("queue")
+    control_queue_bytes: QueueSize[Open] = derived("control_queue")
+    trimmed_queue_bytes: QueueSize[Open] = derived("trimmed_queue")
+    ecn_min_bytes: QueueSize[Open] = derived("ecn_min")
+    ecn_max_bytes: QueueSize[Open] = derived("ecn_max")
     ecn_last_hop: Flag = False
     buffer_bytes: QueueSize | None = Field(None, alias="buffer")
     buffer_alpha: Annotated[float, number(1 / 256, 255)] = 1.0
-    lossless_ecn_min_bytes: QueueSize = Field(DERIVED, alias="lossless_ecn_min")
-    lossless_ecn_max_bytes: QueueSize = Field(DERIVED, alias="lossless_ecn_max")
+    lossless_ecn_min_bytes: QueueSize[Open] = derived("lossless_ecn_min")
+    lossless_ecn_max_bytes: QueueSize[Open] = derived("lossless_ecn_max")
     lossless_ecn_probability: Probability = 0.05
-    lossless_queue_bytes: QueueSize = Field(DERIVED, alias="lossless_queue")
+    lossless_queue_bytes: QueueSize[Open] = derived("lossless_queue")
     pfc: Flag = True
-    pfc_xoff_bytes: QueueSize = Field(DERIVED, alias="pfc_xoff")
-    pfc_xon_bytes: QueueSize = Field(DERIVED, alias="pfc_xon")
+    pfc_xoff_bytes: QueueSize[Open] = derived("pfc_xoff")
+    pfc_xon_bytes: QueueSize[Open] = derived("pfc_xon")
     program: Annotated[Path, read_by(_parse_directory, str, forms.TEXT)] | None = None
     """None is the program of `mrc_p4`."""
 
-    def rate_bps(self, tier: Tier) -> int:
+    @property
+    def host_rate_bps(self) -> int:
+        """Of all a host's links together."""
+        return self.planes * self.link_rate_bps
+
+    def rate_bps(self: "Fabric[Given]", tier: Tier) -> int:
         """Of the links that come up to a tier. By default it is that of the links below."""
-        rates = (self.link_rate_bps, self.spine_rate_bps, self.core_rate_bps)[: 1 + list(Tier).index(tier)]
-        return next(rate for rate in reversed(rates) if rate != DERIVED)
+        spine_rate = self.spine_rate_bps or self.link_rate_bps
+        rates = (self.link_rate_bps, spine_rate, self.core_rate_bps or spine_rate)
+        return rates[list(Tier).index(tier)]

@@ -2,19 +2,13 @@
 
 import re
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Generic
 
 from pydantic import Field
 
 from mrc_rtl.layouts.wire import PSN_BITS, WRITES, Opcode
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import (
-    Section,
-    choice,
-    integer,
-    read_by,
-    time,
-)
+from mrclab.scenario.fields import Open, Section, choice, derived, integer, read_by, time
 from mrclab.scenario.invalid import Invalid, nearest, quoted
 from mrclab.scenario.schema.common import Flag, Name, Names, Probability, Rate, Time
 
@@ -113,8 +107,8 @@ def _parse_plane(value: object) -> int:
 Plane = Annotated[int, read_by(_parse_plane, form=forms.WORD)]
 
 
-class FaultEntry(Section):
-    id: Name = ""
+class FaultEntry(Section, Generic[Open]):
+    id: Name[Open] = derived()
     kind: Annotated[FaultKind, choice(FaultKind)]
     link: Names | None = None
     host: Name | None = None

@@ -4,12 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, FailFast, Field, model_validator
 
-from mrclab.scenario.fields import (
-    Section,
-    integer,
-    parse_name,
-    time,
-)
+from mrclab.scenario.fields import Given, Section, integer, parse_name, time
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.faults import FaultEntry
@@ -37,23 +32,22 @@ def _not_too_many(value: object) -> object:
 class ScenarioFile(Section):
     version: Annotated[int, integer(VERSION, VERSION)] = VERSION
     seed: Annotated[int, integer(0, (1 << 64) - 1)] = 1
-    fabric: Fabric
-    nic: Nic = Nic.model_construct()
+    fabric: Fabric[Given]
+    nic: Nic[Given] = Nic.model_construct()
     host: Host = Host.model_construct()
-    transport: Transport = Transport.model_construct()
-    traffic: Annotated[tuple[TrafficEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
+    transport: Transport[Given] = Transport.model_construct()
+    traffic: Annotated[tuple[TrafficEntry[Given], ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     tenants: Annotated[dict[str, Tenant], BeforeValidator(_named_tenants)] = Field(default_factory=dict)
-    faults: Annotated[tuple[FaultEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
+    faults: Annotated[tuple[FaultEntry[Given], ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     actions: Annotated[tuple[ActionEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     telemetry: Telemetry = Telemetry.model_construct()
     stop_ps: Annotated[int, time(1)] | None = Field(None, alias="stop")
     variants: Any = Field(None, exclude=True)
     """The loader applies them before the file is checked."""
 
-    def transports(self) -> list[Transport]:
+    def transports(self) -> list[Transport[Given]]:
         """Those in use: each entry's keys over the top level's, or without traffic the top level alone."""
-        common, owns = self.transport, (entry.transport.given() for entry in self.traffic)
-        return [common.model_copy(update=own) if own else common for own in owns] or [common]
+        return [entry.transport.over(self.transport) for entry in self.traffic] or [self.transport]
 
     @model_validator(mode="before")
     @classmethod

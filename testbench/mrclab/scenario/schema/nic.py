@@ -1,20 +1,12 @@
 """The keys of `nic` and `host`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Generic, Self
 
 from pydantic import Field, model_validator
 
 from mrc_rtl.config import MAX_TENANTS, PROFILES
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import (
-    DERIVED,
-    Section,
-    choice,
-    integer,
-    read_by,
-    size,
-    time,
-)
+from mrclab.scenario.fields import Open, Section, choice, derived, integer, read_by, size, time
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.schema.common import Flag, Mtu, Time
 from mrclab.scenario.schema.plugins import Parameters, Source
@@ -22,7 +14,7 @@ from mrclab.scenario.units import MS, NS, US, S
 
 _MOST_STALLS = 0.95
 
-NicSize = Annotated[int, integer(1, 1 << 16)]
+NicSize = Annotated[int | Open, integer(1, 1 << 16)]
 """`NicConfig` knows the exact ranges."""
 
 
@@ -38,21 +30,22 @@ def _parse_stalls(value: object) -> float:
     return share
 
 
-class Nic(Section):
-    profile: Annotated[str, choice(PROFILES)] = ""
-    clock_hz: Annotated[int, read_by(_parse_clock, units.format_frequency, forms.FREQUENCY)] = Field(
-        DERIVED, alias="clock"
-    )
-    ports: NicSize = DERIVED
-    qps: NicSize = DERIVED
-    window: NicSize = DERIVED
-    evs: NicSize = DERIVED
-    requests: NicSize = DERIVED
-    tx_buffer: Annotated[int, size(1024, 1 << 20)] = DERIVED
-    regions: NicSize = DERIVED
-    mtu: Mtu = DERIVED
-    roce: Flag = False
-    tenants: Annotated[int, integer(0, MAX_TENANTS)] = DERIVED
+Clock = Annotated[int | Open, read_by(_parse_clock, units.format_frequency, forms.FREQUENCY)]
+
+
+class Nic(Section, Generic[Open]):
+    profile: Annotated[str | Open, choice(PROFILES)] = derived()
+    clock_hz: Clock[Open] = derived("clock")
+    ports: NicSize[Open] = derived()
+    qps: NicSize[Open] = derived()
+    window: NicSize[Open] = derived()
+    evs: NicSize[Open] = derived()
+    requests: NicSize[Open] = derived()
+    tx_buffer: Annotated[int | Open, size(1024, 1 << 20)] = derived()
+    regions: NicSize[Open] = derived()
+    mtu: Mtu[Open] = derived()
+    roce: Flag[Open] = derived()
+    tenants: Annotated[int | Open, integer(0, MAX_TENANTS)] = derived()
     selector: Source | None = None
     selector_parameters: Parameters = ()
     congestion: Source | None = None

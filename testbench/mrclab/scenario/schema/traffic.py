@@ -2,22 +2,14 @@
 
 from enum import StrEnum
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Generic
 
 from pydantic import Field
 
 from mrc_host.collectives import Algorithm, Collective
 from mrc_rtl.config import MAX_MESSAGE_BYTES
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import (
-    Section,
-    choice,
-    integer,
-    rate,
-    read_by,
-    size,
-    time,
-)
+from mrclab.scenario.fields import Open, Section, choice, derived, integer, rate, read_by, size, time
 from mrclab.scenario.invalid import Invalid, quoted, within
 from mrclab.scenario.schema.common import Flag, Name, Names, Probability, Time
 from mrclab.scenario.schema.transport import Transport
@@ -106,8 +98,8 @@ class PhaseEntry(Section):
     repeat: Count = 1
 
 
-class TrafficEntry(Section):
-    id: Name = ""
+class TrafficEntry(Section, Generic[Open]):
+    id: Name[Open] = derived()
     pattern: Annotated[Pattern, choice(Pattern)] | None = None
     sources: Names | None = Field(None, alias="from")
     destinations: Names | None = Field(None, alias="to")
@@ -142,7 +134,7 @@ class TrafficEntry(Section):
 
     tenant: Name | None = None
     priority: Annotated[Priority, choice(Priority)] = Priority.NORMAL
-    transport: Transport = Transport.model_construct()
+    transport: Transport[Open] = Transport.model_construct()
 
     @property
     def is_job(self) -> bool:
