@@ -1,11 +1,12 @@
 """What `mrclab.run` does: from Python's values to a scenario, and from its results to plain data."""
 
-import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from mrclab import api, runner
 from mrclab.errors import InputError, shortages_named
@@ -14,7 +15,9 @@ from mrclab.options import MAX_THREADS, RunOptions, StartUnit
 from mrclab.progress import Silent
 from mrclab.scenario import Scenario
 from mrclab.scenario.document import Document
+from mrclab.scenario.keys import MAX_DEPTH
 from mrclab.scenario.loader import Source
+from mrclab.scenario.overrides import Override
 
 File = str | os.PathLike[str]
 
@@ -31,17 +34,17 @@ def source_of(
     topo: File | None,
     start_unit: str | None,
 ) -> Source:
+    changes: Sequence[str | Override]
     if isinstance(overrides, Mapping):
-        overrides = [f"{key}={_json(value)}" for key, value in overrides.items()]
-    elif isinstance(overrides, str):
-        overrides = [overrides]
+        changes = [Override(key, value, f"overrides[{key!r}]") for key, value in _plain(overrides).items()]
+    else:
+        changes = [overrides] if isinstance(overrides, str) else overrides
     if start_unit not in (None, *StartUnit):
         raise InputError(f"start_unit is one of {', '.join(StartUnit)}, not {start_unit!r}")
     options: dict[str, Any] = {"topo": topo and Path(topo), "start_unit": start_unit, "note": warnings.warn}
     if not isinstance(scenario, Mapping):
-        return Source.read(scenario, overrides, seed, **options)
-    document = Document(_json(scenario), "the scenario", numbered=False)
-    return Source(document, Path(), overrides, seed, **options)
+        return Source.read(scenario, changes, seed, **options)
+    return Source(Document(_plain(scenario), "the scenario"), Path(), changes, seed, **options)
 
 
 def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dict[str, Any]:
@@ -55,24 +58,22 @@ def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dic
             results, _ = api.run_and_publish(scenario, RunOptions(out=Path(out), threads=threads), _Warning())
     if not results.complete:
         raise KeyboardInterrupt  # the files are written, and the caller's loop must still end
-    # Through JSON, so that it equals the file: lists for tuples, and words for enumerations.
-    return dict(json.loads(json.dumps(results.to_data())))
+    # As in the file: lists for tuples, and words for enumerations.
+    return dict(to_jsonable_python(results.to_data()))
 
 
-def _json(value: object) -> str:
-    try:
-        return json.dumps(value, default=_plain)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"a scenario holds only mappings, lists, words and numbers: {error}") from None
-
-
-def _plain(value: Any) -> object:
+def _plain(value: Any, depth: int = 0) -> Any:
+    """A copy in the types that a file gives. A set is refused, because its order would change the run."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"the scenario is nested more than {MAX_DEPTH} levels deep, or holds itself")
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays, which sweeps are made of
+        value = value.tolist()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays, which sweeps are made of
-        return value.tolist()
+    if isinstance(value, str | int | float | None):
+        return to_jsonable_python(value)  # of an enumeration, its value
     if isinstance(value, Mapping):
-        return dict(value)
+        return {str(_plain(key)): _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, bytes | set | frozenset):
-        return list(value)
-    raise TypeError(f"found {type(value).__name__}")
+        return [_plain(item, depth + 1) for item in value]
+    raise InputError(f"a scenario holds only mappings, lists, words and numbers, not {type(value).__name__}")

@@ -25,24 +25,29 @@ MAX_VALUES = 500_000
 MAX_JSON_VALUES = 20_000_000
 
 _TAB_WIDTHS = (2, 4, 8)
+_COMMENT = re.compile(r"(?m)^[ \t]*//.*")
 
 
 class Document:
     """YAML's scalars stay strings, or None: the schema knows better than YAML what `007` or `no` means."""
 
-    def __init__(self, text: str, name: str, *, numbered: bool = True) -> None:
-        if text.lstrip().startswith(("{", "//")):  # editors allow lines of comment in JSON
-            text = re.sub(r"(?m)^[ \t]*//.*", "", text)
-        self._text, self.name, self._numbered = text, name, numbered
+    def __init__(self, content: str | dict[str, Any], name: str, *, numbered: bool = True) -> None:
+        """`content` is text, or data that no file holds."""
+        self._text, self.name, self._numbered = "", name, numbered
         self._lines: dict[KeyPath, int] = {}
         self._values = 0
+        self.data: Any = self._parse(content) if isinstance(content, str) else content
+
+    def _parse(self, text: str) -> Any:
+        # Blanked here and not by a parser of JSON5, because the YAML reader finds the lines in this text.
+        self._text = text = _COMMENT.sub("", text) if text.lstrip().startswith(("{", "//")) else text
         # Counted first, since a few characters of JSON make an object of many times their size.
         if sum(map(text.count, ",[{")) > MAX_JSON_VALUES:
-            raise InputError(f"{name}: more than {MAX_JSON_VALUES:,} values")
+            raise InputError(f"{self.name}: more than {MAX_JSON_VALUES:,} values")
         try:
-            self.data: Any = json.loads(text, object_pairs_hook=_unique)
+            return json.loads(text, object_pairs_hook=_unique)
         except (ValueError, RecursionError):
-            self.data = self._read_yaml()
+            return self._read_yaml()
 
     @classmethod
     def read(cls, path: Path) -> "Document":

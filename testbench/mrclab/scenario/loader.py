@@ -1,6 +1,5 @@
 """From a file or plain data to a `Scenario`, or to a message that says where the mistake is."""
 
-import json
 import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -13,11 +12,10 @@ from mrclab.scenario.document import MAX_FILE_BYTES, Document
 from mrclab.scenario.fields import validated
 from mrclab.scenario.importers.lines import Note
 from mrclab.scenario.includes import Includes, anchor_paths, key_for
-from mrclab.scenario.invalid import Invalid, KeyPath, described, nearest, quoted, within
-from mrclab.scenario.jobs import refuse_empty_collectives
+from mrclab.scenario.invalid import Invalid, KeyPath, described, nearest, quoted
 from mrclab.scenario.keys import folded
-from mrclab.scenario.overrides import apply_override, set_key
-from mrclab.scenario.scenario import Scenario, resolve
+from mrclab.scenario.overrides import Override, set_key
+from mrclab.scenario.scenario import Scenario, check_runnable, resolve
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.stored import given_in
 from mrclab.scenario.text import read_text
@@ -47,7 +45,7 @@ class Source:
         self,
         document: Document,
         home: Path,
-        overrides: Sequence[str],
+        overrides: Sequence[str | Override],
         seed: int | None,
         *,
         topo: Path | None = None,
@@ -61,26 +59,29 @@ class Source:
         self._tell, self._told = note, set[str]()
         self._notes: list[str] = []
         """On the scenario that is being read."""
-        self._options = [(setting, f"--set {setting}") for setting in overrides]
+        self._options = [Override.parse(each) if isinstance(each, str) else each for each in overrides]
         if seed is not None:
-            self._options.append((f"seed={seed}", f"--seed {seed}"))
+            self._options.append(Override.parse(f"seed={seed}", f"--seed {seed}"))
 
     @classmethod
     def read(
-        cls, path: str | os.PathLike[str], overrides: Sequence[str], seed: int | None, **options: Any
+        cls,
+        path: str | os.PathLike[str],
+        overrides: Sequence[str | Override],
+        seed: int | None,
+        **options: Any,
     ) -> "Source":
         """Another tool's file is read as a scenario that does nothing but name it."""
         path = Path(path)
         text = read_text(path, "scenario", MAX_FILE_BYTES)
-        if key := key_for(path, text):
-            text = json.dumps({key: path.name})
-        return cls(Document(text, str(path), numbered=not key), path.parent, overrides, seed, **options)
+        content = {key: path.name} if (key := key_for(path, text)) else text
+        return cls(Document(content, str(path)), path.parent, overrides, seed, **options)
 
     def variants(self) -> dict[str, list[Change]]:
         data = {"variants": deepcopy(self._data.get("variants"))}
-        for setting, _ in self._options:
-            if setting.lstrip().lower().startswith("variants"):
-                apply_override(data, setting)
+        for override in self._options:
+            if override.keys.lstrip().lower().startswith("variants"):
+                set_key(data, *override)
         try:
             return variants_of(data)
         except Invalid as error:
@@ -109,8 +110,8 @@ class Source:
                 changed.append((set_key(data, change.keys, change.value, where), where))
                 anchor_paths(data, self._home)
                 includes.read(self._home)
-            for setting, option in self._options:
-                changed.append((apply_override(data, setting), option))
+            for override in self._options:
+                changed.append((set_key(data, *override), override.option))
                 includes.read(Path())
             includes.finish()
             return check(data)
@@ -162,20 +163,14 @@ class Source:
 def parse(data: dict[str, Any]) -> Scenario:
     """Check a scenario that has the form of a file."""
     try:
-        return _checked(data)
+        return resolve(validated(ScenarioFile, data))
     except Invalid as error:
         raise InputError(described(error)) from None
-
-
-def _checked(data: dict[str, Any]) -> Scenario:
-    return resolve(validated(ScenarioFile, data))
 
 
 def _runnable(data: dict[str, Any]) -> Scenario:
     """Stricter than `parse`, which must also read the scenarios of stored runs."""
     file = validated(ScenarioFile, data)
     scenario = resolve(file)
-    for index, entry in enumerate(file.traffic):
-        with within("traffic", index):
-            refuse_empty_collectives(entry, scenario.topology)
+    check_runnable(file, scenario.topology)
     return scenario

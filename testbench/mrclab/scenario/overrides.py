@@ -1,7 +1,7 @@
 """`--set key.path=value`, applied to a scenario's plain data before it is checked."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrclab.errors import InputError
 from mrclab.scenario.document import Document
@@ -12,20 +12,31 @@ _LISTS = ("traffic", "faults", "actions")
 _FORM = "write key.path=value, such as fabric.planes=2 or traffic.0.size=1MB"
 
 
+class Override(NamedTuple):
+    keys: str
+    value: Any
+    option: str
+    """Where it came from, for messages."""
+
+    @classmethod
+    def parse(cls, setting: str, option: str = "") -> "Override":
+        option = option or f"--set {setting}"
+        keys, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"{option}: {_FORM}")
+        return cls(keys, Document(text, option, numbered=False).data, option)
+
+
 def apply_override(data: dict[str, Any], setting: str, *, under: str = "") -> KeyPath:
     """Change `data` in place, and return the first key on the way that was set or made.
 
     `under` is the key of `data` in a scenario, if it is only a part of one.
     """
-    option = f"--set {setting}"
-    keys, equals, text = setting.partition("=")
-    if not equals:
-        raise InputError(f"{option}: {_FORM}")
-    return set_key(data, keys, Document(text, option, numbered=False).data, option, under)
+    return set_key(data, *Override.parse(setting), under)
 
 
 def set_key(data: dict[str, Any], keys: str, value: Any, option: str, under: str = "") -> KeyPath:
-    """The same for a value that has been read. `option` says where it came from."""
+    """The same for a value that has been read."""
     steps = re.sub(r"\[([^\]]*)\]", r".\1", keys.strip()).split(".")
     if not all(steps):
         raise InputError(f"{option}: {_FORM}")

@@ -1,9 +1,16 @@
 """From a user's file to text, for every format that a scenario can come from."""
 
-import json
+import io
 from pathlib import Path
 
+import chardet
+
 from mrclab.errors import InputError
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "cp1252"] + [
+    f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")
+]
+"""One code page only: a `µ` is too little to tell it from another."""
 
 
 def read_text(path: Path, what: str, most_bytes: int) -> str:
@@ -15,14 +22,12 @@ def read_text(path: Path, what: str, most_bytes: int) -> str:
         raise InputError(f"{path}: cannot read the {what}: {error.strerror}") from None
     if len(raw) > most_bytes:
         raise InputError(f"{path}: a {what} can be at most {most_bytes >> 20} MiB")
-    return _decode(raw, path)
-
-
-def _decode(raw: bytes, path: Path) -> str:
+    # All of it, since the only `µ` may be on the last line. It names no encoding for what looks binary.
+    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=most_bytes)["encoding"]
     try:
-        text = raw.decode(json.detect_encoding(raw))
+        text = io.TextIOWrapper(io.BytesIO(raw), encoding or "utf-8").read()
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+        raise InputError(f"{path}:{line}: this is not Unicode or Windows-1252; save it as UTF-8") from None
     # No-break spaces come with text pasted from a web page, and YAML would take them for letters.
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
+    return text.replace("\N{NO-BREAK SPACE}", " ")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import mrclab
+from mrclab.scripting import source_of
 
 HTSIM = Path(__file__).parents[3] / "examples" / "htsim"
 FABRIC = {"leaves": 2, "hosts_per_leaf": 2}
@@ -28,6 +29,26 @@ def test_a_dictionary_runs_and_leaves_no_file(tmp_path, monkeypatch, capfd):
     assert (data["traffic"][0]["size"], list(tmp_path.iterdir()), capfd.readouterr().out) == (1, [], "")
     with pytest.raises(mrclab.InputError, match="did you mean 'leaves'"):
         mrclab.run(data, overrides=["fabric.leafs=2"])
+
+
+def test_pythons_values_are_read_as_a_files():
+    def scenario(data, overrides=()):
+        return source_of(data, overrides, None, None, None).scenario()
+
+    flow = {"from": "h0", "to": "h3", "size": 8}
+    plain = {"fabric": FABRIC, "traffic": [flow]}
+    shape = {"leaves": np.int64(2), "hosts_per_leaf": np.float64(2)}
+    assert scenario({"fabric": shape, "traffic": (flow,)}) == scenario(plain)
+    lists = source_of({"a": range(2)}, {"b": np.arange(2)}, None, None, None)
+    assert lists.checked(dict) == {"a": [0, 1], "b": [0, 1]}
+    assert scenario(plain, {"fabric": HTSIM / "clos16.topo"}).topology.hosts == 16
+    with pytest.raises(mrclab.InputError, match="not set"):
+        scenario(plain, {"traffic.0.after": {"a", "b"}})
+    with pytest.raises(mrclab.InputError, match=r"overrides\['seed'\]: seed: expected a whole number"):
+        scenario(plain, {"seed": 1.5})
+    flow["after"] = flow
+    with pytest.raises(mrclab.InputError, match="holds itself"):
+        scenario(plain)
 
 
 def test_triggers_start_flows_in_htsims_order(tmp_path):

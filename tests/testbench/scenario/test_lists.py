@@ -17,8 +17,8 @@ def _scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def flows(text, **options):
-    Path("f.csv").write_bytes(text.encode())
+def flows(text, encoding="utf-8", **options):
+    Path("f.csv").write_bytes(text.encode(encoding))
     Path("fabric.yaml").write_text(FABRIC)
     return Source.read("f.csv", (), None, topo=Path("fabric.yaml"), **options).scenario().flows()
 
@@ -142,6 +142,20 @@ def test_the_names_of_a_start(heading):
 )
 def test_the_names_of_a_size(heading, size):
     assert [flow.size_bytes for flow in flows(f"src,dst,{heading}\n0,1,2\n")] == [size]
+
+
+@pytest.mark.parametrize("text", ["from,to,size,t\n0,1,5,2µs", "from;to;size;t (µs)\n0;1;5;2"])
+def test_a_code_page_gives_the_right_unit_or_a_refusal(text):
+    assert starts_us(text, encoding="cp1252", start_unit="s") == [2]
+    with pytest.raises(InputError):
+        flows(text, encoding="cp437", start_unit="s")
+
+
+@pytest.mark.parametrize(
+    "text", ["to,from,size,x; y\n1,0,2,x", "to;from;Size, B\n1;0;2", "to| from| size\n1| 0| 2"]
+)
+def test_the_delimiter_is_the_one_that_gives_the_headings(text):
+    assert [(flow.source, flow.size_bytes) for flow in flows(text)] == [(0, 2)]
 
 
 @pytest.mark.parametrize(

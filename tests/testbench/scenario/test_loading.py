@@ -17,6 +17,7 @@ from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Host, Nic
 from mrclab.scenario.schema.traffic import TrafficEntry
 from mrclab.scenario.schema.transport import Transport
+from mrclab.scenario.text import read_text
 
 TEXT = """\
 fabric:
@@ -50,10 +51,21 @@ def refusal(read, content=TEXT, **options):
     return str(error.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_and_line_ends(read, encoding, newline):
     assert read(TEXT.replace("\n", newline).encode(encoding)) == read()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-32-be"])
+@pytest.mark.parametrize(
+    "text",
+    ["stop: 1µs", "stop: 10µs", "0 0\n9 €100\nü", "from,µto“x”,size€", "#\n" * 200_000 + "µs"],
+    ids=["odd", "even", "numbers", "marks", "late"],
+)
+def test_little_is_needed_to_tell_the_encoding(tmp_path, text, encoding):
+    (tmp_path / "f").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "f", "file", 2 << 20) == text
 
 
 def test_letter_case_no_break_spaces_and_merges(read):
@@ -81,6 +93,8 @@ def test_json_and_results_load(read):
         ("link_delay: 1µs", "queue: 100", 5, "at least one frame"),
         ("link_delay: 1µs", "spines: 0", 5, "at least 1 to join"),
         ("  - {id", "    {id", 6, "expected a list"),
+        ("traffic:\n  - {id: a, from: h0, to: h3, size: 1MB}\n", "", 1, "'traffic' is required"),
+        ("\n  - {id: a, from: h0, to: h3, size: 1MB}", " []", 6, "traffic: "),
         ("h3", "h4", 7, "no host 'h4' among h0 to h3; did you mean 'h3'?"),
         ("h3", "h0", 7, "cannot send to itself"),
         ("1MB", "3GiB", 7, "from 0B to 2GiB"),
@@ -117,7 +131,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
     ("content", "says"),
     [
         pytest.param("", "holds nothing", id="empty"),
-        pytest.param(TEXT.encode("latin-1"), "s.yaml:5: this is not UTF-8", id="latin-1"),
+        pytest.param(TEXT.encode().replace(b"\xc2", b"\x81"), "s.yaml:5: this is not Unicode", id="bytes"),
         pytest.param(b"PK\x03\x04", "is this a text file", id="binary"),
         pytest.param("- " * 5000, "levels deep", id="deep"),
         pytest.param("a: &a [*a]", "alias holds itself", id="cycle"),
