@@ -1,6 +1,7 @@
 """Verilates the NIC into a shared library that the kernel can clock."""
 
 import ctypes
+import logging
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from mrclab.build.design import NicDesign
 from mrclab.build.toolchain import toolchain
 from mrclab.build.verilated import LIBRARY_FLAGS, VERILATOR_FLAGS, compile_jobs, library_runtime, model_jobs
 from mrclab.kernel.native import SOURCES
+from mrclab.terminal import plain
 
 _HARNESS, _GLUE, _ABI = SOURCES / "nic/harness.sv", SOURCES / "nic/model.cpp", SOURCES / "nic_abi.h"
 
@@ -61,4 +63,10 @@ class NicModel:
         flags = [*_VERILATOR_FLAGS, *LIBRARY_FLAGS, *_PER_CYCLE_FLAGS]
         files = [path.read_bytes() for path in (_HARNESS, _GLUE, _ABI)]
         key: list[str | bytes] = [digest, repr(config), tools.identity, *flags, *files]
-        return cls(config, cached("NIC", key, build, on_build) / "nic.so")
+        built = cached("NIC", key, build, on_build)
+        if construct := lazy.obstacle(built / "mrc_nic.v"):
+            logging.getLogger(__name__).warning(
+                "This NIC is simulated in its slower, plain form: the lazy form does not cover %s.",
+                plain(construct),
+            )
+        return cls(config, built / "nic.so")

@@ -2,6 +2,7 @@
 
 import operator
 import random
+from pathlib import Path
 
 from amaranth import Cat, ClockDomain, Const, Module, Mux, ResetInserter, Shape, Signal
 from amaranth.lib import wiring
@@ -9,9 +10,11 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
+from mrc_rtl.config import NicConfig
 from mrc_rtl.lib.bits import xor_map
 from mrclab.build import lazy
 from mrclab.build.verilated import VERILATOR_FLAGS
+from mrclab.kernel import NicModel
 from mrclab.plugins.verilated_block import VerilatedBlock
 
 WIDTHS = (1, 1, 1, 2, 3, 5, 8, 31, 33, 64, 65, 130)
@@ -172,7 +175,7 @@ def test_every_signal_is_the_same_in_every_cycle(seeds=range(5)):
     assert len(seen) > CYCLES, "the designs hardly move"
 
 
-def test_what_is_not_covered_gets_the_plain_form():
+def test_what_is_not_covered_gets_the_plain_form_and_each_use_says_why(tmp_path, caplog):
     class Divider(wiring.Component):
         def __init__(self):
             super().__init__({"a": In(8), "b": In(8), "q": Out(8)})
@@ -182,4 +185,13 @@ def test_what_is_not_covered_gets_the_plain_form():
             m.d.sync += self.q.eq(self.a // self.b)
             return m
 
-    assert "a / b" in lazy.convert(Divider, "divider")
+    (file := tmp_path / "divider.v").write_text(lazy.convert(Divider, "divider"))
+    assert "a / b" in file.read_text()
+    assert lazy.obstacle(file).startswith(f"the operator // at {__file__}:")
+
+    # Its first line in front of a small NIC, which is in the cache the second time at the latest.
+    text = file.read_text().partition("\n")[0] + "\n`define WIDTH 512\n`define ADDRESS_BITS 64\n"
+    text += (Path(__file__).parents[1] / "kernel/stand_in_nic.sv").read_text()
+    for _ in range(2):
+        NicModel.from_verilog(NicConfig(width=512, ports=2), text, lambda: text)
+    assert [lazy.obstacle(file) in line for line in caplog.messages] == [True, True]

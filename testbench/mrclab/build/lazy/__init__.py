@@ -17,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+_PLAIN = "// Not in the lazy form, because of "
 _RECURSION_LIMIT = 20_000
 """A few calls for each level of logic."""
 
@@ -35,10 +36,17 @@ def convert(design: Callable[[], Any], name: str) -> str:
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
         return module.verilog(netlist.read(design()), name)
-    except netlist.UnsupportedError:
-        return export.convert(design(), name)
+    except netlist.UnsupportedError as construct:
+        return f"{_PLAIN}{construct}\n{export.convert(design(), name)}"
     finally:
         sys.setrecursionlimit(limit)
+
+
+def obstacle(verilog: Path) -> str | None:
+    """The construct for which `convert` wrote that file in the plain form, if it did."""
+    with verilog.open() as file:
+        first = file.readline()
+    return first.removeprefix(_PLAIN).strip() if first.startswith(_PLAIN) else None
 
 
 @cache

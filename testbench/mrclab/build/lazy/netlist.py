@@ -4,12 +4,10 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from importlib import import_module
 from itertools import groupby, pairwise, product
 from typing import Any
 
-from amaranth import Fragment
-
+from mrc_rtl.amaranth_private import netlist_of, nir
 from mrc_rtl.export import flat_ports
 
 from .changes import may_change
@@ -17,13 +15,10 @@ from .circuit import Circuit, Instance, Register, Write
 from .graph import Graph, Node
 from .linear import tabulated
 
-# The stubs lack the netlist.
-_ir: Any = import_module("amaranth.hdl._ir")
-_nir: Any = import_module("amaranth.hdl._nir")
-
 CLOCK = "clk"
 _STATE_BITS = 5
 """A register that is no wider, and is compared with constants, is taken for a state machine's."""
+_UNCOVERED = {"FlipFlop": "an asynchronous reset", "Part": "a variable slice of a signed value"}
 _CELL_SHIFT = 16
 """A net is its cell's number and its bit's, in one integer. 0 and 1 are the constants."""
 
@@ -31,15 +26,13 @@ _CELL_SHIFT = 16
 class UnsupportedError(Exception):
     """The design has something that this form does not cover."""
 
+    def __init__(self, construct: str, cell: Any) -> None:
+        super().__init__("{} at {}:{}".format(construct, *cell.src_loc) if cell.src_loc else construct)
+
 
 def read(design: Any) -> Circuit:
     """As in `export.convert`, RAMs get no contents."""
-    # Not `build_netlist`, which spends most of its time on the ports of submodules.
-    netlist = _nir.Netlist()
-    prepared = Fragment.get(design, None).prepare(ports=flat_ports(design), hierarchy=("top",))
-    _ir._emit_netlist(netlist, prepared)
-    netlist.resolve_all_nets()
-    return _Reader(netlist).read()
+    return _Reader(netlist_of(design, flat_ports(design))).read()
 
 
 class _Reader:
@@ -63,10 +56,10 @@ class _Reader:
         self._circuit.inputs = {name: width for name, (_, width) in top.ports_i.items()}
         self._circuit.outputs = {name: self._value(nets) for name, nets in top.ports_o.items()}
         for index, cell in enumerate(self._cells):
-            if isinstance(cell, _nir.Instance):
+            if isinstance(cell, nir.Instance):
                 self._instance(index, cell)
-            elif isinstance(cell, _nir.AsyncPrint | _nir.SyncPrint | _nir.AsyncProperty | _nir.SyncProperty):
-                raise UnsupportedError("a Print or an Assert")
+            elif isinstance(cell, nir.AsyncPrint | nir.SyncPrint | nir.AsyncProperty | nir.SyncProperty):
+                raise UnsupportedError("a Print or an Assert", cell)
         while self._to_read:
             self._to_read.popleft()()
         self._circuit.writes.sort(key=lambda write: write.order)
@@ -92,19 +85,19 @@ class _Reader:
         """Where bits are independent, only these are made: one field then does not cost a whole structure."""
         graph, bits = self._graph, slice(low, low + width)
         match cell:
-            case _nir.Top():
+            case nir.Top():
                 ports = sorted((start, size, name) for name, (start, size) in cell.ports_i.items())
                 wires = [graph.node("name", size, detail=name) for _, size, name in ports if size]
                 return graph.slice(graph.cat(wires), low - 2, width)
-            case _nir.AssignmentList():
+            case nir.AssignmentList():
                 return self._assigned(cell, low, low + width)
-            case _nir.PriorityMatch():
+            case nir.PriorityMatch():
                 return graph.cat(self._case(cell, case) for case in range(low, low + width))
-            case _nir.Operator(operator="~"):
+            case nir.Operator(operator="~"):
                 return graph.invert(self._value(cell.inputs[0][bits]))
-            case _nir.Operator(operator="&" | "|" | "^"):
+            case nir.Operator(operator="&" | "|" | "^"):
                 return graph.binary(cell.operator, *(self._value(each[bits]) for each in cell.inputs))
-            case _nir.Operator(operator="m"):
+            case nir.Operator(operator="m"):
                 condition, *arms = cell.inputs
                 return graph.mux(self._value(condition), *(self._value(arm[bits]) for arm in arms))
         if index not in self._state:
@@ -114,31 +107,31 @@ class _Reader:
     def _whole(self, index: int, cell: Any) -> Node:
         graph = self._graph
         match cell:
-            case _nir.Operator():
-                return self._operator(cell.operator, cell.inputs, self._used_bits[index])
-            case _nir.Matches():
+            case nir.Operator():
+                return self._operator(cell, self._used_bits[index])
+            case nir.Matches():
                 return graph.any(self._matches(cell.value, pattern) for pattern in cell.patterns)
-            case _nir.Part() if not cell.value_signed:
+            case nir.Part() if not cell.value_signed:
                 value = graph.resized(self._value(cell.value), max(len(cell.value), cell.width))
                 size = len(cell.offset) + cell.stride.bit_length()
                 offset = graph.resized(self._value(cell.offset), size)
                 return graph.shift(">>", value, graph.binary("*", offset, graph.const(cell.stride, size)))
-            case _nir.FlipFlop() if cell.arst == 0:
+            case nir.FlipFlop() if cell.arst == 0:
                 return self._register(
                     index, cell, Register(len(cell.data), cell.init, self._path(index)), self._flip_flop
                 )
-            case _nir.SyncReadPort():
+            case nir.SyncReadPort():
                 return self._register(
                     index, cell, Register(cell.width, 0, self._path(index)), self._read_port
                 )
-            case _nir.AsyncReadPort():
+            case nir.AsyncReadPort():
                 return self._row(cell)
-            case _nir.Instance():
+            case nir.Instance():
                 return graph.cat(self._instance_outputs(index, cell).values())
-        raise UnsupportedError(type(cell).__name__)
+        raise UnsupportedError(_UNCOVERED.get(kind := type(cell).__name__, f"a cell of kind {kind}"), cell)
 
-    def _operator(self, op: str, inputs: Sequence[Sequence[int]], used: int) -> Node:
-        graph = self._graph
+    def _operator(self, cell: Any, used: int) -> Node:
+        graph, op, inputs = self._graph, cell.operator, cell.inputs
         if op in ("+", "-", "*", "<<"):  # high bits do not reach low ones
             inputs = [inputs[0][:used], *(each if op == "<<" else each[:used] for each in inputs[1:])]
         values = [self._value(each) for each in inputs]
@@ -160,7 +153,7 @@ class _Reader:
                 equal = self._equal(*graph.narrowed(a, b))
                 return equal if op == "==" else graph.invert(equal)
         if op[1:] not in ("<", ">", "<=", ">="):
-            raise UnsupportedError(f"the operator {op}")
+            raise UnsupportedError(f"the operator {op.lstrip('us')}", cell)
         if op[1:] in (">", "<="):
             a, b = b, a
         less = graph.less(a, b) if op[0] == "u" else graph.node("signed<", 1, a, b)
@@ -174,7 +167,7 @@ class _Reader:
 
     def _exclusive(self, *nets: int) -> bool:
         a, b = (self._cells[net >> _CELL_SHIFT] for net in nets)
-        if not (isinstance(a, _nir.Matches) and isinstance(b, _nir.Matches) and a.value == b.value):
+        if not (isinstance(a, nir.Matches) and isinstance(b, nir.Matches) and a.value == b.value):
             return False
         pairs = product(a.patterns, b.patterns)
         return all(any(x + y in ("01", "10") for x, y in zip(*pair, strict=True)) for pair in pairs)
@@ -216,7 +209,7 @@ class _Reader:
         graph, own = self._graph, self._state[index]
         source = cell.data[0] >> _CELL_SHIFT
         driver = self._cells[source]
-        if isinstance(driver, _nir.AssignmentList) and list(cell.data) == sorted(driver.output_nets(source)):
+        if isinstance(driver, nir.AssignmentList) and list(cell.data) == sorted(driver.output_nets(source)):
             default, assignments = driver.default, driver.assignments
         else:
             default, assignments = cell.data, ()
@@ -250,7 +243,7 @@ class _Reader:
 
     def _memory(self, index: int, name: str) -> None:
         for cell in self._cells:
-            if isinstance(cell, _nir.SyncWritePort) and cell.memory == index:
+            if isinstance(cell, nir.SyncWritePort) and cell.memory == index:
                 self._check_clock(cell)
                 self._circuit.writes.extend(self._write_port(cell, name))
 
@@ -264,7 +257,7 @@ class _Reader:
 
     def _instance(self, index: int, cell: Any) -> None:
         if cell.ports_io or not all(isinstance(value, int) for value in cell.parameters.values()):
-            raise UnsupportedError("an instance with an inout, or with a parameter that is no integer")
+            raise UnsupportedError("an instance with an inout, or with a parameter that is no integer", cell)
         inputs = {port: self._value(nets) for port, nets in cell.ports_i.items() if nets}
         outputs = self._instance_outputs(index, cell)
         name = self._name(index, cell.name)
@@ -282,7 +275,7 @@ class _Reader:
 
     def _check_clock(self, cell: Any) -> None:
         if self._value([cell.clk]).detail != CLOCK or cell.clk_edge != "pos":
-            raise UnsupportedError("a second clock")
+            raise UnsupportedError("a second clock or a falling edge", cell)
 
     def _name(self, index: int, own: str) -> str:
         return re.sub(r"[\W_]+", "_", "_".join([*self._path(index), own, str(index)]))
