@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 
 if TYPE_CHECKING:
@@ -85,7 +85,6 @@ def check(
         try:
             status = max([_check(path, settings, show_all, titled=len(paths) > 1) for path in paths])
         except BrokenPipeError:
-            discard_output()
             status = 1  # there is no verdict, and that is no pass
     raise typer.Exit(status)
 

@@ -1,6 +1,5 @@
 """What all commands share: the application, and the way from an error to an exit status."""
 
-import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -43,10 +42,6 @@ def _root(
     """Run MRC NICs, written in Amaranth, on a fabric of P4 switches."""
     if context.invoked_subcommand in _FILTERS:
         streams.raise_when_output_fails()
-
-
-def discard_output() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def complain(error: LabError) -> int:

@@ -2,8 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from typing import Annotated
 import typer
 
 from mrclab.cli import streams
-from mrclab.cli.root import app, discard_output, exit_status
+from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 
 
@@ -57,7 +56,7 @@ def stats(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every row.")] = False,
 ) -> None:
     """Show what a run's paths, planes, links and flows did."""
-    with exit_status(), _until_the_reader_leaves():
+    with exit_status():
         from mrclab.analysis.stats import Printer, Stats
         from mrclab.analysis.stored import read_run
 
@@ -74,10 +73,8 @@ def stats(
         if as_json:
             print(json.dumps(found.to_data(), indent=2, allow_nan=False))
         else:
-            console = streams.console()
-            Printer(console, directory if directory.is_dir() else directory.parent, all_rows=all_rows).print(
-                found
-            )
+            home = directory if directory.is_dir() else directory.parent
+            Printer(streams.console(), home, all_rows=all_rows).print(found)
 
 
 @app.command(epilog="qps is each QP's window trace. Only the simulator knows queues, progress and mishaps.")
@@ -94,7 +91,7 @@ def export(
     ] = None,
 ) -> None:
     """Print one of a run's tables as CSV, or its counters for Prometheus."""
-    with exit_status(), _until_the_reader_leaves():
+    with exit_status(), suppress(BrokenPipeError):  # the reader has left, as `head` does
         from mrclab.analysis.stored import read_run
         from mrclab.scenario.invalid import Invalid
         from mrclab.scenario.units import parse_time
@@ -117,13 +114,3 @@ def export(
         except Invalid as error:
             raise InputError(f"--at: {error}") from None
         sys.stdout.write(exposition(read_run(directory), at_ps))
-
-
-@contextmanager
-def _until_the_reader_leaves() -> Iterator[None]:
-    """Such as `head`."""
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        discard_output()
