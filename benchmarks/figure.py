@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mrclab import runner, scenario, summary
+from mrclab import backends, scenario, summary
 from mrclab.backends.native import NativeEngine
 from mrclab.experiment.experiment import Experiment
 from mrclab.kernel import NicModel
@@ -44,18 +44,10 @@ def run(data: dict[str, Any], *, threads: int | None = None, captures: Path | No
     for setting in overrides:
         apply_override(data, setting)
     options = RunOptions(out=captures or Path(), threads=threads, pcap=captures is not None)
-    results = runner.run(scenario.parse(data), options, Silent())
+    results = backends.run(scenario.parse(data), options, Silent())
     if not results.ok:
         raise RuntimeError(f"The run failed: {summary.reasons(results)[0]}")
     return results
-
-
-def run_on(model: NicModel, described: Scenario, captures: Path | None = None) -> Results:
-    """With another build of the scenario's NIC."""
-    engine = NativeEngine(described, 1, None, model=model)
-    with engine.kernel:
-        experiment = Experiment(described, engine, SwitchProgram.load(), captures)
-        return experiment.run(Silent(), backend="native", build_s=0)
 
 
 def run_seeds(data: dict[str, Any]) -> list[Results]:

@@ -5,7 +5,10 @@ import json
 from collections.abc import Iterator
 
 from benchmarks import ecp5_cells
-from benchmarks.figure import Figure, run, run_on
+from benchmarks.figure import Figure, run
+from mrclab.experiment.engine import Engine
+from mrclab.experiment.experiment import run_on
+from mrclab.progress import Silent
 from benchmarks.size import fpga_core
 from mrc_rtl import export
 from mrclab import scenario
@@ -36,7 +39,7 @@ def measure() -> Iterator[Figure]:
     model = NicModel.from_verilog(
         described.nic_config, hashlib.sha256(gates.encode()).hexdigest(), lambda: gates
     )
-    after = run_on(model, described)
+    after = run_on(Engine(described, 1, model=model), Silent())
     before, totals = run(TRANSFER), after.totals
 
     yield Figure("every byte verified", "yes" if after.ok else "no", "yes", after.ok)

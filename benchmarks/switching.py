@@ -18,11 +18,10 @@ from scapy.utils import RawPcapNgReader
 import mrc_p4
 from benchmarks.figure import Figure, run
 from mrclab import scenario
-from mrclab.backends import mininet
 from mrclab.backends.mininet import switch_set
 from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
-from mrclab.backends.native import NativeEngine
-from mrclab.experiment.engine import SwitchSource
+from mrclab.backends.mininet.requirements import obstacle
+from mrclab.experiment.engine import Engine, SwitchSource
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import ExternalHost, Node, PortLimits
 from mrclab.options import SwitchKind
@@ -45,14 +44,14 @@ class Speed(NamedTuple):
     per_wall_s: float
 
 
-class _Bench(NativeEngine):
+class _Bench(Engine):
     """Hosts without NICs, so that only the switch and its links take time."""
 
     def __init__(self, switches: SwitchSource) -> None:
         super().__init__(SCENARIO, 1, None)
-        self._embedded = isinstance(switches, SwitchProgram)
+        self.switches, self._embedded = switches, isinstance(switches, SwitchProgram)
         self.ends: list[ExternalHost] = []
-        self.fabric = Fabric(SCENARIO, self, switches, None)
+        self.fabric = Fabric(self)
 
     def add_host(self, number: int, capture: Path | None) -> Any:
         self.ends.append(self.kernel.add_external_host(ports=1, limits=PortLimits(receive_bytes=1 << 20)))
@@ -68,7 +67,7 @@ def measure() -> Iterator[Figure]:
     yield _figure("embedded, in the kernel", in_kernel)
     on_veth = {}
     for kind in SwitchKind:
-        if reason := mininet.obstacle(kind):
+        if reason := obstacle(kind):
             yield Figure(f"{kind}, on veth", f"not measured: it {reason}")
         else:
             on_veth[kind] = _on_veth(kind, frames)
@@ -108,7 +107,7 @@ def _in_kernel(frames: list[bytes]) -> Speed:
 
 
 def _on_veth(kind: SwitchKind, frames: list[bytes]) -> Speed:
-    with switch_set.started(SCENARIO, kind, mrc_p4.load()) as switches, closing(_Bench(switches).kernel):
+    with switch_set.SwitchSet(SCENARIO, kind, mrc_p4.load()).started() as switches, closing(_Bench(switches).kernel):
         (switch,) = switches.processes
         into, out_of = switch.wires
         return _median([_pump(switch.pid, into, out_of, frames) for _ in range(REPEATS)])

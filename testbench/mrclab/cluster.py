@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import mrc_p4
 from mrc_host.device import Device
 from mrclab import scenario
-from mrclab.backends.native import NativeEngine
+from mrclab.experiment.engine import Engine
 from mrclab.errors import InputError, ResourceError
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Ending, NicHost
@@ -15,33 +15,20 @@ from mrclab.translator import SwitchProgram
 
 T = TypeVar("T")
 
-NO_TRAFFIC = [{"from": "h0", "to": "h1", "size": 0}]
-"""A scenario must have some. It is never sent."""
 _SECOND_NS = 10**9
 
 
-class Cluster:
-    """The NICs, switches and links of a scenario, with nothing running on its hosts.
+class BareCluster:
+    """An engine's NICs, switches and links. None of its scenario's faults holds until it is `inject`ed."""
 
-    `sections` are those of a scenario file: `fabric`, and any of `nic`, `host`, `faults` and `seed`.
-    Time passes only in `run`, `call` and `sleep`. With `captures`, each host leaves a pcapng file there.
-    """
-
-    def __init__(self, *, captures: Path | None = None, **sections: Any) -> None:
-        if unused := sorted(sections.keys() & {"traffic", "transport", "stop"}):
-            raise InputError(f"a cluster has no '{unused[0]}': that is up to its programs")
-        self._sections = sections | {"traffic": NO_TRAFFIC}
-        described = scenario.parse(self._sections)
-        program = SwitchProgram.load(None, described.fabric.program or mrc_p4.COMPILED)
-        engine = NativeEngine(described, None, None)
+    def __init__(self, engine: Engine, captures: Path | None = None) -> None:
         self._kernel, self._captures = engine.kernel, captures
-        self._fabric = Fabric(described, engine, program, captures)
+        self._fabric = Fabric(engine, captures)
         self._hosts = [host for host, _ in self._fabric.hosts if isinstance(host, NicHost)]
-        self.plan = described.plan
+        self.plan = engine.scenario.plan
         self.devices: list[Device] = [host.device for host in self._hosts]
-        self.base_rtt_ns = described.base_rtt_ps // 1000
-        for fault in described.link_faults():
-            self._fabric.add_fault(fault, 0)
+        self.base_rtt_ns = engine.scenario.base_rtt_ps // 1000
+        self.switch_counters = self._fabric.switch_counters
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +65,31 @@ class Cluster:
     def sleep(self, nanoseconds: int) -> None:
         self._kernel.drain(1000 * nanoseconds)
 
+    def inject(self, fault: scenario.LinkFault) -> None:
+        self._fabric.add_fault(fault, self.now_ps)
+
+    @property
+    def now_ps(self) -> int:
+        return self._kernel.now_ps
+
+
+class Cluster(BareCluster):
+    """The NICs, switches and links of a scenario, with nothing running on its hosts.
+
+    `sections` are those of a scenario file: `fabric`, and any of `nic`, `host`, `faults` and `seed`.
+    Time passes only in `run`, `call` and `sleep`. With `captures`, each host leaves a pcapng file there.
+    """
+
+    def __init__(self, *, captures: Path | None = None, **sections: Any) -> None:
+        if unused := sorted(sections.keys() & {"traffic", "transport", "stop"}):
+            raise InputError(f"a cluster has no '{unused[0]}': that is up to its programs")
+        self._sections = sections
+        described = scenario.parse(sections)
+        super().__init__(Engine(described), captures)
+        for fault in described.link_faults():
+            self.inject(fault)
+
     def add_fault(self, **entry: Any) -> None:
         """An entry of a scenario's `faults`. Its times count from now."""
         (fault,) = scenario.parse(self._sections | {"faults": [entry]}).link_faults()
-        self._fabric.add_fault(fault, self._kernel.now_ps)
+        self.inject(fault)

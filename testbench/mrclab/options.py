@@ -31,11 +31,13 @@ class StartUnit(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    out: Path
+    out: Path = Path()
     """An existing directory for the captures and waveforms of this run."""
     backend: Backend = Backend.NATIVE
     threads: int | None = None
-    """None leaves the number to the runner."""
+    """None leaves the number to the backend."""
+    sampled: bool = True
+    """False leaves out telemetry that nothing would read."""
     pcap: bool = False
     waves: bool = False
     waves_window: tuple[int, int | None] | None = None
@@ -52,3 +54,7 @@ class RunOptions:
     """The board's serial port."""
     interfaces: tuple[str, ...] = ()
     """Those of this machine to which the board is cabled."""
+
+    @property
+    def captures(self) -> Path | None:
+        return self.out if self.pcap else None

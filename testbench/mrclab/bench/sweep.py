@@ -20,7 +20,6 @@ from mrclab.scenario.schema.file import ScenarioFile
 
 DEFAULT = {"fabric": {"planes": 4, "leaves": 2, "spines": 4, "hosts_per_leaf": 2}}
 _MOST_SIZES = 256
-_NO_TRAFFIC = [{"from": "h0", "to": "h1", "size": 0}]
 
 
 class Test(Protocol):
@@ -70,7 +69,7 @@ def scenarios_of(test: Test, source: Source, variant: str | None, sizes: Sequenc
 
         return source.checked(check, variant)
 
-    empty = with_traffic(_NO_TRAFFIC, faults=[])
+    empty = with_traffic([], faults=[])
     return [with_traffic(test.traffic(empty, size)) for size in sizes]
 
 

@@ -10,7 +10,9 @@ from mrc_host.diagnosis import Diagnosis, Investigation, send_probes
 from mrc_host.fabric import Routing
 from mrc_host.verbs import Context
 from mrclab.backends.native import NativeEngine
-from mrclab.cluster import NO_TRAFFIC
+from mrclab.cluster import BareCluster
+from mrclab.experiment.agenda import whole_ns
+from mrclab.experiment.engine import Engine
 from mrclab.errors import LabError
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Ending, NicHost
@@ -23,8 +25,8 @@ from mrclab.scenario.scenario import resolve
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.translator import SwitchProgram
 
-T = TypeVar("T")
-
+_FOREVER_NS = 10**14
+"""A round of probes ends by its own timeouts."""
 _TIMEOUT_RTTS, _TIMEOUT_CYCLES = 3, 1000
 """A loop is no longer than the base round trip. The cycles are for the NIC, where links are very short."""
 
@@ -41,7 +43,7 @@ class Probing:
 
 def probeable(data: dict[str, Any]) -> Scenario:
     """From the data of a scenario file, which need have no traffic."""
-    scenario = resolve(validated(ScenarioFile, {"traffic": NO_TRAFFIC} | data))
+    scenario = resolve(validated(ScenarioFile, data))
     if (routing := scenario.plan.routing) is not Routing.SRV6:
         why = f"with {routing} the switches route a packet to its destination, so no probe can make a loop"
         raise Invalid(f"diagnose needs a source-routed fabric, srv6: {why}", "fabric", "routing")
@@ -68,34 +70,24 @@ def diagnose(
         scenario.plan, rates, timeout_ns=timeout_ps // 1000, seed=scenario.seed, **settings
     )
 
-    program = SwitchProgram.load(progress.building, scenario.fabric.program or mrc_p4.COMPILED)
-    engine = NativeEngine(scenario, threads, progress.building)
-    with closing(engine.kernel) as kernel:
-        fabric = Fabric(scenario, engine, program, None)
-        hosts = [host for host, _ in fabric.hosts if isinstance(host, NicHost)]
-
-        def run(programs: Mapping[int, Coroutine[Any, Any, T]]) -> dict[int, T]:
-            outcome = kernel.run({hosts[number]: each for number, each in programs.items()})
-            if outcome.ending is not Ending.DONE:
-                raise LabError("A host's probes did not end")
-            return {number: outcome.results[hosts[number]] for number in programs}
-
-        endpoint = scenario.plan.endpoint
-        contexts = run({n: Context.open(host.device, endpoint(n), seed=n) for n, host in enumerate(hosts)})
+    with BareCluster(Engine(scenario, threads, progress.building)) as cluster:
+        devices, endpoint = cluster.devices, scenario.plan.endpoint
+        opening = {n: Context.open(each, endpoint(n), seed=n) for n, each in enumerate(devices)}
+        contexts = cluster.run(opening, limit_ns=_FOREVER_NS)
         for fault in faults:
-            fabric.add_fault(fault, kernel.now_ps)
-        kernel.drain(start_ps)
-        began_ps = kernel.now_ps
+            cluster.inject(fault)
+        cluster.sleep(whole_ns(start_ps))
+        began_ps = cluster.now_ps
         while assignments := investigation.next_round():
             progress.say(f"Sending {sum(len(each.probes) for each in assignments.values()):,} probes")
-            agents = {n: send_probes(contexts[n], hosts[n].device, each) for n, each in assignments.items()}
-            investigation.record(run(agents))
-        duration_ps = kernel.now_ps - began_ps
+            agents = {n: send_probes(contexts[n], devices[n], each) for n, each in assignments.items()}
+            investigation.record(cluster.run(agents, limit_ns=_FOREVER_NS))
+        duration_ps = cluster.now_ps - began_ps
         return Probing(
             diagnosis=investigation.diagnosis(),
             start_ps=start_ps,
             duration_ps=duration_ps,
-            busiest_load=max(_busy_ps(scenario, fabric.switch_counters())) / duration_ps,
+            busiest_load=max(_busy_ps(scenario, cluster.switch_counters())) / duration_ps,
         )
 
 

@@ -10,20 +10,29 @@ from mrc_host.fabric.liveness import liveness_entries
 from mrclab import kernel
 from mrclab.errors import InputError
 from mrclab.experiment.effects import QpNumbers, effect_of
-from mrclab.experiment.engine import Engine, SwitchSource
+from mrclab.experiment.engine import Engine
 from mrclab.scenario import FaultKind, LinkFault, Scenario
 from mrclab.scenario.buffers import pause_thresholds, queue_policy
 from mrclab.translator import EmbeddedSwitch
 
 
 class Fabric:
-    def __init__(
-        self, scenario: Scenario, engine: Engine, program: SwitchSource, captures: Path | None
-    ) -> None:
+    def __init__(self, engine: Engine, captures: Path | None = None) -> None:
+        try:
+            self._build(engine, captures)
+            if engine.scenario.fabric.program:
+                self.switch_counters()  # a counter that is missing must not cost a whole run
+        except ValueError as error:
+            if not engine.scenario.fabric.program:
+                raise
+            raise _unfit(engine.scenario.fabric.program, error) from None
+
+    def _build(self, engine: Engine, captures: Path | None) -> None:
+        scenario, program = engine.scenario, engine.switches
         topology, settings = scenario.topology, scenario.fabric
         self._kernel = engine.kernel
         self._topology = topology
-        self._plan = scenario.plan
+        self._plan, self._program = scenario.plan, settings.program
 
         names = [f"h{number}" for number in range(topology.hosts)]
         self.hosts = [
@@ -101,9 +110,7 @@ class Fabric:
                 self._switches[name].remove([each for each in old if each not in new])
                 self._switches[name].install([each for each in new if each not in old])
             except ValueError as error:
-                raise InputError(
-                    f"fabric.program: adaptive routing cannot leave a dead port: {error}"
-                ) from None
+                raise _unfit(self._program, error) from None
 
     def _liveness(self, switch: str) -> list[Entry]:
         return liveness_entries(self._topology, self._topology.switch(switch), +self._cuts[switch])
@@ -129,6 +136,12 @@ class Fabric:
             "pauses_received": report.received,
             "paused_ns": report.paused_ps // 1000,
         }
+
+
+def _unfit(program: Path | None, error: ValueError) -> InputError:
+    return InputError(
+        f"fabric.program: {program} must keep the tables and counters that the fabric manager uses: {error}"
+    )
 
 
 def _enable_pfc(queues: kernel.Switch, switch: Switch, scenario: Scenario) -> None:

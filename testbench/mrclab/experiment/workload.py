@@ -9,6 +9,7 @@ from mrclab.experiment.flows import Connection, Transfer
 from mrclab.experiment.jobs import JobRun
 from mrclab.experiment.reconnection import Handover
 from mrclab.kernel import Host
+from mrclab.results import FlowResult
 from mrclab.scenario import Group, Scenario
 
 _LEAST_NOTICE_NS = 1000
@@ -34,6 +35,13 @@ class Participant(Protocol):
     async def transfer(self, origin_ns: int) -> None: ...
 
     async def take_stock(self) -> None: ...
+
+
+class Guest(Participant, Protocol):
+    """On a host whose NIC is not ours."""
+
+    def judged(self, flow: FlowResult) -> FlowResult:
+        """The verdict was made as for our own NIC, whose every write to memory is seen."""
 
 
 class Workload:

@@ -1,16 +1,16 @@
-"""Runs one drawn scenario as `mrclab run` would, with the builds loaded once for each process."""
+"""Runs one drawn scenario as `mrclab run` would."""
 
 from dataclasses import dataclass, field
 from functools import cache
 
 from mrc_rtl.config import PROFILES
-from mrclab import summary
+from mrclab import backends, summary
 from mrclab.backends.native import NativeEngine
 from mrclab.build.cache import OnBuild
 from mrclab.experiment.experiment import Experiment
 from mrclab.kernel import NicModel
 from mrclab.kernel.native import build_library
-from mrclab.options import Backend
+from mrclab.options import RunOptions
 from mrclab.progress import Silent
 from mrclab.results import Results
 from mrclab.scenario import Scenario, parse
@@ -39,29 +39,10 @@ def build(profiles: set[str], on_build: OnBuild) -> None:
 
 def try_one(seed: int, number: int) -> Trial:
     scenario = parse(draw(seed, number))
-    model, program = _model(scenario.nic.profile), _program()
     try:
-        results = _run(scenario, model, program)
+        results = backends.run(scenario, RunOptions(threads=1), Silent())
     except Exception as error:  # such as a burst that breaks AXI's rules: the next scenario may be fine
         return Trial(number, [f"{type(error).__name__}: {error}"], broke=True)
     if not results.complete:
         raise KeyboardInterrupt
     return Trial(number, summary.reasons(results), firings(scenario, results))
-
-
-def _run(scenario: Scenario, model: NicModel, program: SwitchProgram) -> Results:
-    engine = NativeEngine(scenario, 1, None, model=model)
-    with engine.kernel:
-        return Experiment(scenario, engine, program, None).run(
-            Silent(), backend=Backend.NATIVE, build_s=0, sampled=scenario.telemetry.enabled
-        )
-
-
-@cache
-def _model(profile: str) -> NicModel:
-    return NicModel.build(PROFILES[profile].config)
-
-
-@cache
-def _program() -> SwitchProgram:
-    return SwitchProgram.load()

@@ -10,7 +10,6 @@ from mrc_rtl.layouts.registers import RecordKind, Register
 from mrclab.experiment.engine import Engine, Watcher
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Responder
-from mrclab.scenario import Scenario
 from mrclab.scenario.units import NS, US
 from mrclab.telemetry.recording import TABLES, Recording, Table, table
 from mrclab.telemetry.spool import Batch, Rows, Spool
@@ -40,12 +39,12 @@ class Sampler:
 
     def __init__(
         self,
-        scenario: Scenario,
         engine: Engine,
         fabric: Fabric,
         ends: Sequence[End],
         origin_ps: int,
     ) -> None:
+        scenario = engine.scenario
         self._scenario, self._engine, self._kernel = scenario, engine, engine.kernel
         self._origin = origin_ps
         self._period = scenario.telemetry.period_ps or -(-scenario.base_rtt_ps // (2 * US)) * US

@@ -11,7 +11,8 @@ from mrclab.backends.board.errors import board_errors
 from mrclab.backends.board.interface import Interface
 from mrclab.backends.board.outsider import BoardOutsider
 from mrclab.backends.board.timing import own_slowdown
-from mrclab.backends.mininet import launcher
+from mrclab.backends.mininet.engine import MininetEngine
+from mrclab.experiment.experiment import run_on
 from mrclab.backends.mininet.pace import Pace
 from mrclab.errors import InputError
 from mrclab.options import RunOptions
@@ -26,7 +27,7 @@ _RESERVE = 4
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
     assert options.serial
-    _check_fabric(scenario, options.interfaces)
+    _check_cables(scenario, options.interfaces)
     with board_errors(), ExitStack() as stack:
         interfaces = [stack.enter_context(closing(Interface(name))) for name in options.interfaces]
         for each in interfaces:
@@ -42,21 +43,16 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
         options = replace(options, slowdown=_slowdown(scenario, options.slowdown, own))
         speed = own / Pace.of(scenario, options.slowdown).slowdown
         outsider = BoardOutsider(scenario, options.dut, board, interfaces, speed)
-        results = launcher.run(scenario, options, progress, {options.dut: outsider})
-        return _with_damage(results, f"h{options.dut}", board, len(interfaces))
+        engine = MininetEngine(scenario, options, progress, {options.dut: outsider})
+        return run_on(engine, progress, options.captures)
 
 
-def _check_fabric(scenario: Scenario, interfaces: tuple[str, ...]) -> None:
-    planes, rate_bps = scenario.topology.planes, scenario.fabric.link_rate_bps
+def _check_cables(scenario: Scenario, interfaces: tuple[str, ...]) -> None:
+    planes = scenario.topology.planes
     if len(set(interfaces)) != planes or len(interfaces) != planes:
         raise InputError(
             f"The board needs a cable for each plane, and fabric.planes is {planes}. Name so many different "
             f"interfaces with --interface, and not {', '.join(interfaces) or 'none'}."
-        )
-    if rate_bps > direct.PORT_RATE_BPS:
-        raise InputError(
-            f"fabric.link_rate: a board's ports carry {format_rate(direct.PORT_RATE_BPS)}, "
-            f"not {format_rate(rate_bps)}"
         )
 
 
@@ -89,10 +85,3 @@ def _slowdown(scenario: Scenario, given: int | None, own: float) -> int | None:
             f"--slowdown must be at least {own:,.0f}: the board is that much slower than real time"
         )
     return given
-
-
-def _with_damage(results: Results, name: str, board: Board, ports: int) -> Results:
-    """The scenario's faults leave the FCS intact, so a wrong one comes from a real cable."""
-    if damaged := sum(board.port_counters(port)["bad_frames"] for port in range(ports)):
-        return replace(results, nics=results.nics | {name: results.nics[name] | {"shell_drop_fcs": damaged}})
-    return results

@@ -10,59 +10,61 @@ from cocotb.task import Task, resume
 from cocotb.triggers import NullTrigger
 from cocotbext.axi import AxiStreamFrame
 
-from mrclab.backends.native import NativeEngine, port_limits
+from mrclab.backends.cocotb.mailbox import Job
+from mrclab.cosim import waves
 from mrclab.cosim.device import CocotbDevice
 from mrclab.cosim.harness import NicHarness, check_lifeline
-from mrclab.experiment.engine import LabDevice, Program, Watcher
+from mrclab.experiment.engine import Engine, LabDevice, Program, Watcher, port_limits
 from mrclab.kernel import Host, ReceivedFrame
-from mrclab.scenario import Scenario
+from mrclab.options import Backend
 
 _REPORT_S = 0.1
 _STEP_SHARE = 64
 """While no NIC works, the kernel's step is the length of the lull so far, divided by this."""
 
 
-class CocotbEngine:
-    """An `Engine` for a thread that `cocotb.task.bridge` has started."""
+class CocotbEngine(Engine):
+    """For a thread that `cocotb.task.bridge` has started."""
 
-    def __init__(self, scenario: Scenario, dut: Any, dut_number: int, threads: int | None) -> None:
-        self._scenario = scenario
-        self._dut = dut
-        self._dut_number = dut_number
+    backend = Backend.COCOTB
+
+    def __init__(self, job: Job, dut: Any) -> None:
+        self._waves_window = job.options.waves_window
+        if self._waves_window:
+            waves.pause()
         # Steps of a cycle are too short to share out, unless the user wants to.
-        self._peers = NativeEngine(scenario, threads or 1, None)
-        self.kernel = self._peers.kernel
-        self.design, self.plugins = self._peers.design, self._peers.plugins
-        self.add_switch = self._peers.add_switch
+        super().__init__(job.scenario, job.options.threads or 1, stopwatch=job.stopwatch)
+        self._dut, self._dut_number = dut, job.options.dut
         self._program: Task[None] | None = None
         self._failure: Exception | None = None
         self._arrived: ReceivedFrame | None = None
         self._report_at = 0.0
 
-    @property
-    def cycles(self) -> int:
-        """Those of the NIC under cocotb, which the kernel does not count."""
-        return self._harness.cycles
+    def expect_time_zero(self, kernel_ps: int) -> None:
+        if self._waves_window:  # the simulator has also counted the NIC's reset
+            waves.record(self._waves_window, self._harness.clock.origin_ps + kernel_ps)
 
-    def simulator_ps(self, kernel_ps: int) -> int:
-        """The simulator has also counted the NIC's reset."""
-        return self._harness.clock.origin_ps + kernel_ps
+    def record(self) -> dict[str, Any]:
+        record = super().record()
+        record["tools"]["cocotb"] = cocotb.__version__
+        record["nic_cycles"] += self._harness.cycles
+        return record
 
     def add_host(self, number: int, capture: Path | None) -> tuple[Host, LabDevice]:
         if number != self._dut_number:
-            return self._peers.add_host(number, capture)
-        config = self._scenario.nic_config
+            return super().add_host(number, capture)
+        config = self.scenario.nic_config
         self._host = self.kernel.add_external_host(
             ports=config.ports,
             address_bits=config.address_bits,
-            limits=port_limits(self._scenario),
+            limits=port_limits(self.scenario),
             capture=capture,
         )
         resume(self._power_up)()
         return self._host, self._device
 
     def start(self, programs: Sequence[Program]) -> None:
-        self._peers.start([each for number, each in enumerate(programs) if number != self._dut_number])
+        super().start([each for number, each in enumerate(programs) if number != self._dut_number])
         resume(self._start)(programs[self._dut_number])
 
     def advance(self, limit_ps: int, watcher: Watcher | None = None) -> bool:
@@ -70,7 +72,7 @@ class CocotbEngine:
         return self._done
 
     def cancel(self) -> None:
-        self._peers.cancel()
+        super().cancel()
         resume(self._cancel)()
 
     def drain(self, duration_ps: int) -> None:
@@ -81,7 +83,7 @@ class CocotbEngine:
         return not self.kernel.running and (self._program is None or self._program.done())
 
     async def _power_up(self) -> None:
-        scenario = self._scenario
+        scenario = self.scenario
         self._harness = NicHarness(
             self._dut,
             scenario.nic_config,
@@ -139,7 +141,7 @@ class CocotbEngine:
         wakes up is noticed before its frame arrives.
         """
         harness, host, kernel = self._harness, self._host, self.kernel
-        period_ps, longest_ps = harness.clock.period_ps, self._scenario.fabric.link_delay_ps
+        period_ps, longest_ps = harness.clock.period_ps, self.scenario.fabric.link_delay_ps
         now_ps = lull_began_ps = harness.clock.edge_ps
         peer_cycles = kernel.nic_cycles
         while True:

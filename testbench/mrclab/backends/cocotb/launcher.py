@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrclab.backends.cocotb.mailbox import Job, Mailbox
-from mrclab.backends.native import NativeEngine
+from mrclab.experiment.engine import Engine, Stopwatch
 from mrclab.cosim.build import run_cocotb, simulator
 from mrclab.cosim.interpreter import interpreter
 from mrclab.errors import LabError
@@ -21,19 +21,18 @@ _SESSION = "mrclab.backends.cocotb.session"
 
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
-    began = time.monotonic()
+    stopwatch = Stopwatch()
     interpreter(progress.building)  # if there is none, say so before minutes of building
     # Built here, where the user can see it. The simulator then finds it all in the cache.
-    SwitchProgram.load(progress.building)
-    peers = NativeEngine(scenario, 1, progress.building)
-    peers.kernel.close()
+    peers = Engine(scenario, 1, progress.building)
+    peers.close()
     executable = simulator(peers.design, waves=options.waves, on_build=progress.building)
-    built = time.monotonic()
+    stopwatch.end_builds()
 
     out = options.out.absolute()
     directory = Path(tempfile.mkdtemp(prefix="cocotb-", dir=out))
     mailbox = Mailbox(directory)
-    mailbox.put("job", Job(scenario, replace(options, out=out), built - began, peers.design.digest))
+    mailbox.put("job", Job(scenario, replace(options, out=out), stopwatch, peers.design.digest))
 
     def show_progress() -> None:
         if state := mailbox.get("progress"):
@@ -56,7 +55,4 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
     shutil.rmtree(directory)
     if isinstance(outcome, LabError):
         raise outcome
-    # Starting the simulator and resetting the NIC are part of the set-up.
-    inner, wall_s = outcome.run, time.monotonic() - built
-    setup_s = inner.setup_s + wall_s - inner.wall_s
-    return replace(outcome, run=replace(inner, wall_s=round(wall_s, 3), setup_s=round(setup_s, 3)))
+    return outcome

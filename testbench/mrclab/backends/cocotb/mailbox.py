@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mrclab.experiment.engine import Stopwatch
 from mrclab.options import RunOptions
 from mrclab.output import write_whole
 from mrclab.scenario import Scenario
@@ -17,7 +18,7 @@ Slot = Literal["job", "progress", "outcome"]
 class Job:
     scenario: Scenario
     options: RunOptions
-    build_s: float
+    stopwatch: Stopwatch
     digest: str
     """Of the NIC that the simulator was built from."""
 

@@ -11,7 +11,7 @@ from mrclab.backends.cocotb.engine import CocotbEngine
 from mrclab.backends.cocotb.mailbox import Job, Mailbox
 from mrclab.cosim import waves
 from mrclab.errors import InputError, MissingToolError
-from mrclab.experiment.experiment import Experiment
+from mrclab.experiment.experiment import run_on
 from mrclab.options import Backend
 from mrclab.progress import Silent
 from mrclab.results import Results
@@ -39,25 +39,8 @@ async def scenario(dut: Any) -> None:
 
 def _run(dut: Any, mailbox: Mailbox) -> Results:
     job: Job = mailbox.get("job")
-    options = job.options
-    window = options.waves_window
-    if window:
-        waves.pause()
-    engine = CocotbEngine(job.scenario, dut, options.dut, options.threads)
-
-    def at_time_zero(kernel_ps: int) -> None:
-        if window:
-            waves.record(window, engine.simulator_ps(kernel_ps))
-
-    with engine.kernel:
-        if engine.design.digest != job.digest:
-            raise InputError("The NIC's source changed while its simulator was being built. Run this again.")
-        experiment = Experiment(
-            job.scenario, engine, SwitchProgram.load(), options.out if options.pcap else None
-        )
-        results = experiment.run(
-            _Relay(mailbox), backend=Backend.COCOTB, build_s=job.build_s, on_time_zero=at_time_zero
-        )
-    tools = results.run.tools | {"cocotb": cocotb.__version__}
-    cycles = (results.run.nic_cycles or 0) + engine.cycles
-    return replace(results, run=replace(results.run, tools=tools, nic_cycles=cycles))
+    engine = CocotbEngine(job, dut)
+    if engine.design.digest != job.digest:
+        engine.close()
+        raise InputError("The NIC's source changed while its simulator was being built. Run this again.")
+    return run_on(engine, _Relay(mailbox), job.options.captures)

@@ -3,19 +3,24 @@
 import selectors
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+import mrc_p4
+from mrclab.backends.mininet import forwarder, switch_set
 from mrclab.backends.mininet.pace import Pace, WallClock
-from mrclab.backends.mininet.switches import SwitchProcess
+from mrclab.backends.mininet.switches import Bmv2, SwitchProcess
 from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
-from mrclab.backends.native import NativeEngine
 from mrclab.build.cache import OnBuild
-from mrclab.errors import LabError
-from mrclab.experiment.engine import LabDevice, Program, Watcher
+from mrclab.errors import InputError, LabError
+from mrclab.experiment.engine import Engine, LabDevice, SwitchSource, Program, Watcher
 from mrclab.kernel import ExternalSwitch, Host, Node
+from mrclab.options import RunOptions, SwitchKind
+from mrclab.progress import Progress
 from mrclab.scenario import FaultKind, Scenario
+from mrclab.translator import SwitchProgram
 
 _STEP_S = 0.0005
 """Wall time between two looks at the ports."""
@@ -47,26 +52,57 @@ class Outsider(Protocol):
 
     def cancel(self) -> None: ...
 
+    def shell_counters(self) -> Mapping[str, int]: ...
 
-class MininetEngine(NativeEngine):
+
+class MininetEngine(Engine):
     """The NICs, their memories, the links and their faults stay in the kernel."""
+
+    switches: switch_set.SwitchSet
 
     def __init__(
         self,
         scenario: Scenario,
-        pace: Pace,
-        threads: int | None,
-        on_build: OnBuild | None,
+        options: RunOptions,
+        progress: Progress,
         outsiders: Mapping[int, Outsider] | None = None,
     ) -> None:
-        super().__init__(scenario, threads or 1, on_build)  # the other cores are for the switches
-        self.clock = WallClock(pace.slowdown)
-        self._pace = pace
+        self.backend, self._kind = options.backend, options.switch
+        self._pace = Pace.of(scenario, options.slowdown)
+        super().__init__(scenario, options.threads or 1, progress.building)  # other cores are for the switches
+        self.clock = WallClock(self._pace.slowdown)
         self._outsiders = outsiders or {}
         self._switches: list[_Attached] = []
         # Only polled, because epoll's timeouts come in whole milliseconds.
         self._ports = selectors.DefaultSelector()
         self._rates_vary = any(fault.kind is FaultKind.SLOW for fault in scenario.link_faults())
+        with ExitStack() as stack:
+            stack.callback(self._ports.close)
+            stack.callback(super().close)
+            stack.enter_context(self.switches.started())
+            progress.say(f"One microsecond takes {self._pace.slowdown / 1000:.3g} ms.")
+            progress.say(f"P4Runtime is at {self.switches.processes[0].address} and likewise for each switch.")
+            self._resources = stack.pop_all()
+
+    def _load_switches(self, on_build: OnBuild | None) -> SwitchSource:
+        try:
+            program = mrc_p4.load(self.scenario.fabric.program or mrc_p4.COMPILED)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        if self._kind is SwitchKind.EMBEDDED:
+            # Built here, where the user can see it. The switches then find both in the cache.
+            SwitchProgram(*program, on_build)
+            forwarder.build_library(on_build)
+        return switch_set.SwitchSet(self.scenario, self._kind, program)
+
+    def shell_counters(self, number: int) -> Mapping[str, int]:
+        return self._outsiders[number].shell_counters() if number in self._outsiders else {}
+
+    def record(self) -> dict[str, Any]:
+        record = super().record() | {"switch": self._kind, "clock": "wall"}
+        if self._kind is SwitchKind.BMV2:
+            record["tools"]["bmv2"] = Bmv2.version()
+        return record | {"slowdown": round(self._pace.slowdown, 3), "late_s": round(self.clock.late_s, 3)}
 
     def add_host(self, number: int, capture: Path | None) -> tuple[Host, LabDevice]:
         if number in self._outsiders:
@@ -81,8 +117,7 @@ class MininetEngine(NativeEngine):
         return attached.node
 
     def close(self) -> None:
-        self._ports.close()
-        self.kernel.close()
+        self._resources.close()
 
     def start(self, programs: Sequence[Program]) -> None:
         super().start([each for number, each in enumerate(programs) if number not in self._outsiders])

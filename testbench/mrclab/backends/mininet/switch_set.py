@@ -6,6 +6,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from typing import Self
 
 from mrc_host.fabric import LeafSpine
 from mrc_p4 import CompiledProgram
@@ -16,35 +17,34 @@ from mrclab.scenario import Scenario
 
 
 class SwitchSet:
-    """A `SwitchSource` whose switches are running already, with empty tables."""
+    """A `SwitchSource` whose switches are processes. While it is `started` they run, with empty tables."""
 
-    def __init__(self, program: CompiledProgram, processes: list[SwitchProcess]) -> None:
+    def __init__(self, scenario: Scenario, kind: SwitchKind, program: CompiledProgram) -> None:
         self.digest = hashlib.sha256(json.dumps(program.bmv2_json, sort_keys=True).encode()).hexdigest()
-        self.processes = processes
-        self._unclaimed = iter(processes)
+        self.processes: list[SwitchProcess] = []
+        self._scenario, self._kind, self._program = scenario, kind, program
+        self._unclaimed = iter(self.processes)
 
     def create(self, seed: int) -> SwitchProcess:
         return next(self._unclaimed)
 
+    @contextmanager
+    def started(self) -> Iterator[Self]:
+        """However the context ends, no process, namespace, interface or file of it is left."""
+        topology, seed = self._scenario.topology, self._scenario.seed
+        with ExitStack() as stack:
+            network = stack.enter_context(Network())
+            nodes = {switch.name: network.add_switch(switch.name) for switch in topology.switches}
+            sockets = _wire(network, topology, nodes)
 
-@contextmanager
-def started(scenario: Scenario, kind: SwitchKind, program: CompiledProgram) -> Iterator[SwitchSet]:
-    """However the context ends, no process, namespace, interface or file of it is left."""
-    topology = scenario.topology
-    with ExitStack() as stack:
-        network = stack.enter_context(Network())
-        nodes = {switch.name: network.add_switch(switch.name) for switch in topology.switches}
-        sockets = _wire(network, topology, nodes)
-
-        start = Bmv2 if kind is SwitchKind.BMV2 else Embedded
-        processes: list[SwitchProcess] = []
-        # All start before the first is waited for.
-        for number, switch in enumerate(topology.switches):
-            wires = [sockets[switch.name, port] for port in range(switch.ports)]
-            processes.append(start(network, nodes[switch.name], wires, scenario.seed << 20 | number))
-        for process in processes:
-            stack.enter_context(process).load(program)
-        yield SwitchSet(program, processes)
+            start = Bmv2 if self._kind is SwitchKind.BMV2 else Embedded
+            # All start before the first is waited for.
+            for number, switch in enumerate(topology.switches):
+                wires = [sockets[switch.name, port] for port in range(switch.ports)]
+                self.processes.append(start(network, nodes[switch.name], wires, seed << 20 | number))
+            for process in self.processes:
+                stack.enter_context(process).load(self._program)
+            yield self
 
 
 def _wire(
