@@ -6,15 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from mrclab import backends, scenario, summary
-from mrclab.backends.native import NativeEngine
-from mrclab.experiment.experiment import Experiment
-from mrclab.kernel import NicModel
 from mrclab.options import RunOptions
 from mrclab.progress import Silent
 from mrclab.results import Results
-from mrclab.scenario import Scenario
 from mrclab.scenario.overrides import apply_override
-from mrclab.translator import SwitchProgram
 
 ROOT = Path(__file__).resolve().parent.parent
 SEEDS = range(1, 6)

@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.figure import Figure
-from mrclab.experiment.engine import Engine
-from mrclab.experiment.experiment import run_on
-from mrclab.progress import Silent
 from mrc_rtl.config import PROFILES
 from mrclab import scenario
 from mrclab.build.design import NicDesign
+from mrclab.experiment.engine import Engine
+from mrclab.experiment.experiment import run_on
 from mrclab.kernel import NicModel
+from mrclab.progress import Silent
 
 FAULTS = [
     {"plane": 0, "kind": "loss", "probability": "1%"},
@@ -43,7 +43,7 @@ def measure() -> Iterator[Figure]:
         ):
             with TemporaryDirectory() as directory:
                 began = time.process_time()
-                results = run_on(Engine(described, 1, sampled=False, model=model), Silent(), Path(directory))
+                results = run_on(Engine(described, 1, model=model), Silent(), Path(directory))
                 seconds.append(time.process_time() - began)
                 captures = [sha256(file.read_bytes()).digest() for file in sorted(Path(directory).iterdir())]
             outcomes.append((results.flows, results.nics, captures))

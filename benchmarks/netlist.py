@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from benchmarks import ecp5_cells
 from benchmarks.figure import Figure, run
-from mrclab.experiment.engine import Engine
-from mrclab.experiment.experiment import run_on
-from mrclab.progress import Silent
 from benchmarks.size import fpga_core
 from mrc_rtl import export
 from mrclab import scenario
+from mrclab.experiment.engine import Engine
+from mrclab.experiment.experiment import run_on
 from mrclab.kernel import NicModel
+from mrclab.progress import Silent
 from mrclab.synth import flow
 from mrclab.synth.tools import Tools
 

@@ -19,8 +19,8 @@ import mrc_p4
 from benchmarks.figure import Figure, run
 from mrclab import scenario
 from mrclab.backends.mininet import switch_set
-from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
 from mrclab.backends.mininet.requirements import obstacle
+from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
 from mrclab.experiment.engine import Engine, SwitchSource
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import ExternalHost, Node, PortLimits
@@ -107,7 +107,10 @@ def _in_kernel(frames: list[bytes]) -> Speed:
 
 
 def _on_veth(kind: SwitchKind, frames: list[bytes]) -> Speed:
-    with switch_set.SwitchSet(SCENARIO, kind, mrc_p4.load()).started() as switches, closing(_Bench(switches).kernel):
+    with (
+        switch_set.SwitchSet(SCENARIO, kind, mrc_p4.load()).started() as switches,
+        closing(_Bench(switches).kernel),
+    ):
         (switch,) = switches.processes
         into, out_of = switch.wires
         return _median([_pump(switch.pid, into, out_of, frames) for _ in range(REPEATS)])

@@ -4,14 +4,12 @@ from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import mrc_p4
 from mrc_host.device import Device
 from mrclab import scenario
-from mrclab.experiment.engine import Engine
 from mrclab.errors import InputError, ResourceError
+from mrclab.experiment.engine import Engine
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Ending, NicHost
-from mrclab.translator import SwitchProgram
 
 T = TypeVar("T")
 

@@ -36,8 +36,6 @@ class RunOptions:
     backend: Backend = Backend.NATIVE
     threads: int | None = None
     """None leaves the number to the backend."""
-    sampled: bool = True
-    """False leaves out telemetry that nothing would read."""
     pcap: bool = False
     waves: bool = False
     waves_window: tuple[int, int | None] | None = None

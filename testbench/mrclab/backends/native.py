@@ -9,5 +9,4 @@ from mrclab.scenario import Scenario
 
 
 def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
-    engine = Engine(scenario, options.threads, progress.building, sampled=options.sampled)
-    return run_on(engine, progress, options.captures)
+    return run_on(Engine(scenario, options.threads, progress.building), progress, options.captures)

@@ -1,6 +1,5 @@
 """The sizes of a sweep, and the scenario of each."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -49,9 +48,7 @@ def source_of(path: Path | None, overrides: Sequence[str], seed: int | None) -> 
             raise InputError(f"--set {setting}: bench makes its own traffic; see its options")
     if path:
         return Source.read(path, overrides, seed)
-    return Source(
-        Document(json.dumps(DEFAULT), "the default fabric", numbered=False), Path(), overrides, seed
-    )
+    return Source(Document(DEFAULT, "the default fabric"), Path(), overrides, seed)
 
 
 def scenarios_of(test: Test, source: Source, variant: str | None, sizes: Sequence[int]) -> list[Scenario]:

@@ -1,21 +1,15 @@
 """Builds a fabric with its faults and no traffic, and carries the rounds of probes to its hosts."""
 
-from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-import mrc_p4
 from mrc_host.diagnosis import Diagnosis, Investigation, send_probes
 from mrc_host.fabric import Routing
 from mrc_host.verbs import Context
-from mrclab.backends.native import NativeEngine
 from mrclab.cluster import BareCluster
 from mrclab.experiment.agenda import whole_ns
 from mrclab.experiment.engine import Engine
-from mrclab.errors import LabError
-from mrclab.experiment.fabric import Fabric
-from mrclab.kernel import Ending, NicHost
 from mrclab.progress import Progress
 from mrclab.scenario import LinkFault, Scenario
 from mrclab.scenario.defaults import WIRE_OVERHEAD
@@ -23,7 +17,6 @@ from mrclab.scenario.fields import validated
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.scenario import resolve
 from mrclab.scenario.schema.file import ScenarioFile
-from mrclab.translator import SwitchProgram
 
 _FOREVER_NS = 10**14
 """A round of probes ends by its own timeouts."""

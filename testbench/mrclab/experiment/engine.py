@@ -75,7 +75,6 @@ class Engine:
         threads: int | None = None,
         on_build: OnBuild | None = None,
         *,
-        sampled: bool = True,
         skip_idle: bool = True,
         model: NicModel | None = None,
         stopwatch: Stopwatch | None = None,
@@ -83,7 +82,7 @@ class Engine:
         """A `model` takes the place of the scenario's NIC, whose ports it must have."""
         self.scenario, self.stopwatch = scenario, stopwatch or Stopwatch()
         # Only the kernel can sample, so it must run every NIC and switch.
-        self.sampled = sampled and scenario.telemetry.enabled and self.backend is Backend.NATIVE
+        self.sampled = scenario.telemetry.enabled and self.backend is Backend.NATIVE
         self.switches = self._load_switches(on_build)
         self.design = design = design_of(scenario.nic, on_build)
         self._model = model or _once((design.config, design.digest), lambda: NicModel.build(design, on_build))

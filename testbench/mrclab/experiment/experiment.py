@@ -24,7 +24,10 @@ _CHORE_CYCLES = 2_000
 
 
 def run_on(
-    engine: Engine, progress: Progress, captures: Path | None = None, guests: Mapping[int, Guest] | None = None
+    engine: Engine,
+    progress: Progress,
+    captures: Path | None = None,
+    guests: Mapping[int, Guest] | None = None,
 ) -> Results:
     """Run the engine's scenario, and close the engine. `captures` is an existing directory."""
     with closing(engine):

@@ -22,7 +22,9 @@ class Hosts:
             for number, (host, device) in enumerate(fabric.hosts)
             if number not in guests
         }
-        self._all: list[Participant] = [guests.get(number) or self.ours[number] for number in range(len(fabric.hosts))]
+        self._all: list[Participant] = [
+            guests.get(number) or self.ours[number] for number in range(len(fabric.hosts))
+        ]
         for connection in workload.connections.values():
             self[connection.pair.source].outgoing.append(connection)
             self[connection.pair.destination].incoming.append(connection)

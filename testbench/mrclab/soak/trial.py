@@ -1,19 +1,15 @@
 """Runs one drawn scenario as `mrclab run` would."""
 
 from dataclasses import dataclass, field
-from functools import cache
 
 from mrc_rtl.config import PROFILES
 from mrclab import backends, summary
-from mrclab.backends.native import NativeEngine
 from mrclab.build.cache import OnBuild
-from mrclab.experiment.experiment import Experiment
 from mrclab.kernel import NicModel
 from mrclab.kernel.native import build_library
 from mrclab.options import RunOptions
 from mrclab.progress import Silent
-from mrclab.results import Results
-from mrclab.scenario import Scenario, parse
+from mrclab.scenario import parse
 from mrclab.soak.draw import draw
 from mrclab.soak.features import firings
 from mrclab.translator import SwitchProgram

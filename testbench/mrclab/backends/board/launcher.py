@@ -12,14 +12,14 @@ from mrclab.backends.board.interface import Interface
 from mrclab.backends.board.outsider import BoardOutsider
 from mrclab.backends.board.timing import own_slowdown
 from mrclab.backends.mininet.engine import MininetEngine
-from mrclab.experiment.experiment import run_on
 from mrclab.backends.mininet.pace import Pace
 from mrclab.errors import InputError
+from mrclab.experiment.experiment import run_on
 from mrclab.options import RunOptions
 from mrclab.progress import Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario
-from mrclab.scenario.units import format_rate, format_size
+from mrclab.scenario.units import format_size
 
 _RESERVE = 4
 """By default the board could go this much faster than it must. A simulated one shares its core."""

@@ -2,20 +2,18 @@
 
 import shutil
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 from mrclab.backends.cocotb.mailbox import Job, Mailbox
-from mrclab.experiment.engine import Engine, Stopwatch
 from mrclab.cosim.build import run_cocotb, simulator
 from mrclab.cosim.interpreter import interpreter
 from mrclab.errors import LabError
+from mrclab.experiment.engine import Engine, Stopwatch
 from mrclab.options import RunOptions
 from mrclab.progress import Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario
-from mrclab.translator import SwitchProgram
 
 _SESSION = "mrclab.backends.cocotb.session"
 

@@ -1,6 +1,5 @@
 """The cocotb test that runs a scenario. Its mailbox is the working directory."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,10 @@ from cocotb.task import bridge
 
 from mrclab.backends.cocotb.engine import CocotbEngine
 from mrclab.backends.cocotb.mailbox import Job, Mailbox
-from mrclab.cosim import waves
 from mrclab.errors import InputError, MissingToolError
 from mrclab.experiment.experiment import run_on
-from mrclab.options import Backend
 from mrclab.progress import Silent
 from mrclab.results import Results
-from mrclab.translator import SwitchProgram
 
 
 class _Relay(Silent):

@@ -15,7 +15,7 @@ from mrclab.backends.mininet.switches import Bmv2, SwitchProcess
 from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
 from mrclab.build.cache import OnBuild
 from mrclab.errors import InputError, LabError
-from mrclab.experiment.engine import Engine, LabDevice, SwitchSource, Program, Watcher
+from mrclab.experiment.engine import Engine, LabDevice, Program, SwitchSource, Watcher
 from mrclab.kernel import ExternalSwitch, Host, Node
 from mrclab.options import RunOptions, SwitchKind
 from mrclab.progress import Progress
@@ -69,7 +69,9 @@ class MininetEngine(Engine):
     ) -> None:
         self.backend, self._kind = options.backend, options.switch
         self._pace = Pace.of(scenario, options.slowdown)
-        super().__init__(scenario, options.threads or 1, progress.building)  # other cores are for the switches
+        super().__init__(
+            scenario, options.threads or 1, progress.building
+        )  # other cores are for the switches
         self.clock = WallClock(self._pace.slowdown)
         self._outsiders = outsiders or {}
         self._switches: list[_Attached] = []
@@ -81,7 +83,9 @@ class MininetEngine(Engine):
             stack.callback(super().close)
             stack.enter_context(self.switches.started())
             progress.say(f"One microsecond takes {self._pace.slowdown / 1000:.3g} ms.")
-            progress.say(f"P4Runtime is at {self.switches.processes[0].address} and likewise for each switch.")
+            progress.say(
+                f"P4Runtime is at {self.switches.processes[0].address} and likewise for each switch."
+            )
             self._resources = stack.pop_all()
 
     def _load_switches(self, on_build: OnBuild | None) -> SwitchSource:

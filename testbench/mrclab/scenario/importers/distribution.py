@@ -1,6 +1,5 @@
 """Flow sizes as HPCC and Homa keep them: lines of bytes and cumulative share, in Homa's after their mean."""
 
-import csv
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -9,7 +8,16 @@ from typing import NamedTuple
 from mrclab.errors import InputError
 from mrclab.scenario import units
 from mrclab.scenario.importers.cells import plain_number
-from mrclab.scenario.importers.lines import Imported, Note, is_bare, note_titles, on_line, read_lines
+from mrclab.scenario.importers.lines import (
+    Imported,
+    Note,
+    cells_of,
+    delimiter_of,
+    is_bare,
+    note_titles,
+    on_line,
+    read_lines,
+)
 from mrclab.scenario.invalid import Invalid, quoted
 
 MAX_POINTS = 100_000
@@ -30,16 +38,15 @@ class _Table(NamedTuple):
 
     @classmethod
     def under(cls, line: str) -> "_Table | None":
-        for delimiter in "\t;,|":
-            cells = _row(line, delimiter)
-            shares = [place for place, cell in enumerate(cells) if _SHARE.search(cell)]
-            sizes = [place for place, cell in enumerate(cells) if _SIZE.search(cell) and place not in shares]
-            if len(sizes) == len(shares) == 1:
-                return cls(delimiter, sizes[0], shares[0], cells)
-        return None
+        if not (delimiter := delimiter_of(line)) or delimiter == " ":
+            return None
+        cells = cells_of(line, delimiter)
+        shares = [place for place, cell in enumerate(cells) if _SHARE.search(cell)]
+        sizes = [place for place, cell in enumerate(cells) if _SIZE.search(cell) and place not in shares]
+        return cls(delimiter, sizes[0], shares[0], cells) if len(sizes) == len(shares) == 1 else None
 
     def cells(self, line: str) -> list[str]:
-        row = _row(line, self.delimiter)
+        row = cells_of(line, self.delimiter)
         if any(row[len(self.headings) :]):
             raise Invalid(f"more cells than the {len(self.headings)} headings; is there a comma in a number?")
         return [row[place] for place in (self.size, self.share) if place < len(row) and row[place]]
@@ -123,14 +130,10 @@ def _plain(cell: str) -> str:
     return plain_number(cell, decimal_comma=False)
 
 
-def _row(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter))]
-
-
 def _cells(text: str) -> list[str]:
     """A comma parts them only if nothing else does, since it may also stand in a number."""
     if ";" in text:
-        return list(filter(None, _row(text, ";")))
+        return list(filter(None, cells_of(text, ";")))
     cells: list[str] = []
     for word in re.findall(r'[^\s|"]+', text):
         if cells and (word == "%" or units.is_unit(word.partition(",")[0])):

@@ -12,7 +12,9 @@ from mrclab.scenario.importers.headings import Column, columns_under
 from mrclab.scenario.importers.lines import (
     Imported,
     Note,
+    cells_of,
     check_flow_count,
+    delimiter_of,
     is_bare,
     note_titles,
     on_line,
@@ -22,7 +24,6 @@ from mrclab.scenario.importers.lines import (
 from mrclab.scenario.invalid import Invalid, quoted, within
 
 _REQUIRED = ("from", "to", "size")
-_DELIMITERS = ",;\t| "
 _MOST_TITLE_ROWS = 100
 _MOST_COLUMNS = 1000
 
@@ -81,16 +82,14 @@ def _account_for(path: Path, columns: list[Column], unused: dict[int, list[str]]
 
 
 def _candidates(lines: list[str]) -> Iterator[tuple[int, str, list[Column]]]:
-    """The first lines, each read as headings with every delimiter."""
+    """The first lines, each read as headings."""
     for number, line in enumerate(lines[:_MOST_TITLE_ROWS], start=1):
-        for delimiter in _DELIMITERS:
-            # Only where nothing else parts them, or a sentence of a title could pass for headings.
-            if delimiter == " " and re.search(r"[,;\t|:.]", line):
-                continue
-            text = line[:10_000].lstrip("#").strip(" ")
-            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-            if 1 < len(cells) <= _MOST_COLUMNS:
-                yield number, delimiter, columns_under([cell.strip() for cell in cells])
+        delimiter = delimiter_of(text := line.lstrip("#").strip(" "))
+        # A sentence of a title must not pass for headings.
+        if not delimiter or (delimiter == " " and re.search(r"[:.]", text)):
+            continue
+        if len(cells := cells_of(text, delimiter)) <= _MOST_COLUMNS:
+            yield number, delimiter, columns_under(cells)
 
 
 def _has(columns: list[Column], *keys: str) -> bool:

@@ -1,5 +1,6 @@
 """What the formats of lines have in common: their limits, their numbers, and messages that name the line."""
 
+import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from mrclab.scenario.text import read_text
 
 MAX_FILE_BYTES = 16 << 20
 MAX_LINES = 500_000
+MOST_ROW_CHARACTERS = 10_000
 MAX_LISTED_FLOWS = 100_000
 """Each is an entry of its own, and the results.json of more would be too large to run again."""
 
@@ -96,3 +98,18 @@ def time_in(text: str, unit: str) -> str:
     if not is_bare(text):
         return text
     return units.format_time(round(units.parse_exact(text) * units.parse_time(f"1{unit}")))
+
+
+def delimiter_of(headings: str) -> str | None:
+    """None if nothing parts the line. The rows would mislead, because a number may hold a comma."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [*sorted("\t;|,", key=headings.count, reverse=True), " "]
+    try:
+        return sniffer.sniff(headings[:MOST_ROW_CHARACTERS], "".join(sniffer.preferred)).delimiter
+    except csv.Error:
+        return None
+
+
+def cells_of(line: str, delimiter: str) -> list[str]:
+    reader = csv.reader([line[:MOST_ROW_CHARACTERS]], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader)]
