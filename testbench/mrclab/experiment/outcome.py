@@ -22,7 +22,7 @@ INTERRUPTED = "the run was interrupted"
 
 
 class Outcome:
-    """Made when the traffic ends. What arrives later, as it may if it was cut short, is no part of the run."""
+    """Made when the traffic ends. What arrives later, as after a cut-off, is no part of the run."""
 
     def __init__(
         self,

@@ -121,7 +121,7 @@ def survey(path: Path, source: Source, switch: str = "p0.leaf0") -> Survey:
 def _planned(data: dict[str, Any]) -> tuple[Fabric[Given], Plan]:
     file = validated(ScenarioFile, data)
     with within("fabric"):
-        return file.fabric, plan_of(file.fabric, wiring_of(file.fabric), file.seed)  # type: ignore[arg-type]
+        return file.fabric, plan_of(file.fabric, wiring_of(file.fabric), file.seed)
 
 
 def _tier(fabric: Fabric[Given], plan: Plan, tier: Tier) -> TierSurvey:

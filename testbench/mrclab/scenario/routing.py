@@ -2,12 +2,13 @@
 
 from mrc_host.fabric import LeafSpine, Plan, Routing, Tier
 from mrc_host.fabric.usids import UsidFormat
+from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import find_switch
 from mrclab.scenario.schema.fabric import Fabric
 
 
-def plan_of(fabric: Fabric, topology: LeafSpine, seed: int) -> Plan:
+def plan_of(fabric: Fabric[Given], topology: LeafSpine, seed: int) -> Plan:
     routing = fabric.routing
     for key, used, routings in (
         ("ip", fabric.ip == 4, (Routing.ECMP, Routing.STRUCTURED, Routing.ADAPTIVE)),

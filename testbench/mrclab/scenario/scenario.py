@@ -34,7 +34,7 @@ _Completion = Callable[[Transport[Given]], Transport]
 def resolve(file: ScenarioFile) -> Scenario:
     with within("fabric"):
         topology = defaults.topology_of(file.fabric)
-        plan = plan_of(file.fabric, topology, file.seed)  # type: ignore[arg-type]
+        plan = plan_of(file.fabric, topology, file.seed)
     with within("traffic"):
         demands = demands_of(file, topology)
     nic = completed_nic(file, [demand.pairs for demand in demands])

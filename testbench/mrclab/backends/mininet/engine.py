@@ -69,9 +69,8 @@ class MininetEngine(Engine):
     ) -> None:
         self.backend, self._kind = options.backend, options.switch
         self._pace = Pace.of(scenario, options.slowdown)
-        super().__init__(
-            scenario, options.threads or 1, progress.building
-        )  # other cores are for the switches
+        # The other cores are for the switches.
+        super().__init__(scenario, options.threads or 1, progress.building)
         self.clock = WallClock(self._pace.slowdown)
         self._outsiders = outsiders or {}
         self._switches: list[_Attached] = []
