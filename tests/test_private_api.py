@@ -29,7 +29,7 @@ def reaches_into_amaranth(text):
 
 def test_one_module_uses_amaranths_private_api():
     users = {name for name, text in SOURCES.items() if "amaranth" in text and reaches_into_amaranth(text)}
-    assert users == {"rtl/mrc_rtl/amaranth_private.py", "testbench/mrclab/plugins/in_amaranth.py"}
+    assert users == {"rtl/mrc_rtl/amaranth_private.py"}
 
 
 def test_nothing_is_mocked():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from mrclab import report, runner
+from mrclab import backends, report
 from mrclab.analysis.run import Run
 from mrclab.errors import ResourceError, shortage
 from mrclab.experiment.interruption import ctrl_c
@@ -36,7 +36,7 @@ def run_in(
     """Run in a directory that has been claimed, and publish. Also returns the names of the files."""
     staging = directory.staging
     try:
-        results = runner.run(scenario, replace(options, out=staging), progress)
+        results = backends.run(scenario, replace(options, out=staging), progress)
         # The kernel marks a capture that met a full disk. The others' room is better given to the results.
         if any(staging.glob(f"{_CAPTURES}.cut")):
             directory.leave_out(f"{_CAPTURES}*")

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from mrclab import api, runner
+from mrclab import api, backends
 from mrclab.errors import InputError, shortages_named
 from mrclab.memory import check_memory
 from mrclab.options import MAX_THREADS, RunOptions, StartUnit
@@ -53,7 +53,7 @@ def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dic
     with shortages_named():
         if out is None:
             check_memory(scenario)
-            results = runner.run(scenario, RunOptions(out=Path(), threads=threads), Silent())
+            results = backends.run(scenario, RunOptions(out=Path(), threads=threads), Silent())
         else:
             results, _ = api.run_and_publish(scenario, RunOptions(out=Path(out), threads=threads), _Warning())
     if not results.complete:

@@ -124,7 +124,7 @@ def test_run_ignores_variants_and_sums_up_every_kind_of_traffic():
     ],
 )
 def test_bad_input_stops_before_anything_runs(monkeypatch, line, says):
-    monkeypatch.delattr("mrclab.runner.run")
+    monkeypatch.delattr("mrclab.backends.run")
     done = mrclab(line)
     assert (done.exit_code, done.stdout, Path("runs").exists()) == (2, "", False)
     assert says in done.stderr

@@ -64,7 +64,7 @@ def runner(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     Path("cut.yaml").write_text(SCENARIO)
     runner = Runner()
-    monkeypatch.setattr("mrclab.runner.run", runner.run)
+    monkeypatch.setattr("mrclab.backends.run", runner.run)
     return runner
 
 

@@ -255,7 +255,7 @@ def _sweep(
     threads: int | None,
 ) -> bool:
     """Print each row as soon as it is known. True if all traffic was delivered and verified."""
-    from mrclab import progress, runner, summary
+    from mrclab import backends, progress, summary
     from mrclab.bench import sweep
     from mrclab.experiment.interruption import ctrl_c
     from mrclab.memory import check_memory
@@ -277,7 +277,7 @@ def _sweep(
                 with progress.shown_on(errors) as shown:
                     # Lines of progress would break up the table, where both go to one file.
                     quiet = shown if errors.is_interactive else sweep.OnlyBuilds(shown)
-                    runs.append(runner.run(scenario, RunOptions(out=Path(), threads=threads), quiet))
+                    runs.append(backends.run(scenario, RunOptions(out=Path(), threads=threads), quiet))
                 say(test.row(runs[-1]))
                 if size in kept:
                     kept[size].publish(runs[-1])

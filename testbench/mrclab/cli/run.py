@@ -10,16 +10,6 @@ from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
 from mrclab.options import MAX_THREADS, Backend, RunOptions, SwitchKind
 
-_BACKENDS_OF = {
-    "--waves": [Backend.COCOTB],
-    "--dut": [Backend.COCOTB, Backend.BOARD],
-    "--endpoint": [Backend.MININET],
-    "--slowdown": [Backend.MININET, Backend.BOARD],
-    "--switch bmv2": [Backend.MININET, Backend.BOARD],
-    "--serial": [Backend.BOARD],
-    "--interface": [Backend.BOARD],
-}
-
 
 @app.command(
     epilog="Exit status: 0, all traffic was delivered and verified; 1, some was not; 2, bad input, or too "
@@ -89,6 +79,7 @@ def run(
     """Run a scenario, check every byte, and write results.json."""
     with exit_status():
         from mrclab import api, summary
+        from mrclab.backends import LAUNCHERS
         from mrclab.cosim.waves import window
 
         waves_window = window(waves_from, waves_until)
@@ -102,9 +93,10 @@ def run(
             "--serial": serial,
             "--interface": interfaces,
         }
-        for option, backends in _BACKENDS_OF.items():
-            if given[option] and backend not in backends:
-                raise InputError(f"{option} needs --backend {' or '.join(backends)}")
+        for flag, is_given in given.items():
+            takers = [name for name, launcher in LAUNCHERS.items() if flag in launcher.flags]
+            if is_given and backend not in takers:
+                raise InputError(f"{flag} needs --backend {' or '.join(takers)}")
         if backend is Backend.BOARD and not (serial and interfaces):
             raise InputError("--backend board needs --serial, and an --interface for each plane")
         loaded = inputs.read_source(scenario, overrides, seed, topo, start_unit).scenario(variant)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mrclab.cli import inputs
+from mrclab.cli import inputs, streams
 from mrclab.cli.root import app, exit_status
 
 
@@ -26,8 +26,6 @@ def topo(
         import json
         from dataclasses import asdict
 
-        from rich.console import Console
-
         from mrclab.planning.survey import survey
         from mrclab.planning.tables import print_surveys
 
@@ -35,7 +33,7 @@ def topo(
             survey(path, inputs.read_source(path, overrides, None, topo, start_unit), switch)
             for path in scenarios
         ]
-        console = Console()
+        console = streams.console()
         if as_json:
             document = {"version": 1, "fabrics": list(map(asdict, surveys))}
             console.out(json.dumps(document, indent=2), highlight=False)

@@ -9,10 +9,11 @@ from typing import Any
 
 from amaranth import ClockDomain, Fragment, Module, Shape, Signal
 from amaranth import Value as HdlValue
-from amaranth.back import rtlil, verilog  # type: ignore[attr-defined]  # the stubs lack the first
+from amaranth.back import rtlil  # type: ignore[attr-defined]  # the stubs lack it
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from mrc_rtl.amaranth_private import verilog_of_rtlil
 from mrc_rtl.config import NicConfig
 from mrclab.errors import InputError
 from mrclab.plugins.importing import UserCode
@@ -43,10 +44,7 @@ class AmaranthPlugin(Plugin):
 
     def verilog(self) -> str:
         # Not from the source again, which may have been edited since the digest was taken.
-        backend: Any = verilog
-        return backend._convert_rtlil_text(
-            self._netlist, strip_internal_attrs=True, write_verilog_opts=["-sv"]
-        )
+        return verilog_of_rtlil(self._netlist)
 
     def sources(self) -> dict[str, bytes]:
         return self._code.sources

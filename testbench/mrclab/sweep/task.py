@@ -9,7 +9,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from tempfile import mkdtemp
 
-from mrclab import api, comparison, runner, summary
+from mrclab import api, backends, comparison, summary
 from mrclab.errors import LabError, shortages_named
 from mrclab.memory import check_memory
 from mrclab.options import RunOptions
@@ -28,7 +28,7 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
     check_memory(scenario)
     with OutputDirectory.claim(directory / parcel.key) as out:
         # The points share out the cores.
-        results = parcel.as_at_home(runner.run(scenario, RunOptions(out=out.staging, threads=1), Silent()))
+        results = parcel.as_at_home(backends.run(scenario, RunOptions(out=out.staging, threads=1), Silent()))
         if not results.complete:
             raise KeyboardInterrupt
         why = api.stage_extras(out, scenario, results)

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from mrc_rtl.config import PROFILES
-from mrclab import runner, scenario
+from mrclab import backends, scenario
 from mrclab.check import LAB_DSCP, Checker, Direction, Settings
 from mrclab.check.capture import frames
 from mrclab.cli import app
@@ -34,7 +34,7 @@ FAULTS = [
 @pytest.mark.parametrize("name", ["incast", "link-failure"])
 def test_an_example_has_no_finding(tmp_path, name):
     described = scenario.load(EXAMPLES / f"{name}.yaml")
-    assert runner.run(described, RunOptions(out=tmp_path, pcap=True), Silent()).ok
+    assert backends.run(described, RunOptions(out=tmp_path, pcap=True), Silent()).ok
     mpr = described.nic_config.window // 128
     result = CliRunner().invoke(app, ["check", str(tmp_path), "--from-start", "--mpr", str(mpr)])
     assert result.exit_code == 0

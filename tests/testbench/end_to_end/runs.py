@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mrclab import runner, scenario
+from mrclab import backends, scenario
 from mrclab.options import RunOptions
 from mrclab.progress import Silent
 
@@ -25,7 +25,7 @@ def flow(size, source="h0", destination="h2", **keys):
 
 def run(data, *, captures=None, threads=1):
     options = RunOptions(out=captures or Path(), threads=threads, pcap=captures is not None)
-    return runner.run(scenario.parse(data), options, Silent())
+    return backends.run(scenario.parse(data), options, Silent())
 
 
 def deliver(data, **options):

@@ -3,7 +3,7 @@
 import pytest
 
 import mrclab
-from mrclab import runner, scenario
+from mrclab import backends, scenario
 from mrclab.errors import InputError
 from mrclab.kernel.reports import AXI_CHANNELS
 from mrclab.options import Backend, RunOptions
@@ -86,4 +86,4 @@ def test_bad_keys(changes, message):
 def test_a_backend_refuses_what_it_cannot_do(backend, changes, key, tmp_path):
     described = scenario.parse(describe("fpga", traffic=[flow(1)]) | changes)
     with pytest.raises(InputError, match=f"{key}: --backend {backend} cannot"):
-        runner.run(described, RunOptions(out=tmp_path, backend=backend), Silent())
+        backends.run(described, RunOptions(out=tmp_path, backend=backend), Silent())

@@ -8,11 +8,10 @@ from typer.testing import CliRunner
 
 from benchmarks.figure import ROOT
 from mrclab import scenario
-from mrclab.backends.native import NativeEngine
 from mrclab.cli import app
-from mrclab.experiment.experiment import Experiment
+from mrclab.experiment.engine import Engine
+from mrclab.experiment.experiment import run_on
 from mrclab.progress import Silent
-from mrclab.translator import SwitchProgram
 from tests.testbench.end_to_end.runs import describe, flow
 
 
@@ -42,10 +41,7 @@ def eventful(profile):
 def observe(data, directory, *, threads=1, skip_idle=True):
     directory.mkdir()
     described = scenario.parse(data)
-    engine = NativeEngine(described, threads, None, skip_idle=skip_idle)
-    with engine.kernel:
-        experiment = Experiment(described, engine, SwitchProgram.load(), directory)
-        results = experiment.run(Silent(), backend="native", build_s=0)
+    results = run_on(Engine(described, threads, skip_idle=skip_idle), Silent(), directory)
     assert results.ok
     captures = {path.name: path.read_bytes() for path in directory.iterdir()}
     return replace(results, run=None), captures, results.run.nic_cycles

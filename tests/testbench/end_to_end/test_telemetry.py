@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mrc_rtl.layouts.registers import EvState
-from mrclab import api, runner, scenario
+from mrclab import api, backends, scenario
 from mrclab.errors import InputError
 from mrclab.kernel.reports import Mishap
 from mrclab.options import RunOptions
@@ -146,7 +146,7 @@ def test_ctrl_c_keeps_what_was_measured(tmp_path):
                 signal.raise_signal(signal.SIGINT)
 
     described = scenario.parse(describe("100g", traffic=[flow("10kB", "h1"), flow("1GB")]))
-    results = runner.run(described, RunOptions(out=tmp_path, threads=1), Impatient())
+    results = backends.run(described, RunOptions(out=tmp_path, threads=1), Impatient())
     assert (results.complete, results.ok) == (False, False)
     assert [(each.status, each.verified) for each in results.flows] == [("ok", True), ("unfinished", False)]
     assert "interrupted" in results.flows[1].message

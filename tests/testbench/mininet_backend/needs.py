@@ -2,7 +2,7 @@
 
 import pytest
 
-from mrclab.backends.mininet import obstacle
+from mrclab.backends.mininet.requirements import obstacle
 from mrclab.options import SwitchKind
 
 

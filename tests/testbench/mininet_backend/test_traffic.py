@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mrclab import runner, scenario
+from mrclab import backends, scenario
 from mrclab.options import Backend, RunOptions
 from mrclab.progress import Silent
 from tests.testbench.end_to_end.runs import describe, flow
@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples" / "mininet"
 
 def deliver(data, kind, out, **options):
     options = RunOptions(out=out, backend=Backend.MININET, switch=kind, **options)
-    results = runner.run(scenario.parse(data), options, Silent())
+    results = backends.run(scenario.parse(data), options, Silent())
     assert results.ok, [*results.problems, *(each for each in results.flows if not each.ok)]
     return results
 

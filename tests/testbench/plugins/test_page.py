@@ -15,12 +15,11 @@ from benchmarks.figure import ROOT
 from mrc_rtl.plugins import Fate
 from mrc_rtl.plugins.interfaces import CONGESTION, SELECTOR, width
 from mrclab import scenario
-from mrclab.backends.native import NativeEngine
 from mrclab.cli import app
-from mrclab.experiment.experiment import Experiment
+from mrclab.experiment.engine import Engine
+from mrclab.experiment.experiment import run_on
 from mrclab.plugins import benches
 from mrclab.progress import Silent
-from mrclab.translator import SwitchProgram
 
 PAGE = (ROOT / "docs/plugins.md").read_text()
 EXAMPLES = ROOT / "examples/plugins"
@@ -34,11 +33,7 @@ CHEAP = [
 
 def observe(*overrides, skip_idle=True):
     described = scenario.load(EXAMPLES / "incast.yaml", overrides=[*CHEAP, *overrides])
-    engine = NativeEngine(described, 1, None, skip_idle=skip_idle)
-    with engine.kernel:
-        results = Experiment(described, engine, SwitchProgram.load(), None).run(
-            Silent(), backend="native", build_s=0
-        )
+    results = run_on(Engine(described, 1, skip_idle=skip_idle), Silent())
     assert results.ok
     return results
 
