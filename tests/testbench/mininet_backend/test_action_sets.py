@@ -28,7 +28,7 @@ def test_each_flow_leaves_by_the_port_that_it_does_in_the_kernel(kind):
     reference.install(entries)
 
     ports = Counter()
-    with switch_set.started(scenario.parse(FOUR_PORTS), kind, mrc_p4.load()) as switches:
+    with switch_set.SwitchSet(scenario.parse(FOUR_PORTS), kind, mrc_p4.load()).started() as switches:
         (switch,) = switches.processes
         switch.install(entries)
         for source_port in range(50_000, 50_200):

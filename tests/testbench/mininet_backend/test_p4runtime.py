@@ -36,7 +36,7 @@ election_ids = iter(range(10, 10_000, 10))
 def address(request):
     if request.param is SwitchKind.BMV2:
         one_switch = describe("100g", fabric={"leaves": 1, "spines": 0}, traffic=[flow(1, "h0", "h1")])
-        with switch_set.started(scenario.parse(one_switch), request.param, PROGRAM) as switches:
+        with switch_set.SwitchSet(scenario.parse(one_switch), request.param, PROGRAM).started() as switches:
             yield switches.processes[0].address
     else:
         forwarder = Forwarder([])  # without ports it needs no root
