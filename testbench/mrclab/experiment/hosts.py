@@ -57,5 +57,5 @@ class Hosts:
         ends = [(each.pair, each.pair.destination, each.receiver.qp_num) for each in connections]
         for host, application in self.ours.items():
             ends += [(pair, pair.source + pair.destination - host, qp) for pair, qp in application.remote_qps]
-        addresses = [self._scenario.plan.endpoint(host).address for host in range(len(self._all))]
+        addresses = list(map(self._scenario.plan.address, range(len(self._all))))
         return {Responder.at(addresses[host], qp): pair for pair, host, qp in ends}

@@ -14,12 +14,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from mrclab.backends.mininet import launcher
 from mrclab.backends.mininet.engine import MininetEngine
 from mrclab.backends.mininet.network import Network
 from mrclab.backends.mininet.veth import MAX_FRAME_BYTES, interface
 from mrclab.errors import InputError
 from mrclab.experiment.engine import Program
+from mrclab.experiment.experiment import run_on
 from mrclab.foreign.guest import Guest
 from mrclab.kernel import Host
 from mrclab.options import RunOptions
@@ -44,10 +44,8 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
         raise InputError(f"--endpoint: there is no program {(command or [''])[0]!r}")
     guest = Guest(scenario, options.dut)
     with Network() as network, closing(Endpoint(guest, network, command, scenario, options.out)) as endpoint:
-        results = launcher.run(
-            guest.scenario, options, progress, {options.dut: endpoint}, {options.dut: guest}
-        )
-    return guest.judged(results)
+        engine = MininetEngine(guest.scenario, options, progress, {options.dut: endpoint})
+        return run_on(engine, progress, options.captures, {options.dut: guest})
 
 
 class Endpoint:
@@ -75,6 +73,9 @@ class Endpoint:
 
     def cancel(self) -> None:
         self._guest.cancel()
+
+    def shell_counters(self) -> dict[str, int]:
+        return {}
 
     def attach(self, engine: MininetEngine, capture: Path | None) -> tuple[Host, Any]:
         network, guest = self._network, self._guest

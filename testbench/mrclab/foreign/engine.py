@@ -4,27 +4,27 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import cocotb
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import RisingEdge
 
-from mrclab.backends.native import NativeEngine
 from mrclab.build.cache import OnBuild
 from mrclab.cosim.harness import check_lifeline
-from mrclab.experiment.engine import Program, Watcher
+from mrclab.experiment.engine import Engine, Program, Watcher
 from mrclab.foreign.guest import Guest
 from mrclab.foreign.turns import Turns
 from mrclab.foreign.wires import Wires
 from mrclab.kernel import Host
-from mrclab.scenario import Scenario
+from mrclab.options import Backend
 
 
-class BenchEngine(NativeEngine):
-    """An `Engine` for the thread of `turns`. No cycle is left out: a stranger has no `idle`."""
+class BenchEngine(Engine):
+    """For the thread of `turns`. No cycle is left out: a stranger has no `idle`."""
 
-    def __init__(
-        self, scenario: Scenario, number: int, guest: Guest, wires: Wires, turns: Turns, on_build: OnBuild
-    ) -> None:
-        super().__init__(scenario, 1, on_build)  # steps of a cycle are too short to share out
+    backend = Backend.COCOTB
+
+    def __init__(self, number: int, guest: Guest, wires: Wires, turns: Turns, on_build: OnBuild) -> None:
+        super().__init__(guest.scenario, 1, on_build)  # steps of a cycle are too short to share out
         self._number, self._guest, self._wires, self._turns = number, guest, wires, turns
         self._began_ps: int | None = None
 
@@ -47,6 +47,11 @@ class BenchEngine(NativeEngine):
 
     def drain(self, duration_ps: int) -> None:
         self._turns.wait_for(lambda: self._follow(self.kernel.now_ps + duration_ps, lambda: False))
+
+    def record(self) -> dict[str, Any]:
+        record = super().record()
+        record["tools"]["cocotb"] = cocotb.__version__
+        return record
 
     def _done(self) -> bool:
         return not self.kernel.running and not self._guest.running

@@ -8,14 +8,13 @@ from types import coroutine
 
 from mrc_host.verbs import Status
 from mrc_rtl.layouts import wire
-from mrclab.backends.native import port_limits
 from mrclab.errors import InputError
 from mrclab.experiment import flows
 from mrclab.experiment.agenda import whole_ns
-from mrclab.experiment.engine import Program
+from mrclab.experiment.engine import Program, port_limits
 from mrclab.foreign.parameters import Connection, Flow, connection_of
 from mrclab.kernel import ExternalHost, Host, Kernel, SimBuffer
-from mrclab.results import FlowResult, Results
+from mrclab.results import FlowResult
 from mrclab.scenario import Scenario
 
 _FIRST_QP_NUMBER, _FIRST_KEY = 0x100, 0x1000
@@ -138,9 +137,22 @@ class Guest:
     async def take_stock(self) -> None:
         pass
 
-    def judged(self, results: Results) -> Results:
-        """The verdicts were made as for our own NIC, whose every write to memory is seen."""
-        return replace(results, flows=tuple(map(self._judged, results.flows)))
+    def judged(self, flow: FlowResult) -> FlowResult:
+        transfer = self._transfers.get(flow.id)
+        if flow.id in self._sources:
+            return (
+                replace(flow, message=f"{self.name} says that it failed")
+                if flow.status == "qp_error"
+                else flow
+            )
+        if flow.id in self._read_back:
+            return replace(flow, delivered_us=None, goodput_gbps=None)
+        if transfer is None or flow.id in self._handed_over or not flow.bytes:
+            return flow
+        unchecked = f"{self.name} handed over none of its bytes, so they were not checked"
+        if transfer.status is Status.SUCCESS:
+            return replace(flow, status="ok", verified=False, message=unchecked)
+        return replace(flow, message=f"{flow.message}: {unchecked}")
 
     # For its owner.
 
@@ -213,23 +225,6 @@ class Guest:
         for start in range(0, len(data), _PAGE):
             self.ports.bus_write(time_ps, sink.address + offset + start, data[start : start + _PAGE])
 
-    def _judged(self, flow: FlowResult) -> FlowResult:
-        transfer = self._transfers.get(flow.id)
-        if flow.id in self._sources:
-            return (
-                replace(flow, message=f"{self.name} says that it failed")
-                if flow.status == "qp_error"
-                else flow
-            )
-        if flow.id in self._read_back:
-            return replace(flow, delivered_us=None, goodput_gbps=None)
-        if transfer is None or flow.id in self._handed_over or not flow.bytes:
-            return flow
-        unchecked = f"{self.name} handed over none of its bytes, so they were not checked"
-        if transfer.status is Status.SUCCESS:
-            return replace(flow, status="ok", verified=False, message=unchecked)
-        return replace(flow, message=f"{flow.message}: {unchecked}")
-
     def _refuse_what_it_cannot_be_told(self) -> None:
         for job in self._scenario.jobs():
             if self._number in job.hosts:
@@ -237,20 +232,18 @@ class Guest:
                     f"{job.group.id}: {self.name} is foreign, and cannot be a rank of a collective"
                 )
         for flow in self._scenario.flows():
-            if self._number in (flow.source, flow.destination) and flow.qps > 1:
-                raise InputError(f"{flow.id}: {self.name} is foreign, so its flows must have one QP each")
-            if self._number in (flow.source, flow.destination) and flow.transport.kind != "mrc":
-                raise InputError(f"{flow.id}: {self.name} is foreign, so its transport must be mrc")
-            if self._number in (flow.source, flow.destination) and (
-                flow.immediate or flow.group.reconnect_by
-            ):
-                key = "immediates" if flow.immediate else "reconnect_at"
-                raise InputError(f"{flow.id}: {self.name} is foreign, so its flows can have no '{key}'")
+            if self._number not in (flow.source, flow.destination):
+                continue
+            unmet = {
+                "its flows must have one QP each": flow.qps > 1,
+                "its transport must be mrc": flow.transport.kind != "mrc",
+                "its flows can have no 'immediates'": flow.immediate,
+                "its flows can have no 'reconnect_at'": flow.group.reconnect_by,
+            }
             for key in ("after", "depth", "tenant", "urgent") if self._number == flow.source else ():
-                if getattr(flow.group, key):
-                    raise InputError(
-                        f"{flow.id}: {self.name} is foreign, so what it sends can have no '{key}'"
-                    )
+                unmet[f"what it sends can have no '{key}'"] = getattr(flow.group, key)
+            if demand := next(filter(unmet.get, unmet), None):
+                raise InputError(f"{flow.id}: {self.name} is foreign, so {demand}")
 
 
 def _check(what: str, value: object, least: int, limit: int) -> None:

@@ -2,30 +2,25 @@
 
 import logging
 import os
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cocotb
 from cocotb.triggers import RisingEdge
 
-import mrc_p4
 from mrclab import scenario as scenarios
 from mrclab.errors import InputError
-from mrclab.experiment.experiment import Experiment
+from mrclab.experiment.experiment import run_on
 from mrclab.foreign.engine import BenchEngine
 from mrclab.foreign.guest import Guest
 from mrclab.foreign.parameters import Connection, Flow
 from mrclab.foreign.turns import Turns
 from mrclab.foreign.wires import Buses, Wires
-from mrclab.options import Backend
 from mrclab.output import OutputDirectory
 from mrclab.progress import Silent
 from mrclab.results import Results
-from mrclab.translator import SwitchProgram
 
 _log = logging.getLogger("cocotb.mrclab")
 
@@ -65,9 +60,7 @@ class Attachment:
         self._edge = RisingEdge(wires.clock)
         self._started = False
         self._turns = Turns()
-        self._experiment = cocotb.start_soon(
-            self._turns.run(lambda: self._run(self._guest.scenario, number, wires, out, pcap))
-        )
+        self._experiment = cocotb.start_soon(self._turns.run(lambda: self._run(number, wires, out, pcap)))
 
     @property
     def connections(self) -> list[Connection]:
@@ -123,27 +116,15 @@ class Attachment:
         while not holds() and not self._experiment.done():
             await self._edge
 
-    def _run(
-        self, scenario: scenarios.Scenario, number: int, wires: Wires, out: Path | None, pcap: bool
-    ) -> Results:
+    def _run(self, number: int, wires: Wires, out: Path | None, pcap: bool) -> Results:
         def building(name: str) -> None:
             _log.info("Building %s", name)
 
         with ExitStack() as stack:
             directory = out and stack.enter_context(OutputDirectory.claim(out, ["h[0-9]*.pcapng"] * pcap))
-            began = time.monotonic()
-            program = SwitchProgram.load(building, scenario.fabric.program or mrc_p4.COMPILED)
-            engine = BenchEngine(scenario, number, self._guest, wires, self._turns, building)
-            build_s = time.monotonic() - began
-            with engine.kernel:
-                captures = directory.staging if directory and pcap else None
-                experiment = Experiment(scenario, engine, program, captures, {number: self._guest})
-                results = self._guest.judged(
-                    experiment.run(Silent(), backend=Backend.COCOTB, build_s=build_s)
-                )
-            results = replace(
-                results, run=replace(results.run, tools=results.run.tools | {"cocotb": cocotb.__version__})
-            )
+            engine = BenchEngine(number, self._guest, wires, self._turns, building)
+            captures = directory.staging if directory and pcap else None
+            results = run_on(engine, Silent(), captures, {number: self._guest})
             if directory:
                 directory.publish(results)
         return results

@@ -9,9 +9,8 @@ from mrclab.backends.board.host import BoardHost
 from mrclab.backends.board.interface import Interface, source_mac
 from mrclab.backends.board.timing import Governor
 from mrclab.backends.mininet.engine import MininetEngine
-from mrclab.backends.native import port_limits
 from mrclab.errors import InputError
-from mrclab.experiment.engine import LabDevice, Program
+from mrclab.experiment.engine import LabDevice, Program, port_limits
 from mrclab.kernel import Host
 from mrclab.scenario import Scenario
 
@@ -55,6 +54,11 @@ class BoardOutsider:
         if self._task:
             self._task.close()
         self._task = None
+
+    def shell_counters(self) -> dict[str, int]:
+        """The scenario's faults leave the FCS intact, so a wrong one comes from a real cable."""
+        ports = range(len(self._interfaces))
+        return {"shell_drop_fcs": sum(self._board.port_counters(port)["bad_frames"] for port in ports)}
 
     def exchange(self) -> None:
         session, now_ps = self._board.session, self._engine.kernel.now_ps
