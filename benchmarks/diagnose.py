@@ -8,9 +8,9 @@ from typing import Any
 from benchmarks import figure
 from benchmarks.figure import SEEDS, Figure, at_least, at_most
 from mrc_host.fabric import LeafSpine
-from mrclab.diagnosis import harness
 from mrclab.progress import Silent
 from mrclab.scenario.overrides import apply_override
+from mrclab.studies.diagnosis import harness
 
 SHAPE = {"planes": 4, "leaves": 8, "spines": 8, "hosts_per_leaf": 8}
 CASES = range(1, 101)

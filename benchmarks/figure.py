@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mrclab import backends, scenario, summary
-from mrclab.options import RunOptions
+from mrclab import backends, scenario
+from mrclab.experiment.options import RunOptions
 from mrclab.progress import Silent
+from mrclab.report import summary
 from mrclab.results import Results
 from mrclab.scenario.overrides import apply_override
 

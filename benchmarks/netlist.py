@@ -12,9 +12,9 @@ from mrclab import scenario
 from mrclab.experiment.engine import Engine
 from mrclab.experiment.experiment import run_on
 from mrclab.kernel import NicModel
+from mrclab.nic.synth import flow
+from mrclab.nic.synth.tools import Tools
 from mrclab.progress import Silent
-from mrclab.synth import flow
-from mrclab.synth.tools import Tools
 
 TRANSFER = {
     "fabric": {"planes": 2, "leaves": 2, "spines": 4, "hosts_per_leaf": 1, "link_rate": "1Gbps"},

@@ -10,10 +10,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.figure import ROOT, Figure, at_most, run
-from mrclab.analysis.stored import read_run
-from mrclab.report import FILE
+from mrclab.report.analysis.stored import read_run
+from mrclab.results import names
 from mrclab.scenario import load
-from mrclab.telemetry import recording
 
 REPEATS = 5
 LARGE = {
@@ -30,8 +29,8 @@ def measure() -> Iterator[Figure]:
         with TemporaryDirectory() as temporary:
             directory, results = Path(temporary), run(data)
             assert results.recording
-            results.write(directory / "results.json")
-            results.recording.write(directory / recording.FILE)
+            results.write(directory / names.RESULTS)
+            results.recording.write(directory / names.TELEMETRY)
             yield from costs(name, directory, most_s=0.3 if data is example else None)
 
 
@@ -39,16 +38,16 @@ def costs(name: str, directory: Path, most_s: float | None = None) -> Iterator[F
     """Each time in a new process, so that imports and the compiling of templates count."""
     command = [sys.executable, "-m", "benchmarks.report", str(directory)]
     seconds = median(json.loads(subprocess.check_output(command, cwd=ROOT)) for _ in range(REPEATS))
-    yield at_most(f"{name}: size", (directory / FILE).stat().st_size / 1e6, 15, "{:.2f} MB")
+    yield at_most(f"{name}: size", (directory / names.REPORT).stat().st_size / 1e6, 15, "{:.2f} MB")
     what = f"{name}: CPU time to write it, median of {REPEATS}"
     yield at_most(what, seconds, most_s, "{:.2f} s") if most_s else Figure(what, f"{seconds:.2f} s")
 
 
 def _write(directory: Path) -> float:
     stored, began = read_run(directory), time.process_time()
-    from mrclab.report.of_run import run_page
+    from mrclab.report.html.of_run import run_page
 
-    run_page(stored, directory.name).write(directory / FILE)
+    run_page(stored, directory.name).write(directory / names.REPORT)
     return time.process_time() - began
 
 

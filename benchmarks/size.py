@@ -15,8 +15,8 @@ from mrc_rtl.config import PROFILES, NicConfig
 from mrc_rtl.nic import Nic
 from mrclab.build.cache import cached
 from mrclab.build.design import NicDesign
-from mrclab.synth import flow
-from mrclab.synth.tools import Tools
+from mrclab.nic.synth import flow
+from mrclab.nic.synth.tools import Tools
 
 ECP5_BUDGET = 35_000
 """With the shell's 3,100 and the placer's spacers, that is about 95 % of an LFE5UM-45F."""

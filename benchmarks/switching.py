@@ -23,8 +23,8 @@ from mrclab.backends.mininet.requirements import obstacle
 from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
 from mrclab.experiment.engine import Engine, SwitchSource
 from mrclab.experiment.fabric import Fabric
+from mrclab.experiment.options import SwitchKind
 from mrclab.kernel import ExternalHost, Node, PortLimits
-from mrclab.options import SwitchKind
 from mrclab.translator import SwitchProgram
 
 DATA = {

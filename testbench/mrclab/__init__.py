@@ -30,7 +30,7 @@ def run(
     the same names, but without `out` no file is kept. Traffic that fails raises nothing: see `["ok"]`.
     """
     # Here, so that importing any part of mrclab does not import all of it.
-    from mrclab import scripting
+    from mrclab.api import scripting
 
     source = scripting.source_of(scenario, overrides, seed, topo, start_unit)
     return scripting.results_of(source.scenario(variant), out, threads)

@@ -10,6 +10,7 @@ from mrclab.errors import InputError, ResourceError
 from mrclab.experiment.engine import Engine
 from mrclab.experiment.fabric import Fabric
 from mrclab.kernel import Ending, NicHost
+from mrclab.results import names
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class BareCluster:
 
     def __exit__(self, *exception: object) -> None:
         self._kernel.close()
-        if self._captures and any(self._captures.glob("h*.pcapng.cut")):
+        if self._captures and any(self._captures.glob(names.CUT_CAPTURES)):
             raise ResourceError(f"no room on the disk for the captures in {self._captures}")
 
     def run(

@@ -18,8 +18,8 @@ from mrc_rtl.config import PROFILES
 from mrclab import scenario
 from mrclab.cli import app
 from mrclab.cosim.build import run_cocotb, simulator
-from tests.testbench.mininet_backend.needs import needs_mininet
-from tests.testbench.plugins.test_page import CHEAP
+from tests.testbench.backends.mininet.needs import needs_mininet
+from tests.testbench.nic.plugins.test_page import CHEAP
 
 PROGRAMS = Path(__file__).parent / "programs"
 DOCS, EXAMPLES = PROGRAMS / "docs", PROGRAMS / "examples"

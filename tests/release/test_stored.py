@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from mrclab.analysis.stored import read_run
 from mrclab.cli import app
-from mrclab.report.of_run import run_page
+from mrclab.report.analysis.stored import read_run
+from mrclab.report.html.of_run import run_page
 from mrclab.scenario import load
-from mrclab.sweep.store import Store
+from mrclab.studies.sweep.store import Store
 from tests.release.outline import STORED, key_paths, outline, printed
 
 RELEASED = json.loads((STORED / "printed.json").read_text())

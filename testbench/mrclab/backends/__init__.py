@@ -7,7 +7,7 @@ from importlib import import_module
 from mrc_host.board.direct import PORT_RATE_BPS
 from mrclab.backends.mininet.requirements import obstacle
 from mrclab.errors import InputError, MissingToolError
-from mrclab.options import Backend, RunOptions
+from mrclab.experiment.options import Backend, RunOptions
 from mrclab.progress import Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario

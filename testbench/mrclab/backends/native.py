@@ -2,7 +2,7 @@
 
 from mrclab.experiment.engine import Engine
 from mrclab.experiment.experiment import run_on
-from mrclab.options import RunOptions
+from mrclab.experiment.options import RunOptions
 from mrclab.progress import Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario

@@ -11,10 +11,10 @@ from mrclab.cli import bench_flags as flags
 from mrclab.cli import streams
 from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
-from mrclab.options import RunOptions
+from mrclab.experiment.options import RunOptions
 
 if TYPE_CHECKING:
-    from mrclab.bench.sweep import Test
+    from mrclab.studies.bench.sweep import Test
 
 bench = typer.Typer(no_args_is_help=True)
 app.add_typer(bench, name="bench", help="Sweep sizes, and print the columns of nccl-tests or perftest.")
@@ -139,8 +139,8 @@ def collective(
 ) -> None:
     with exit_status():
         from mrc_host.collectives import Collective
-        from mrclab.bench.nccl import CollectiveTest
-        from mrclab.bench.sweep import size_of
+        from mrclab.studies.bench.nccl import CollectiveTest
+        from mrclab.studies.bench.sweep import size_of
 
         if ranks and hosts:
             raise InputError("give --ranks or --hosts, and not both")
@@ -190,7 +190,7 @@ def write_bw(
 ) -> None:
     """The bandwidth of writes from one host to another."""
     with exit_status():
-        from mrclab.bench.perftest import WriteBandwidth
+        from mrclab.studies.bench.perftest import WriteBandwidth
 
         test = WriteBandwidth(
             source=sender, destination=receiver, iterations=iterations, qps=qps, depth=depth
@@ -225,7 +225,7 @@ def write_lat(
 ) -> None:
     """The one-way latency of writes, one at a time."""
     with exit_status():
-        from mrclab.bench.perftest import WriteLatency
+        from mrclab.studies.bench.perftest import WriteLatency
 
         test = WriteLatency(source=sender, destination=receiver, iterations=iterations)
         ok = _sweep(
@@ -235,7 +235,7 @@ def write_lat(
 
 
 def _sizes(size: str | None, least: str, most: str, factor: int, step: str) -> list[int]:
-    from mrclab.bench.sweep import size_of, sizes_between
+    from mrclab.studies.bench.sweep import size_of, sizes_between
 
     if size is not None:
         return [size_of(size, "--size")]
@@ -255,11 +255,12 @@ def _sweep(
     threads: int | None,
 ) -> bool:
     """Print each row as soon as it is known. True if all traffic was delivered and verified."""
-    from mrclab import backends, progress, summary
-    from mrclab.bench import sweep
+    from mrclab import backends, progress
+    from mrclab.api.memory import check_memory
     from mrclab.experiment.interruption import ctrl_c
-    from mrclab.memory import check_memory
-    from mrclab.output import OutputDirectory
+    from mrclab.report import summary
+    from mrclab.results.output import OutputDirectory
+    from mrclab.studies.bench import sweep
 
     def say(*lines: str) -> None:
         print(*lines, sep="\n", flush=True)

@@ -9,7 +9,7 @@ import typer
 from mrclab.cli import inputs, streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
-from mrclab.options import MAX_THREADS, RunOptions
+from mrclab.experiment.options import MAX_THREADS, RunOptions
 
 
 @app.command(epilog="Exit status: as for run; 1 if any variant failed.")
@@ -34,10 +34,13 @@ def compare(
 ) -> None:
     """Run each of a scenario's variants, and show them side by side."""
     with exit_status():
-        from mrclab import api, comparison, report
-        from mrclab.analysis.run import Run
-        from mrclab.memory import check_memory
-        from mrclab.output import OutputDirectory
+        from mrclab import report
+        from mrclab.api import runs as api
+        from mrclab.api.memory import check_memory
+        from mrclab.report import comparison
+        from mrclab.report.analysis.run import Run
+        from mrclab.results import names
+        from mrclab.results.output import OutputDirectory
 
         source = inputs.read_source(scenario, overrides, seed, topo, start_unit)
         scenarios = {name: source.scenario(name) for name in only or source.variants()}
@@ -53,7 +56,7 @@ def compare(
         options = {name: RunOptions(out=out / name, threads=threads, pcap=pcap) for name in scenarios}
         with ExitStack() as stack:
             directories = {name: stack.enter_context(api.claimed(each)) for name, each in options.items()}
-            common = stack.enter_context(OutputDirectory.claim(out, summary=report.FILE))
+            common = stack.enter_context(OutputDirectory.claim(out, summary=names.REPORT))
             shown = stack.enter_context(streams.progress())
             for place, (name, directory) in enumerate(directories.items(), start=1):
                 shown.say(f"Variant {name}, {place} of {len(scenarios)}")

@@ -51,9 +51,9 @@ def diagnose(
         import json
 
         from mrc_host.diagnosis.investigation import LOADS, LOSSES
-        from mrclab.diagnosis import harness
-        from mrclab.diagnosis.verdict import Verdict
         from mrclab.scenario.units import format_probability, format_time, parse_probability, parse_time
+        from mrclab.studies.diagnosis import harness
+        from mrclab.studies.diagnosis.verdict import Verdict
 
         least_loss = _read("--loss", loss, parse_probability, format_probability, LOSSES)
         most_load = _read("--load", load, parse_probability, format_probability, LOADS)

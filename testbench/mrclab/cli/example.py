@@ -21,7 +21,8 @@ def example(
     with exit_status():
         from rich.text import Text
 
-        from mrclab import examples, tables
+        from mrclab.cli import examples
+        from mrclab.report import tables
 
         console = streams.console()
         if name is not None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mrclab.options import StartUnit
+from mrclab.experiment.options import StartUnit
 from mrclab.terminal import plain
 
 if TYPE_CHECKING:

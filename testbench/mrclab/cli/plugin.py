@@ -29,8 +29,8 @@ def test(
 ) -> None:
     """Run a block alone on the benches that mrclab's own must pass."""
     with exit_status():
-        from mrclab import plugins
-        from mrclab.plugins import benches
+        from mrclab.nic import plugins
+        from mrclab.nic.plugins import benches
         from mrclab.scenario.invalid import Invalid
         from mrclab.scenario.overrides import apply_override
         from mrclab.scenario.schema.plugins import parse_location, parse_parameters

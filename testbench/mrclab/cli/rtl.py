@@ -21,8 +21,8 @@ def rtl(
 ) -> None:
     """Export the NIC as Verilog, with a C header and a page for its registers."""
     with exit_status():
-        from mrclab.export.files import write
-        from mrclab.plugins import design_of
+        from mrclab.nic.export.files import write
+        from mrclab.nic.plugins import design_of
         from mrclab.scenario.nic import lone_nic
 
         for path in write(design_of(lone_nic(profile, settings or ())), out):

@@ -8,7 +8,7 @@ import typer
 from mrclab.cli import inputs, streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
-from mrclab.options import MAX_THREADS, Backend, RunOptions, SwitchKind
+from mrclab.experiment.options import MAX_THREADS, Backend, RunOptions, SwitchKind
 
 
 @app.command(
@@ -78,9 +78,10 @@ def run(
 ) -> None:
     """Run a scenario, check every byte, and write results.json."""
     with exit_status():
-        from mrclab import api, summary
+        from mrclab.api import runs as api
         from mrclab.backends import LAUNCHERS
         from mrclab.cosim.waves import window
+        from mrclab.report import summary
 
         waves_window = window(waves_from, waves_until)
         waves = waves or waves_window is not None

@@ -10,7 +10,7 @@ import typer
 from mrclab.cli import streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import LabError
-from mrclab.options import MAX_THREADS
+from mrclab.experiment.options import MAX_THREADS
 
 _MOST = 10**12
 
@@ -37,8 +37,8 @@ def soak(
     """Run random scenarios that the NIC must survive, and keep a file for each failure."""
     with exit_status():
         from mrclab.build.toolchain import usable_cores
-        from mrclab.soak.campaign import Campaign
-        from mrclab.soak.page import print_page
+        from mrclab.studies.soak.campaign import Campaign
+        from mrclab.studies.soak.page import print_page
 
         began = time.monotonic()
         campaign = Campaign(seed, range(start, start + count), out, keep=keep)

@@ -57,8 +57,8 @@ def stats(
 ) -> None:
     """Show what a run's paths, planes, links and flows did."""
     with exit_status():
-        from mrclab.analysis.stats import Printer, Stats
-        from mrclab.analysis.stored import read_run
+        from mrclab.report.analysis.stored import read_run
+        from mrclab.report.stats import Printer, Stats
 
         if flow is not None and (host or by):
             raise InputError("--flow takes neither --host nor --by")
@@ -92,12 +92,12 @@ def export(
 ) -> None:
     """Print one of a run's tables as CSV, or its counters for Prometheus."""
     with exit_status(), suppress(BrokenPipeError):  # the reader has left, as `head` does
-        from mrclab.analysis.stored import read_run
+        from mrclab.report.analysis.stored import read_run
         from mrclab.scenario.invalid import Invalid
         from mrclab.scenario.units import parse_time
 
         if what is not Export.PROMETHEUS:
-            from mrclab.analysis.series import write_csv
+            from mrclab.report.analysis.series import write_csv
 
             if at is not None:
                 raise InputError("--at is only for prometheus")
@@ -105,7 +105,7 @@ def export(
             number = None if host is None else run.scenario.host_number(host, option="--host")
             write_csv(run, what, number, sys.stdout)
             return
-        from mrclab.analysis.prometheus import exposition
+        from mrclab.report.analysis.prometheus import exposition
 
         if host is not None:
             raise InputError("--host is only for CSV: the metrics have a label for it")

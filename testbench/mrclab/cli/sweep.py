@@ -11,7 +11,7 @@ import typer
 from mrclab.cli import inputs, streams
 from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError, LabError, MissingToolError, shortages_named
-from mrclab.options import MAX_THREADS
+from mrclab.experiment.options import MAX_THREADS
 from mrclab.terminal import plain
 
 if TYPE_CHECKING:
@@ -58,13 +58,15 @@ def sweep(
         from rich.text import Text
 
         from mrclab import progress, report
+        from mrclab.api.memory import check_memory, shared_bytes
         from mrclab.build.toolchain import usable_cores
-        from mrclab.memory import check_memory, shared_bytes
-        from mrclab.output import OutputDirectory
-        from mrclab.sweep import table
-        from mrclab.sweep.campaign import Campaign
-        from mrclab.sweep.grid import VARIANT, Grid
-        from mrclab.sweep.local import run_here
+        from mrclab.results import names
+        from mrclab.results.output import OutputDirectory
+        from mrclab.studies.sweep import table
+        from mrclab.studies.sweep.campaign import Campaign
+        from mrclab.studies.sweep.grid import VARIANT, Grid
+        from mrclab.studies.sweep.local import run_here
+        from mrclab.studies.sweep.page import sweep_page
 
         grid = Grid.parse(vary or (), seeds)
         if not vary and seeds is None:
@@ -93,7 +95,7 @@ def sweep(
         ending: BaseException | None = None
         files: list[str] = []
         with (
-            OutputDirectory.claim(out, [report.FILE], summary=table.FILE) as directory,
+            OutputDirectory.claim(out, [names.REPORT], summary=names.SWEEP) as directory,
             streams.progress(bar=False) as shown,
         ):
             campaign = Campaign(points, out, shown)
@@ -101,7 +103,7 @@ def sweep(
                 workers = workers or max(1, min(usable_cores(), shared_bytes() // max(needs)))
                 place = partial(run_here, workers=workers, scratch=directory.staging)
             else:
-                from mrclab.sweep.dispatch import run_on_cluster
+                from mrclab.studies.sweep.dispatch import run_on_cluster
 
                 place = partial(run_on_cluster, address=scheduler, wait_s=wait, progress=shown)
             try:
@@ -113,7 +115,7 @@ def sweep(
                     raise
                 ending = error
             whole = table.SweepTable(grid.axes, campaign.lines())
-            report.write_sweep(whole, directory, notes := progress.Notes())
+            report.write(partial(sweep_page, whole), directory, notes := progress.Notes())
             try:
                 files = directory.publish(whole)
             except InputError as error:  # the table is still shown

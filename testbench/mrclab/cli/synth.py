@@ -11,7 +11,7 @@ from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 
 if TYPE_CHECKING:
-    from mrclab.synth.report import Report
+    from mrclab.nic.synth.report import Report
 
 
 @app.command(
@@ -40,11 +40,11 @@ def synth(
 ) -> None:
     """Build the NIC's bitstream for an FPGA board, and write report.json."""
     with exit_status():
-        from mrclab.output import OutputDirectory
-        from mrclab.synth.board import board_design
-        from mrclab.synth.build import build
-        from mrclab.synth.report import REPORT
-        from mrclab.synth.tools import Tools
+        from mrclab.nic.synth.board import board_design
+        from mrclab.nic.synth.build import build
+        from mrclab.nic.synth.report import REPORT
+        from mrclab.nic.synth.tools import Tools
+        from mrclab.results.output import OutputDirectory
 
         if size_only and seeds:
             raise InputError("--size-only places nothing, so it takes no --seed")

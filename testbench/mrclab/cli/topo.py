@@ -26,8 +26,8 @@ def topo(
         import json
         from dataclasses import asdict
 
-        from mrclab.planning.survey import survey
-        from mrclab.planning.tables import print_surveys
+        from mrclab.studies.planning.survey import survey
+        from mrclab.studies.planning.tables import print_surveys
 
         surveys = [
             survey(path, inputs.read_source(path, overrides, None, topo, start_unit), switch)

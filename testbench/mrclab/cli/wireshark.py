@@ -33,7 +33,7 @@ def wireshark(
 
 
 def _install(target: Path) -> str:
-    from mrclab.output import write_whole
+    from mrclab.results.output import write_whole
 
     content = DISSECTOR.read_bytes()
     try:

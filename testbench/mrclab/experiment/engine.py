@@ -11,9 +11,9 @@ from mrc_host.fabric import Entry
 from mrc_rtl import export
 from mrclab.build.cache import OnBuild, cache_root
 from mrclab.build.toolchain import toolchain, usable_cores
+from mrclab.experiment.options import Backend, SwitchKind
 from mrclab.kernel import Ending, Host, Kernel, NicHost, NicModel, Node, PortLimits
-from mrclab.options import Backend, SwitchKind
-from mrclab.plugins import design_of
+from mrclab.nic.plugins import design_of
 from mrclab.scenario import Scenario
 from mrclab.translator import SwitchProgram
 

@@ -12,12 +12,12 @@ from mrclab.experiment.hosts import Hosts
 from mrclab.experiment.interruption import Interrupted, ctrl_c
 from mrclab.experiment.outcome import INTERRUPTED, Outcome
 from mrclab.experiment.patience import patience_ps
+from mrclab.experiment.sampler import Sampler
 from mrclab.experiment.workload import Guest, Workload
 from mrclab.kernel.native import MAX_TIME_PS
 from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo
 from mrclab.scenario.units import US, S, format_time
-from mrclab.telemetry.sampler import Sampler
 
 _CHORE_CYCLES = 2_000
 """Far more than the NIC takes for one register access or command."""

@@ -11,6 +11,7 @@ from mrclab import kernel
 from mrclab.errors import InputError
 from mrclab.experiment.effects import QpNumbers, effect_of
 from mrclab.experiment.engine import Engine
+from mrclab.results.names import CAPTURE
 from mrclab.scenario import FaultKind, LinkFault, Scenario
 from mrclab.scenario.buffers import pause_thresholds, queue_policy
 from mrclab.translator import EmbeddedSwitch
@@ -36,7 +37,7 @@ class Fabric:
 
         names = [f"h{number}" for number in range(topology.hosts)]
         self.hosts = [
-            engine.add_host(number, captures / f"{name}.pcapng" if captures else None)
+            engine.add_host(number, captures / CAPTURE(number) if captures else None)
             for number, name in enumerate(names)
         ]
         nodes: dict[str, kernel.Node] = {

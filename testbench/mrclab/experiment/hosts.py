@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from mrclab.experiment.application import Application
 from mrclab.experiment.fabric import Fabric
+from mrclab.experiment.sampler import End
 from mrclab.experiment.workload import Guest, Participant, Workload
 from mrclab.kernel import Responder
 from mrclab.scenario import Flow, QueuePair, Scenario
-from mrclab.telemetry.sampler import End
 
 
 class Hosts:

@@ -13,7 +13,7 @@ from mrclab.kernel import HostReport, SinkReport
 from mrclab.results import CollectiveResult, FlowResult, FlowStatus
 
 _EXPLANATIONS = {
-    Status.RETRIES_EXCEEDED: "the QP ran out of retries: no acknowledgement came back on any path",
+    Status.RETRIES_EXCEEDED: "the QP ran out of retries: its oldest packet was never acknowledged",
     Status.FLUSHED: "flushed, because an earlier request of its QP failed",
 }
 

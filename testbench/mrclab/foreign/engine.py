@@ -11,11 +11,11 @@ from cocotb.triggers import RisingEdge
 from mrclab.build.cache import OnBuild
 from mrclab.cosim.harness import check_lifeline
 from mrclab.experiment.engine import Engine, Program, Watcher
+from mrclab.experiment.options import Backend
 from mrclab.foreign.guest import Guest
 from mrclab.foreign.turns import Turns
 from mrclab.foreign.wires import Wires
 from mrclab.kernel import Host
-from mrclab.options import Backend
 
 
 class BenchEngine(Engine):

@@ -49,7 +49,7 @@ class Guest:
         self.origin_ns: int | None = None
         self.ended = self.released = False
         self._scenario = scenario
-        self._number = number
+        self.number = number
         self._accepted = False
         self._program: Program | None = None
         self._transfers: dict[str, flows.Transfer] = {}
@@ -103,10 +103,10 @@ class Guest:
         own = [*self.outgoing, *self.incoming]
         offered = []
         for connection in own:
-            sends = connection.pair.source == self._number
+            sends = connection.pair.source == self.number
             peer = connection.receiver if sends else connection.sender
             described = [self._flow(each, None if sends else next(keys)) for each in connection.transfers]
-            ours = self._scenario.qp_attributes(connection.pair, self._number, peer.qp_num)
+            ours = self._scenario.qp_attributes(connection.pair, self.number, peer.qp_num)
             offered.append(
                 connection_of(ours, sends=sends, qp_number=next(numbers), peer_mpr=peer.mpr, flows=described)
             )
@@ -187,7 +187,7 @@ class Guest:
         transfer.completed_ns = self._now_ns
         transfer.status = Status.SUCCESS if ok else Status.LOCAL_OPERATION_ERROR
         for gate in transfer.awaited_by:
-            gate.tell(self._number, self._now_ns, None if ok else name)
+            gate.tell(self.number, self._now_ns, None if ok else name)
 
     def placed(self, name: str, offset: int, data: bytes) -> None:
         self._place(name, offset, data, self._kernel.now_ps)
@@ -227,12 +227,12 @@ class Guest:
 
     def _refuse_what_it_cannot_be_told(self) -> None:
         for job in self._scenario.jobs():
-            if self._number in job.hosts:
+            if self.number in job.hosts:
                 raise InputError(
                     f"{job.group.id}: {self.name} is foreign, and cannot be a rank of a collective"
                 )
         for flow in self._scenario.flows():
-            if self._number not in (flow.source, flow.destination):
+            if self.number not in (flow.source, flow.destination):
                 continue
             unmet = {
                 "its flows must have one QP each": flow.qps > 1,
@@ -240,7 +240,7 @@ class Guest:
                 "its flows can have no 'immediates'": flow.immediate,
                 "its flows can have no 'reconnect_at'": flow.group.reconnect_by,
             }
-            for key in ("after", "depth", "tenant", "urgent") if self._number == flow.source else ():
+            for key in ("after", "depth", "tenant", "urgent") if self.number == flow.source else ():
                 unmet[f"what it sends can have no '{key}'"] = getattr(flow.group, key)
             if demand := next(filter(unmet.get, unmet), None):
                 raise InputError(f"{flow.id}: {self.name} is foreign, so {demand}")

@@ -18,9 +18,9 @@ from mrclab.foreign.guest import Guest
 from mrclab.foreign.parameters import Connection, Flow
 from mrclab.foreign.turns import Turns
 from mrclab.foreign.wires import Buses, Wires
-from mrclab.output import OutputDirectory
 from mrclab.progress import Silent
-from mrclab.results import Results
+from mrclab.results import Results, names
+from mrclab.results.output import OutputDirectory
 
 _log = logging.getLogger("cocotb.mrclab")
 
@@ -121,7 +121,9 @@ class Attachment:
             _log.info("Building %s", name)
 
         with ExitStack() as stack:
-            directory = out and stack.enter_context(OutputDirectory.claim(out, ["h[0-9]*.pcapng"] * pcap))
+            directory = out and stack.enter_context(
+                OutputDirectory.claim(out, [names.CAPTURE(names.ANY_HOST)] * pcap)
+            )
             engine = BenchEngine(number, self._guest, wires, self._turns, building)
             captures = directory.staging if directory and pcap else None
             results = run_on(engine, Silent(), captures, {number: self._guest})

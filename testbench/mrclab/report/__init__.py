@@ -4,48 +4,42 @@ A report comes after the work of a run, so no failure in it may cost the results
 """
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mrclab.analysis.run import Run
 from mrclab.errors import InputError, shortage
-from mrclab.output import OutputDirectory
 from mrclab.progress import Progress
+from mrclab.report.analysis.run import Run
+from mrclab.results.names import REPORT
+from mrclab.results.output import OutputDirectory, Summary
 from mrclab.terminal import plain
 
-if TYPE_CHECKING:
-    from mrclab.sweep.table import SweepTable
 
-FILE = "report.html"
+def write(page: Callable[[str], Summary], directory: OutputDirectory, progress: Progress) -> None:
+    """Into the staging directory, to be published with the results. `page` is given its title."""
+    with _dispensable(directory.staging / REPORT, progress):
+        page(plain(directory.path.resolve().name)).write(directory.staging / REPORT)
 
 
 def write_run(run: Run, directory: OutputDirectory, progress: Progress) -> None:
-    """Into the staging directory, to be published with the results."""
-    with _dispensable(directory.staging / FILE, progress):
-        from mrclab.report.of_run import run_page
+    def page(name: str) -> Summary:
+        from mrclab.report.html.of_run import run_page
 
-        run_page(run, plain(directory.path.resolve().name)).write(directory.staging / FILE)
+        return run_page(run, name)
 
-
-def write_sweep(table: "SweepTable", directory: OutputDirectory, progress: Progress) -> None:
-    """Into the staging directory, to be published with the table."""
-    with _dispensable(directory.staging / FILE, progress):
-        from mrclab.report.of_sweep import sweep_page
-
-        sweep_page(table, plain(directory.path.resolve().name)).write(directory.staging / FILE)
+    write(page, directory, progress)
 
 
 def publish_comparison(
     runs: Mapping[str, Run], directory: OutputDirectory, progress: Progress
 ) -> Path | None:
-    """`directory` has been claimed for `FILE`. Returns the page's path, if there is one."""
-    with _dispensable(directory.staging / FILE, progress):
-        from mrclab.report.of_comparison import comparison_page
+    """`directory` has been claimed for `REPORT`. Returns the page's path, if there is one."""
+    with _dispensable(directory.staging / REPORT, progress):
+        from mrclab.report.html.of_comparison import comparison_page
 
         directory.publish(comparison_page(runs, plain(directory.path.resolve().name)))
-        return directory.path / FILE
+        return directory.path / REPORT
     return None
 
 
@@ -63,4 +57,4 @@ def _dispensable(partial: Path, progress: Progress) -> Iterator[None]:
             reason = str(error)
         else:
             reason = f"this is a fault in mrclab itself\n{traceback.format_exc()}"
-        progress.say(f"The results are kept, but there is no new {FILE}: {reason}")
+        progress.say(f"The results are kept, but there is no new {REPORT}: {reason}")

@@ -4,7 +4,7 @@ from mrclab.scenario.entries import Group
 from mrclab.scenario.faults import LinkFault
 from mrclab.scenario.jobs import Phase
 from mrclab.scenario.loader import load, parse
-from mrclab.scenario.resolved import Scenario
+from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.faults import FaultKind
 from mrclab.scenario.schema.nic import Host

@@ -3,7 +3,7 @@
 from mrc_host.routes import framing_of
 from mrc_rtl.layouts import wire
 from mrclab.scenario import defaults
-from mrclab.scenario.resolved import Scenario
+from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.traffic import Flow
 from mrclab.scenario.units import S
 

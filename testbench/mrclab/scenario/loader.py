@@ -15,7 +15,7 @@ from mrclab.scenario.includes import Includes, anchor_paths, key_for
 from mrclab.scenario.invalid import Invalid, KeyPath, described, nearest, quoted
 from mrclab.scenario.keys import folded
 from mrclab.scenario.overrides import Override, set_key
-from mrclab.scenario.scenario import Scenario, check_runnable, resolve
+from mrclab.scenario.resolution import Scenario, check_runnable, resolve
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.stored import given_in
 from mrclab.scenario.text import read_text

@@ -7,7 +7,7 @@ from mrc_host.congestion import WINDOW_OVERHEAD
 from mrc_rtl.config import PROFILES
 from mrc_rtl.dma.bursts import outstanding_bursts
 from mrclab.scenario import defaults
-from mrclab.scenario.resolved import Scenario
+from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.traffic import Flow, Job, QueuePair
 from mrclab.scenario.transport import round_trips

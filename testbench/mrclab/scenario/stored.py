@@ -11,7 +11,7 @@ from mrclab.errors import InputError
 from mrclab.scenario.document import Document
 from mrclab.scenario.fields import validated
 from mrclab.scenario.invalid import Invalid, KeyPath, described
-from mrclab.scenario.scenario import resolve
+from mrclab.scenario.resolution import resolve
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.sizing import LARGEST
 

@@ -15,7 +15,7 @@ from mrc_rtl.lib.bits import xor_map
 from mrclab.build import lazy
 from mrclab.build.verilated import VERILATOR_FLAGS
 from mrclab.kernel import NicModel
-from mrclab.plugins.verilated_block import VerilatedBlock
+from mrclab.nic.plugins.verilated_block import VerilatedBlock
 
 WIDTHS = (1, 1, 1, 2, 3, 5, 8, 31, 33, 64, 65, 130)
 ARITHMETIC = (operator.add, operator.sub, operator.and_, operator.or_, operator.xor)

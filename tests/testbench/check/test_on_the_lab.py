@@ -14,11 +14,11 @@ from mrclab.check.capture import frames
 from mrclab.cli import app
 from mrclab.cosim.build import run_cocotb, simulator
 from mrclab.errors import LabError
-from mrclab.options import RunOptions
+from mrclab.experiment.options import RunOptions
 from mrclab.packets import Sack, build, decode
 from mrclab.progress import Silent
 from tests.testbench.check.talk import edited
-from tests.testbench.end_to_end.runs import deliver, describe, flow
+from tests.testbench.experiment.runs import deliver, describe, flow
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 FAULTS = [

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typer.testing import CliRunner
 
 from mrclab.cli import app
-from tests.testbench.end_to_end.runs import describe, flow
+from tests.testbench.experiment.runs import describe, flow
 
 HOSTILE = '=1+[red]<img src="//x">\\&'
 TWO_PLANES = {"planes": 2, "link_rate": "50Gbps"}

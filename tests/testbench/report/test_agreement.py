@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from mrclab import comparison, summary
-from mrclab.analysis.run import Run
-from mrclab.analysis.stored import read_run
-from mrclab.report.of_run import run_page
+from mrclab.report import comparison, summary
+from mrclab.report.analysis.run import Run
+from mrclab.report.analysis.stored import read_run
+from mrclab.report.html.of_run import run_page
 from tests.testbench.report.cases import output, ran, results, stats
 
 

@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 
 from mrclab import scenario
-from mrclab.analysis.run import Run
-from mrclab.analysis.stats import Stats
-from mrclab.analysis.stored import read_run
-from mrclab.report.fabric import fabric_figure
-from mrclab.report.of_comparison import comparison_page
-from mrclab.report.of_run import run_page
-from mrclab.report.timeline import Timeline
-from tests.testbench.end_to_end.runs import describe, flow
+from mrclab.report.analysis.run import Run
+from mrclab.report.analysis.stored import read_run
+from mrclab.report.html.fabric import fabric_figure
+from mrclab.report.html.of_comparison import comparison_page
+from mrclab.report.html.of_run import run_page
+from mrclab.report.html.timeline import Timeline
+from mrclab.report.stats import Stats
+from tests.testbench.experiment.runs import describe, flow
 from tests.testbench.report.cases import HOSTILE, SCENARIOS, mrclab, ran
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -97,7 +97,7 @@ def test_a_failure_in_the_report_loses_no_results(tmp_path, monkeypatch, error):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("mrclab.report.of_run.run_page", fail)
+    monkeypatch.setattr("mrclab.report.html.of_run.run_page", fail)
     (tmp_path / "s.json").write_text(json.dumps(SMALL))
     done = mrclab("run", tmp_path / "s.json", "--out", tmp_path)
     assert (done.exit_code, "no new report.html" in done.stderr) == (0, True)

@@ -94,7 +94,7 @@ def test_likely_causes(name, flow, kind, words):
 
 
 def test_of_many_qps_the_most_troubled_are_looked_at(monkeypatch):
-    monkeypatch.setattr("mrclab.analysis.causes.evidence.MOST_QPS", 2)
+    monkeypatch.setattr("mrclab.report.analysis.causes.evidence.MOST_QPS", 2)
     found = stats("mixed", "--flow", results("mixed")["collectives"][0]["id"])
     assert len({(row["host"], row["qp"]) for row in found["paths"] if row["sent"]}) == 2
     assert "the 2 most troubled" in found["flows"][0]["caveat"]

@@ -7,7 +7,7 @@ import pytest
 from mrclab.scenario import Fabric, parse
 from mrclab.scenario.fields import Given, validated
 from mrclab.scenario.invalid import Invalid
-from mrclab.scenario.scenario import check_runnable, resolve
+from mrclab.scenario.resolution import check_runnable, resolve
 from mrclab.scenario.schema.file import ScenarioFile
 
 FABRIC = {"planes": 4, "leaves": 4, "spines": 4, "hosts_per_leaf": 4}

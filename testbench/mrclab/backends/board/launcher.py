@@ -15,7 +15,7 @@ from mrclab.backends.mininet.engine import MininetEngine
 from mrclab.backends.mininet.pace import Pace
 from mrclab.errors import InputError
 from mrclab.experiment.experiment import run_on
-from mrclab.options import RunOptions
+from mrclab.experiment.options import RunOptions
 from mrclab.progress import Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario

@@ -15,8 +15,8 @@ from mrclab.cosim import waves
 from mrclab.cosim.device import CocotbDevice
 from mrclab.cosim.harness import NicHarness, check_lifeline
 from mrclab.experiment.engine import Engine, LabDevice, Program, Watcher, port_limits
+from mrclab.experiment.options import Backend
 from mrclab.kernel import Host, ReceivedFrame
-from mrclab.options import Backend
 
 _REPORT_S = 0.1
 _STEP_SHARE = 64

@@ -10,9 +10,9 @@ from mrclab.cosim.build import run_cocotb, simulator
 from mrclab.cosim.interpreter import interpreter
 from mrclab.errors import LabError
 from mrclab.experiment.engine import Engine, Stopwatch
-from mrclab.options import RunOptions
+from mrclab.experiment.options import RunOptions
 from mrclab.progress import Progress
-from mrclab.results import Results
+from mrclab.results import Results, names
 from mrclab.scenario import Scenario
 
 _SESSION = "mrclab.backends.cocotb.session"
@@ -42,7 +42,7 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
             _SESSION,
             directory=directory,
             seed=scenario.seed,
-            waves=out / f"h{options.dut}.fst" if options.waves else None,
+            waves=out / names.WAVES(options.dut) if options.waves else None,
             meanwhile=show_progress,
         )
     except KeyboardInterrupt:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mrclab.experiment.engine import Stopwatch
-from mrclab.options import RunOptions
-from mrclab.output import write_whole
+from mrclab.experiment.options import RunOptions
+from mrclab.results.output import write_whole
 from mrclab.scenario import Scenario
 
 Slot = Literal["job", "progress", "outcome"]

@@ -6,9 +6,9 @@ Each line on standard input is a port and its rate in bits per second. It ends w
 import sys
 
 from mrc_host.fabric import Entry
-from mrc_host.fabric.p4runtime import serve
 from mrc_p4 import CompiledProgram
 from mrclab.backends.mininet.forwarder import Forwarder
+from mrclab.backends.mininet.p4runtime_server import serve
 from mrclab.backends.mininet.veth import packet_socket
 from mrclab.errors import InputError
 from mrclab.translator import SwitchProgram

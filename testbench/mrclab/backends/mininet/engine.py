@@ -16,8 +16,8 @@ from mrclab.backends.mininet.veth import MAX_FRAME_BYTES
 from mrclab.build.cache import OnBuild
 from mrclab.errors import InputError, LabError
 from mrclab.experiment.engine import Engine, LabDevice, Program, SwitchSource, Watcher
+from mrclab.experiment.options import RunOptions, SwitchKind
 from mrclab.kernel import ExternalSwitch, Host, Node
-from mrclab.options import RunOptions, SwitchKind
 from mrclab.progress import Progress
 from mrclab.scenario import FaultKind, Scenario
 from mrclab.translator import SwitchProgram
@@ -102,7 +102,7 @@ class MininetEngine(Engine):
         return self._outsiders[number].shell_counters() if number in self._outsiders else {}
 
     def record(self) -> dict[str, Any]:
-        record = super().record() | {"switch": self._kind, "clock": "wall"}
+        record: dict[str, Any] = super().record() | {"switch": self._kind, "clock": "wall"}
         if self._kind is SwitchKind.BMV2:
             record["tools"]["bmv2"] = Bmv2.version()
         return record | {"slowdown": round(self._pace.slowdown, 3), "late_s": round(self.clock.late_s, 3)}

@@ -1,9 +1,9 @@
 """Runs a scenario on switches that are processes, with our own NICs or with a program in one's place."""
 
+from mrclab.backends.mininet import endpoint
 from mrclab.backends.mininet.engine import MininetEngine
 from mrclab.experiment.experiment import run_on
-from mrclab.foreign import endpoint
-from mrclab.options import RunOptions
+from mrclab.experiment.options import RunOptions
 from mrclab.progress import Progress
 from mrclab.results import Results
 from mrclab.scenario import Scenario

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from importlib.util import find_spec
 
-from mrclab.options import SwitchKind
+from mrclab.experiment.options import SwitchKind
 
 BMV2 = "simple_switch_grpc"
 

@@ -12,7 +12,7 @@ from mrc_host.fabric import LeafSpine
 from mrc_p4 import CompiledProgram
 from mrclab.backends.mininet.network import Namespace, Network
 from mrclab.backends.mininet.switches import Bmv2, Embedded, SwitchProcess
-from mrclab.options import SwitchKind
+from mrclab.experiment.options import SwitchKind
 from mrclab.scenario import Scenario
 
 

@@ -1,0 +1,1 @@
+"""From a scenario to its results, for the commands and for Python."""

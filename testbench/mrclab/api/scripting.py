@@ -1,0 +1,80 @@
+"""What `mrclab.run` does: from Python's values to a scenario, and from its results to plain data."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from mrclab import backends
+from mrclab.api import runs as api
+from mrclab.api.memory import check_memory
+from mrclab.errors import InputError, shortages_named
+from mrclab.experiment.options import MAX_THREADS, RunOptions, StartUnit
+from mrclab.progress import Silent
+from mrclab.scenario import Scenario
+from mrclab.scenario.document import Document
+from mrclab.scenario.keys import MAX_DEPTH
+from mrclab.scenario.loader import Source
+from mrclab.scenario.overrides import Override
+
+File = str | os.PathLike[str]
+
+
+class _Warning(Silent):
+    def say(self, line: str) -> None:
+        warnings.warn(line, stacklevel=1)
+
+
+def source_of(
+    scenario: File | Mapping[str, Any],
+    overrides: Mapping[str, Any] | Sequence[str],
+    seed: int | None,
+    topo: File | None,
+    start_unit: str | None,
+) -> Source:
+    changes: Sequence[str | Override]
+    if isinstance(overrides, Mapping):
+        changes = [Override(key, value, f"overrides[{key!r}]") for key, value in _plain(overrides).items()]
+    else:
+        changes = [overrides] if isinstance(overrides, str) else overrides
+    if start_unit not in (None, *StartUnit):
+        raise InputError(f"start_unit is one of {', '.join(StartUnit)}, not {start_unit!r}")
+    options: dict[str, Any] = {"topo": topo and Path(topo), "start_unit": start_unit, "note": warnings.warn}
+    if not isinstance(scenario, Mapping):
+        return Source.read(scenario, changes, seed, **options)
+    return Source(Document(_plain(scenario), "the scenario"), Path(), changes, seed, **options)
+
+
+def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dict[str, Any]:
+    if threads is not None and threads not in range(1, MAX_THREADS + 1):
+        raise InputError(f"threads is from 1 to {MAX_THREADS}, not {threads!r}")
+    with shortages_named():
+        if out is None:
+            check_memory(scenario)
+            results = backends.run(scenario, RunOptions(out=Path(), threads=threads), Silent())
+        else:
+            results, _ = api.run_and_publish(scenario, RunOptions(out=Path(out), threads=threads), _Warning())
+    if not results.complete:
+        raise KeyboardInterrupt  # the files are written, and the caller's loop must still end
+    # As in the file: lists for tuples, and words for enumerations.
+    return dict(to_jsonable_python(results.to_data()))
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """A copy in the types that a file gives. A set is refused, because its order would change the run."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"the scenario is nested more than {MAX_DEPTH} levels deep, or holds itself")
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays, which sweeps are made of
+        value = value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str | int | float | None):
+        return to_jsonable_python(value)  # of an enumeration, its value
+    if isinstance(value, Mapping):
+        return {str(_plain(key)): _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, bytes | set | frozenset):
+        return [_plain(item, depth + 1) for item in value]
+    raise InputError(f"a scenario holds only mappings, lists, words and numbers, not {type(value).__name__}")

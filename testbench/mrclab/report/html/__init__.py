@@ -1,0 +1,1 @@
+"""The pages of report.html, and their charts."""

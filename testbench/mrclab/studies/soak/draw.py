@@ -1,0 +1,80 @@
+"""Scenario n of a seed. It depends on nothing else, so a soak can be split or resumed."""
+
+from collections import Counter
+
+from mrclab.scenario import Scenario, parse
+from mrclab.scenario.units import NS, US, S
+from mrclab.studies.soak.dice import Dice
+from mrclab.studies.soak.healthy import Data, healthy
+from mrclab.studies.soak.marathon import marathon
+from mrclab.studies.soak.trouble import Trouble, whole
+
+CLOCK_WRAP_PS = NS << 40
+"""Of the NIC's `now`. Every shorter count of time wraps with it."""
+MARATHON_EVERY = 2500
+"""It takes as long as hundreds of the others."""
+
+
+def draw(seed: int, number: int) -> Data:
+    """In the form of a scenario file."""
+    dice = Dice(f"{seed}/soak/{number}")
+    if number % MARATHON_EVERY == MARATHON_EVERY - 1:
+        return marathon(dice)
+    data = healthy(dice)
+    reconnecting = [entry for entry in data["traffic"] if "reconnect_by" in entry]
+    for entry in reconnecting:
+        entry["reconnect_at"] = "0ns"  # until it is known how long the traffic takes
+    scenario = parse(data)
+    busy_ps, timeout_ps = _busy_ps(scenario), scenario.transport.timeout_ps
+
+    for entry in reconnecting:
+        entry["reconnect_at"] = whole(dice.between(0, busy_ps + dice.chance(0.2) * timeout_ps))
+    for entry in data["traffic"][1:]:
+        entry |= dice.some(0.3, at=[whole(dice.between(0, busy_ps))])
+    if dice.chance(0.3):
+        data["host"]["uptime"] = whole(CLOCK_WRAP_PS - _setup_ps(scenario) - dice.between(0, busy_ps))
+
+    trouble = Trouble(dice, scenario, busy_ps)
+    trouble.draw()
+    data |= {"faults": trouble.faults, "actions": trouble.actions}
+    if dice.chance(0.25):
+        # A timer that expires while packets are on their way. More doublings leave the QP as patient.
+        halvings = dice.between(2, 5)
+        data["transport"] |= {"timeout": whole(timeout_ps >> halvings), "exponential_retries": 7 + halvings}
+    if trouble.delay_ps:
+        # A run ends with its last flow. This one keeps the checks going until delayed packets have come.
+        late = whole(trouble.calm_ps + trouble.delay_ps)
+        data["traffic"].append({"id": "late", "from": "h1", "to": "h0", "size": 1, "at": late})
+    allowance_ps = 100 * timeout_ps + 50 * busy_ps + 3 * _stalled_ps(scenario)
+    for pair in scenario.queue_pairs():
+        if "timeout" in data["transport"] or not pair.transport.tail_probes:
+            # No probe comes before the timer then, and the SACK for a second resend shows up no other hole.
+            # So each packet that has been resent in vain may need a timeout of its own.
+            allowance_ps += timeout_ps * sum(flow.packets for flow in pair.flows) // pair.group.qps
+    # Timeouts double, so a QP may go on waiting for as long again as its trouble lasted.
+    data["stop"] = whole(3 * trouble.calm_ps + trouble.delay_ps + allowance_ps)
+    return data
+
+
+def _busy_ps(scenario: Scenario) -> int:
+    """Roughly how long the traffic takes if nothing goes wrong."""
+    nic, cycle_ps = scenario.nic_config, S // scenario.clock_hz
+    load_ps: Counter[int] = Counter()
+    for flow in scenario.flows():
+        frame_bytes = flow.size_bytes + 150 * flow.packets
+        in_nic = cycle_ps * (frame_bytes // nic.beat_bytes + 10 * flow.packets)
+        on_wire = 8 * S * frame_bytes // scenario.host_rate_bps
+        load_ps[flow.destination] += max(on_wire, int(in_nic / (1 - scenario.host.memory_stalls)))
+    return max(load_ps.values()) + scenario.base_rtt_ps + 3 * scenario.host.memory_latency_ps + US
+
+
+def _stalled_ps(scenario: Scenario) -> int:
+    """The mean wait for memory if no two requests overlapped. Each meets a channel about ten times."""
+    share = scenario.host.memory_stalls
+    return int(10 * len(scenario.flows()) * scenario.host.memory_stall_ps * share / (1 - share))
+
+
+def _setup_ps(scenario: Scenario) -> int:
+    """Roughly when time 0 comes: after six register reads, and the commands for each QP."""
+    ends = Counter(host for pair in scenario.queue_pairs() for host in (pair.source, pair.destination))
+    return 6 * scenario.host.reaction_ps + (150 + 130 * max(ends.values())) * S // scenario.clock_hz + US

@@ -1,0 +1,199 @@
+"""Draws the faults for a healthy scenario. Each ends within a few timeouts, or leaves every QP a path."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mrc_host.fabric import Routing
+from mrclab.scenario import Scenario
+from mrclab.scenario.units import NS, US, format_rate, format_time
+from mrclab.studies.soak.dice import Dice
+from mrclab.studies.soak.healthy import Data
+
+WRITES = (
+    "write_first",
+    "write_middle",
+    "write_last",
+    "write_only",
+    "write_last_immediate",
+    "write_only_immediate",
+)
+ANSWERS = ("sack", "ack", "nack", "probe", "endpoint_request", "endpoint_response")
+STAMP_WRAP_PS = NS << 23
+"""MRC's timestamps, and the NIC's ages, wrap after 8.39 ms (6.2.2.3)."""
+
+
+def whole(time_ps: int) -> str:
+    return format_time(time_ps // NS * NS)
+
+
+class Trouble:
+    def __init__(self, dice: Dice, scenario: Scenario, busy_ps: int) -> None:
+        """Without faults, the traffic would take about `busy_ps`."""
+        self.faults: list[Data] = []
+        self.actions: list[Data] = []
+        self.calm_ps = 0
+        """No fault begins or ends after this."""
+        self.delay_ps = 0
+        """No packet is held up for longer by one of them."""
+        self._dice, self._scenario, self._busy_ps = dice, scenario, busy_ps
+        self._timeout_ps = scenario.transport.timeout_ps
+
+    def draw(self) -> None:
+        dice = self._dice
+        kinds: dict[Callable[[], None], int] = {
+            self._of_a_type: 9,
+            self._of_last_packets: 4,
+            self._at_random: 4,
+            self._congestion: 2,
+            self._flap: 3,
+            self._slow: 1,
+            self._maintenance: 1,
+        }
+        for _ in range(dice.weighted({0: 1, 1: 3, 2: 4, 3: 4, 5: 3, 8: 2})):
+            dice.weighted(kinds)()
+        for flow in self._scenario.flows():
+            if flow.packets > self._scenario.nic_config.window:  # a hole, so that the window fills
+                self._add("drop", flow=flow.id, psn=dice.between(0, flow.packets % 64), nth="1..2")
+        if any(pair.group.reconnect_by for pair in self._scenario.queue_pairs()) and dice.chance(0.7):
+            # Packets of the old QPs then meet the new ones.
+            self._add("delay", opcode="any", probability="30%", delay=self._delay(30 * US))
+        if dice.chance(0.15):
+            self._for_ever()
+
+    def _of_a_type(self) -> None:
+        dice = self._dice
+        opcode = dice.pick([*self._writes(), *ANSWERS, "sack", "ack", "data", "control"])
+        # Some packets are sent only when there is other trouble.
+        if opcode == "nack":
+            self._add("trim", probability="30%")
+        elif opcode == "probe":
+            self._of_last_packets()
+        elif opcode.startswith("endpoint"):
+            self._flap(self._host_link())
+        first = dice.pick([1, 1, 1, 2, 4])
+        which = dice.pick([{"nth": f"{first}..{first + dice.between(0, 4)}"}, {"probability": self._share()}])
+        self._harm(
+            dice.weighted({"drop": 6, "duplicate": 1, "delay": 2, "corrupt": 1}), opcode=opcode, **which
+        )
+
+    def _writes(self) -> list[str]:
+        """The opcodes that this traffic has."""
+        present = set()
+        for flow in self._scenario.flows():
+            packets, suffix = -(-flow.packets // flow.qps), "_immediate" * flow.immediate
+            present |= {"write_only" + suffix} if packets == 1 else {"write_first", "write_last" + suffix}
+            present |= {"write_middle"} if packets > 2 else set()
+        return [each for each in WRITES if each in present]
+
+    def _of_last_packets(self) -> None:
+        dice, times = self._dice, self._dice.between(1, 3)
+        # A fault can follow only a flow that has one QP.
+        if not (flows := [flow for flow in self._scenario.flows() if flow.qps == 1]):
+            self._add(
+                "drop",
+                opcode=[each for each in WRITES if "last" in each or "only" in each],
+                nth=f"1..{times}",
+            )
+            return
+        flow = dice.pick([flows[-1], dice.pick(flows)])
+        opcode = dice.pick(["data", "data", "ack", ["ack", "sack"]])
+        last = dice.between(1, min(flow.packets, 4)) if opcode == "data" else 1
+        self._add("drop", flow=flow.id, opcode=opcode, psn=f"-{last}..-1", nth=f"1..{times * last}")
+
+    def _at_random(self) -> None:
+        kind = self._dice.weighted({"loss": 3, "duplicate": 2, "delay": 3, "corrupt": 1})
+        self._harm(kind, probability=self._share(), **self._target())
+
+    def _congestion(self) -> None:
+        where = self._target() if self._dice.chance(0.5) else {}
+        self._add(self._dice.pick(["trim", "trim", "mark"]), probability=self._share(), **where)
+
+    def _flap(self, target: Data | None = None) -> None:
+        dice, target = self._dice, target or self._target()
+        longest, time_ps = dice.pick([US, self._busy_ps // 2, self._timeout_ps]), 0
+        for _ in range(dice.between(1, 4)):
+            at_ps = time_ps + dice.between(NS, longest if time_ps else self._busy_ps // 2)
+            time_ps = at_ps + dice.between(NS, longest)
+            self._add("down", time_ps, at=whole(at_ps), **target)
+
+    def _slow(self) -> None:
+        fabric = self._scenario.fabric
+        self._add(
+            "slow", rate=format_rate(fabric.link_rate_bps // self._dice.pick([2, 10])), **self._target()
+        )
+
+    def _maintenance(self) -> None:
+        """One host leaves a plane for a while."""
+        dice, planes = self._dice, self._scenario.topology.planes
+        if self.actions or min(planes, *(each.transport.paths for each in self._scenario.queue_pairs())) < 2:
+            return
+        place = {"host": f"h{self._busy_host()}", "plane": dice.between(0, planes - 1)}
+        at_ps = dice.between(0, self._busy_ps // 2)
+        until_ps = at_ps + dice.between(NS, self._timeout_ps)
+        kinds = dice.pick([("drain", "restore"), ("deny", "allow")])
+        for kind, time_ps in zip(kinds, (at_ps, until_ps), strict=True):
+            self.actions.append({"kind": kind, "at": whole(time_ps), **place})
+        self.calm_ps = max(self.calm_ps, until_ps)
+
+    def _for_ever(self) -> None:
+        """One of several planes or spines, if every QP has paths through the others."""
+        dice, scenario = self._dice, self._scenario
+        planes, spines = scenario.topology.planes, scenario.topology.spines
+        paths = min(pair.transport.paths for pair in scenario.queue_pairs())
+        targets: list[Data] = []
+        if 1 < planes <= paths:
+            targets += [
+                {"plane": dice.between(0, planes - 1)},
+                self._host_link(),
+                self._target(of_one_plane=True),
+            ]
+        if (
+            spines > 1
+            and paths >= planes * spines
+            and scenario.fabric.routing is Routing.SRV6
+            and scenario.fabric.pods == 1
+        ):
+            targets.append({"switch": f"p0.spine{dice.between(0, spines - 1)}"})
+        if targets:
+            at_ps = dice.between(0, self._busy_ps // 2)
+            self.faults.append({"kind": "down", "at": whole(at_ps), **dice.pick(targets)})
+            self.calm_ps = max(self.calm_ps, at_ps)
+
+    def _harm(self, kind: str, **keys: Any) -> None:
+        if kind == "delay":
+            long = self._dice.chance(0.1)
+            keys["delay"] = self._delay(3 * self._timeout_ps, STAMP_WRAP_PS * long)
+        self._add(kind, **keys)
+
+    def _add(self, kind: str, until_ps: int | None = None, **keys: Any) -> None:
+        until_ps = until_ps or self._busy_ps + self._dice.between(0, 4 * self._timeout_ps)
+        self.faults.append({"kind": kind, **keys, "until": whole(until_ps)})
+        self.calm_ps = max(self.calm_ps, until_ps)
+
+    def _delay(self, spread_ps: int, least_ps: int = 0) -> str:
+        delay_ps = least_ps + self._dice.between(NS, spread_ps // self._dice.pick([1, 1, 10]))
+        self.delay_ps = max(self.delay_ps, delay_ps)
+        return whole(delay_ps)
+
+    def _share(self) -> str:
+        return self._dice.pick(["5%", "20%", "20%", "50%", "100%"])
+
+    def _target(self, *, of_one_plane: bool = False) -> Data:
+        dice, topology = self._dice, self._scenario.topology
+        link = dice.pick(topology.links)
+        targets: list[Data] = [
+            {"link": [link.a.node, link.b.node]},
+            {"link": [link.a.node, link.b.node][:: dice.pick([1, -1])], "one_way": True},
+            {"switch": link.b.node},
+            {"plane": link.plane},
+        ]
+        return dice.pick(targets if of_one_plane else [*targets, {"host": f"h{self._busy_host()}"}])
+
+    def _host_link(self) -> Data:
+        host, topology = self._busy_host(), self._scenario.topology
+        plane = self._dice.between(0, topology.planes - 1)
+        return {"link": [f"h{host}", f"p{plane}.leaf{topology.locate(host)[0]}"]}
+
+    def _busy_host(self) -> int:
+        flow = self._dice.pick(self._scenario.flows())
+        return self._dice.pick([flow.source, flow.destination])
