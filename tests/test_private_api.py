@@ -24,7 +24,7 @@ def reaches_into_amaranth(text):
             names += [each.name for each in node.names]
         elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") not in ("self", "cls"):
             names.append(node.attr)
-    return any(re.match("_[A-Za-z]", name) for name in names)
+    return any(re.match("_[A-Za-z]", name) and name != "_asdict" for name in names)
 
 
 def test_one_module_uses_amaranths_private_api():

@@ -79,12 +79,15 @@ class Cluster(BareCluster):
     Time passes only in `run`, `call` and `sleep`. With `captures`, each host leaves a pcapng file there.
     """
 
-    def __init__(self, *, captures: Path | None = None, **sections: Any) -> None:
+    def __init__(self, *, captures: str | Path | None = None, **sections: Any) -> None:
         if unused := sorted(sections.keys() & {"traffic", "transport", "stop"}):
             raise InputError(f"a cluster has no '{unused[0]}': that is up to its programs")
         self._sections = sections
         described = scenario.parse(sections)
-        super().__init__(Engine(described), captures)
+        directory = Path(captures) if captures else None
+        if directory:
+            directory.mkdir(parents=True, exist_ok=True)
+        super().__init__(Engine(described), directory)
         for fault in described.link_faults():
             self.inject(fault)
 

@@ -65,7 +65,7 @@ SRV6 = EvSet(peer=V6, ports=2, paths=3, template=A, port_slots=(0,), port_shift=
     ids=lambda each: getattr(each, "__name__", type(each).__name__),
 )
 def test_packets_carry_exactly_the_values_of_the_profile(evs, read, tmp_path):
-    with Cluster(fabric=FABRIC, captures=tmp_path) as cluster:
+    with Cluster(fabric=FABRIC, captures=str(tmp_path)) as cluster:
         side = Side(cluster, 0, address=OWN[evs.peer.version])
         profile = side.controller.create_ev_profile(evs)
         qp, region = side.pd.create_qp(side.cq), side.region

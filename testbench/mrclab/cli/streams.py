@@ -76,6 +76,6 @@ def _guarded(stream: TextIO | None, descriptor: int) -> TextIO:
     return io.TextIOWrapper(
         io.BufferedWriter(outlet),
         encoding=stream.encoding if stream else None,
-        errors=stream.errors if stream else "backslashreplace",
+        errors="backslashreplace",
         line_buffering=bool(stream and (stream.line_buffering or getattr(stream, "write_through", False))),
     )

@@ -169,6 +169,7 @@ def test_the_delimiter_is_the_one_that_gives_the_headings(text):
         ("start_us,fct_us,deadline_us", "1,7,9", "'deadline_us' looks like"),
         ("x", "500 us", "'x' looks like"),
         ("", "12:00:01", "column 4 looks like"),
+        ("", "000", "is there a comma in a number"),
         ("start_us,time_us", "1,7", "'start_us' and 'time_us' mean the same"),
         ("length", "7", "'size' and 'length' mean the same"),
         ("starts", "7", "'7' needs a unit"),

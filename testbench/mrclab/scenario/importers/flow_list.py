@@ -144,8 +144,9 @@ def _rows(path: Path, lines: list[str], skipped: int, delimiter: str) -> Iterato
 def _entry(
     row: list[str], columns: list[Column], start_unit: str | None, *, decimal_comma: bool
 ) -> dict[str, object]:
-    if any(row[len(columns) :]):
-        raise Invalid(f"more cells than the {len(columns)} headings; is there a comma in a number?")
+    named = max(place for place, each in enumerate(columns, start=1) if each.heading)
+    if any(row[len(columns) :]) or any(map(is_bare, row[named:])):
+        raise Invalid(f"more cells than the {named} headings; is there a comma in a number?")
     entry: dict[str, object] = {}
     for (key, unit, heading, *_), cell in zip(columns, row, strict=False):
         if key is None or not cell:

@@ -103,7 +103,7 @@ def test_a_fault_in_the_lab_leaves_a_file_and_the_soak_goes_on(tmp_path, monkeyp
     def broken(*_):
         raise LabError("the NIC's wlast disagrees with its awlen")
 
-    monkeypatch.setattr(trial, "_run", broken)
+    monkeypatch.setattr(trial.backends, "run", broken)
     result = soak(tmp_path, "--count", 2)
     assert result.exit_code == 4
     assert all("wlast" in (tmp_path / f"seed1-{number}.yaml").read_text() for number in range(2))
