@@ -11,6 +11,9 @@ from mrclab.kernel import Down, Ending, SimBuffer, SimDevice, scheduler
 from tests.testbench.kernel import stand_ins as s
 from tests.testbench.kernel.stand_ins import CABLE, CLOCK_HZ, CYCLE, NS, US, frame, nic, point, send
 
+TURNAROUND_NS = 16
+"""The four cycles that a program's read waits for the bus."""
+
 
 @pytest.fixture
 def host(kernel):
@@ -115,7 +118,7 @@ def test_an_idle_nic_sleeps_until_its_alarm(kernel, offset):
         return device.interrupts_ns[0], device.now_ns, await device.read(s.TIMER)
 
     raised, woke, now = kernel.run({host: program(host.device)}).results[host]
-    assert (raised, woke, now) == (10**9 + 4, raised + 1000, (offset + woke) % (1 << 32))
+    assert (raised, woke, now) == (10**9 + 4, raised + 1000, (offset + woke + TURNAROUND_NS) % (1 << 32))
     assert kernel.nic_cycles < 20
 
 
@@ -163,7 +166,7 @@ def test_the_kernel_outlives_an_interrupted_run(kernel, host):
 
     with pytest.raises(KeyboardInterrupt):
         kernel.run({host: interrupted(), other: other.device.wait()})
-    assert kernel.run({other: other.device.read(s.TIMER)}).results == {other: 1000}
+    assert kernel.run({other: other.device.read(s.TIMER)}).results == {other: 1000 + TURNAROUND_NS}
 
 
 @pytest.mark.parametrize("pause", range(8))
