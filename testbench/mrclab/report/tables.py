@@ -24,7 +24,7 @@ from mrclab.scenario import Scenario
 
 
 def flows(results: Iterable[FlowResult]) -> Table:
-    table = blank(["Flow", "Hosts"], ["Size", "Placed us", "Gb/s", "Done us", "Resent", "Timeouts"])
+    table = blank(["Flow", "Hosts"], ["Size", "Placed us", "Gb/s", "Done us", "Resent", "RTOs"])
     table.add_column("Status", no_wrap=True)
     for flow in results:
         cells = [flow.id, f"{flow.source}>{flow.destination}", size(flow.bytes)]
