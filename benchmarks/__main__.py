@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from benchmarks import (
     board,
@@ -27,8 +29,10 @@ from benchmarks import (
     tenants,
     transport,
 )
+from benchmarks.drawn import FAMILIES
+from benchmarks.drawn.figures import SEEDS, degraded, drawn
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[], Iterable[figure.Figure]]] = {
     "goodput": transport.goodput,
     "loss": transport.loss,
     "latency": transport.latency,
@@ -39,6 +43,8 @@ BENCHMARKS = {
     "big-incast": congestion.big_incast,
     "slow-link": congestion.slow_link,
     "duplicates": congestion.duplicates,
+    "drawn": drawn,
+    "degraded": degraded,
     "all-reduce": collectives.all_reduce,
     "victim": roce.victim,
     "roce": roce.baseline,
@@ -74,15 +80,32 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}; by default all")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="as for mrclab run")
+    parser.add_argument(
+        "--seed",
+        action="append",
+        type=int,
+        metavar="N",
+        help="for drawn and degraded, repeatable; by default 1",
+    )
+    parser.add_argument(
+        "--family",
+        action="append",
+        choices=FAMILIES,
+        metavar="NAME",
+        help=f"for drawn, repeatable: {', '.join(FAMILIES)}; by default all",
+    )
     arguments = parser.parse_args()
     names = arguments.names or list(BENCHMARKS)
     figure.overrides += arguments.set
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}; there are {', '.join(BENCHMARKS)}")
 
+    seeds, families = arguments.seed or SEEDS, arguments.family or FAMILIES
+    benchmarks = BENCHMARKS | {"drawn": partial(drawn, seeds, families), "degraded": partial(degraded, seeds)}
+
     missed = False
     for name in names:
-        for each in BENCHMARKS[name]():
+        for each in benchmarks[name]():
             verdict = f" ({'meets' if each.met else 'MISSES'} {each.target})" if each.target else ""
             print(f"{name}: {each.what}: {each.measured}{verdict}", flush=True)
             missed |= not each.met
