@@ -30,6 +30,11 @@ def _hosts(fabric: Data) -> range:
     return range(fabric["leaves"] * fabric["hosts_per_leaf"])
 
 
+def _far_host(dice: Random, fabric: Data) -> int:
+    """One that is not on the first leaf."""
+    return dice.choice(_hosts(fabric)[fabric["hosts_per_leaf"] :])
+
+
 def _sharing(dice: Random, fabric: Data, pairs: list[tuple[int, int]], weights: Iterable[float] = ()) -> Data:
     """A flow for each pair. They share the case's bytes by their weights, or else equally."""
     shares = list(weights) or [1] * len(pairs)
@@ -100,8 +105,8 @@ def random_pairs(dice: Random, nth: int) -> Data:
 
 def slow_port(dice: Random, nth: int) -> Data:
     """One of the receiver's ports."""
-    fabric: Data = _clos(dice, 8, 8) | {"planes": (2, 4)[nth]}
-    receiver = dice.choice(_hosts(fabric)[fabric["hosts_per_leaf"] :])
+    fabric = _clos(dice, 8, 8) | {"planes": (2, 4)[nth]}
+    receiver = _far_host(dice, fabric)
     link = port(fabric, receiver, dice.randrange(fabric["planes"]))
     fault = {"link": link, "kind": "slow", "rate": f"{dice.choice((10, 25, 50))}Gbps"}
     pairs = [(sender, receiver) for sender in range(dice.randint(1, 2))]
@@ -121,7 +126,7 @@ def weak_plane(dice: Random, nth: int) -> Data:
 def long_links(dice: Random, nth: int) -> Data:
     """Only two delays, because the NIC is built for the bandwidth-delay product."""
     fabric = _clos(dice, 8, 12) | {"link_delay": ("40us", "10us")[nth]}
-    return _sharing(dice, fabric, [(0, dice.choice(_hosts(fabric)[fabric["hosts_per_leaf"] :]))])
+    return _sharing(dice, fabric, [(0, _far_host(dice, fabric))])
 
 
 def three_tiers(dice: Random, nth: int) -> Data:

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.drawn.case import Case
@@ -12,6 +13,8 @@ from mrclab.scenario.transport import DEFAULT_MTU
 from mrclab.scenario.units import NS, US
 
 PROGRAM = "htsim_uec"
+_SEEDS = (1, 2, 3)
+"""A single run is now and then far slower than the rest, which would flatter the lab."""
 _HEADER_BYTES = 64
 """htsim counts them in its MTU."""
 _END_US = 1_000_000
@@ -19,12 +22,16 @@ _END_US = 1_000_000
 
 
 def htsim_us(case: Case) -> float | None:
-    """The last finish. None if htsim is not on PATH, or has nothing like the case."""
+    """The last finish, as a median of seeds. None if htsim is not on PATH, or has nothing like the case."""
     scenario = case.resolved()
     if not shutil.which(PROGRAM) or not _can_run(scenario):
         return None
+    return median(_last_finish_us(case.name, scenario, seed) for seed in _SEEDS)
+
+
+def _last_finish_us(name: str, scenario: Scenario, seed: int) -> float:
     command = [PROGRAM, "-sender_cc_only", "-paths", "128", "-topo", "case.topo", "-tm", "case.cm"]
-    command += ["-o", "case.log", "-end", str(_END_US)]
+    command += ["-o", "case.log", "-end", str(_END_US), "-seed", str(seed)]
     command += ["-linkspeed", str(scenario.fabric.link_rate_bps // 10**6)]
     if scenario.transport.mtu != DEFAULT_MTU:
         command += ["-mtu", str(scenario.transport.mtu + _HEADER_BYTES)]
@@ -36,7 +43,7 @@ def htsim_us(case: Case) -> float | None:
     finishes = dict(re.findall(r"flowId (\d+) .* finished at (\S+)", done.stdout))
     if done.returncode or len(finishes) != len(scenario.flows()):
         raise RuntimeError(
-            f"htsim finished {len(finishes)} of the {len(scenario.flows())} flows of {case.name}, "
+            f"htsim finished {len(finishes)} of the {len(scenario.flows())} flows of {name}, "
             f"and exited with {done.returncode}. {done.stderr[-300:]}"
         )
     return max(map(float, finishes.values()))
