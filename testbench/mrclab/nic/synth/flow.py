@@ -12,7 +12,8 @@ from typing import Any
 from mrc_rtl.boards.board import Floorplan
 from mrclab.build.cache import OnBuild, cached
 from mrclab.errors import LabError
-from mrclab.nic.synth import floorplan, resets, spacers
+from mrclab.nic.synth import carries, floorplan, lut_rams, resets, spacers
+from mrclab.nic.synth.netlist import Netlist
 from mrclab.nic.synth.report import Clock, Usage
 from mrclab.nic.synth.tools import Tools
 
@@ -21,6 +22,7 @@ NETLIST, YOSYS_LOG = "netlist.json", "yosys.log"
 _READERS = {".il": "read_rtlil", ".v": "read_verilog -sv", ".sv": "read_verilog -sv"}
 # Yosys's own script maps once. Two more rounds, each from the result of the last, save LUTs.
 _MAPPING = "&scorr;&sweep;&dc2" + ";&st;&dch;&if -W 300 -C 16 -F 2 -A 3;&mfs -F 200 -L 1 -e" * 3
+_SHIFTS = Path(__file__).with_name("shifts.v")
 _DEVICES = {"LFE5U": "--", "LFE5UM": "--um-", "LFE5UM5G": "--um5g-"}
 _CELLS = {
     "luts": "TRELLIS_COMB",  # with those of carry chains and LUT RAM
@@ -66,22 +68,27 @@ def synthesize(tools: Tools, design: Design, on_build: OnBuild | None = None) ->
     """The netlist, with Yosys's log beside it. Both are cached by what went into them."""
     script = [f"{_READERS[Path(name).suffix]} {name}" for name in design.sources]
     script.append(f"scratchpad -set abc9.script +{_MAPPING.replace(' ', ',')}")
-    script.append(f"synth_ecp5 {' '.join(design.synth_options)} -top {design.top} -json {NETLIST}")
+    synth = f"synth_ecp5 {' '.join(design.synth_options)} -top {design.top}"
+    script.append(f"{synth} -run :map_gates")
+    script.append(f"techmap -map {_SHIFTS.name} t:$shr")
+    script.append(f"{synth} -run map_gates: -json {NETLIST}")
+    files = {**design.sources, _SHIFTS.name: _SHIFTS.read_text()}
 
     def build(directory: Path) -> None:
-        for name, text in design.sources.items():
+        for name, text in files.items():
             (directory / name).write_text(text)
         tools.yosys.run("-p", "; ".join(script), log=directory / YOSYS_LOG)
-        for name in design.sources:
+        for name in files:
             (directory / name).unlink()
 
-    key = [tools.yosys.program.name, tools.yosys.version, *script, *design.sources.values()]
+    key = [tools.yosys.program.name, tools.yosys.version, *script, *files.values()]
     return cached("netlist", key, build, on_build) / NETLIST
 
 
 def pack(tools: Tools, design: Design, netlist: Path, directory: Path) -> dict[str, Usage]:
     """What the design takes of the device. It is known without placing, and may be more than there is."""
-    cells = _begin(tools, design, _read(netlist), directory / "pack.log", "--pack-only")["utilization"]
+    content = _compacted(design, netlist)
+    cells = _begin(tools, design, content, directory / "pack.log", "--pack-only")["utilization"]
     return {name: Usage(cells[cell]["used"], cells[cell]["available"]) for name, cell in _CELLS.items()}
 
 
@@ -89,7 +96,7 @@ def place_and_route(
     tools: Tools, design: Design, netlist: Path, directory: Path, seed: int, bitstream: Path | None = None
 ) -> dict[str, Clock]:
     """Each clock's speed. The `bitstream` is written only if all are fast enough."""
-    log, content = directory / f"seed{seed}.log", _read(netlist)
+    log, content = directory / f"seed{seed}.log", _compacted(design, netlist)
     clock_of = _clock_nets(design, content["modules"][design.top]["netnames"])
     names = ("placed.json", "clocks.sdc", "routed.config", "routed.bit")
     with _scratch(*(directory / name for name in names)) as (placed, periods, routed, bits):
@@ -127,6 +134,15 @@ def _keep_open_pins(module: dict[str, Any]) -> None:
 
 def _read(netlist: Path) -> dict[str, Any]:
     return json.loads(netlist.read_text())
+
+
+def _compacted(design: Design, netlist: Path) -> dict[str, Any]:
+    """The same logic in fewer of the device's LUTs."""
+    content = _read(netlist)
+    module = Netlist(content["modules"][design.top])
+    lut_rams.repack(module)
+    carries.tighten(module)
+    return content
 
 
 def _begin(tools: Tools, design: Design, content: dict[str, Any], log: Path, *options: str) -> dict[str, Any]:
