@@ -16,6 +16,7 @@ def extract(m: Module, target: Value, beat: Value, index: Value, form: Value, at
     if len(target) > 2 * width:
         # Turning the beat once costs less than a choice of lanes before each of the target's bits.
         turned = Signal(width)
+        m.d.comb += turned.eq(beat.rotate_right(8 * min(at.values())))  # a default of zero would cost a gate
         with m.Switch(form):
             for each, offset in at.items():
                 with m.Case(each):

@@ -140,6 +140,7 @@ def merge(m: Module, ports: Sequence[Any], into: Any) -> None:
     """Pass on the first of `ports` that is valid. That choice may change, so `into` must be a register or a
     FIFO, which looks at a payload only in the cycle in which it takes it.
     """
+    m.d.comb += into.payload.eq(ports[-1].payload)  # a default of zero would cost a gate for each bit
     for index, port in enumerate(ports):
         with (m.Elif if index else m.If)(port.valid):
             chain(m, (port, into))

@@ -88,7 +88,7 @@ class Tracker(Block):
         self.add(m, "states", self._states)
         self.add(m, "bitmap", self._bitmap)
         packet, state, outcome = self.i.payload, self._state, self._outcome
-        m.d.comb += self._states.row.eq(state)
+        m.d.comb += [self._states.row.eq(state), self._tables.stash.row.eq(packet.immediate)]
         self._describe(m)
         answering = Signal()
         needs_placer = (packet.beats != 0) | (self.placement.payload.then.answer != Answer.NOTHING)
@@ -127,11 +127,11 @@ class Tracker(Block):
         return word_row(self._config, self.i.payload.qp, number)
 
     def _open(self, m: Module) -> None:
-        qp, words = self.opening.payload.qp, self._config.window // WORD
+        qp, words, stash = self.opening.payload.qp, self._config.window // WORD, self._tables.stash
         row = Signal(index_bits(max(words, self._config.immediates)))
         with m.State("OPEN"):
             m.d.comb += [self._bitmap.store(Cat(row[: index_bits(words)], qp)), self._states.store(qp)]
-            m.d.comb += self._tables.stash.store(self._tables.stash_row(qp, row))
+            m.d.comb += [stash.row.valid.eq(0), stash.store(self._tables.stash_row(qp, row))]
             m.d.sync += row.eq(row + 1)
             with m.If(row.all()):
                 m.d.comb += self.opening.ready.eq(1)
@@ -181,8 +181,8 @@ class Tracker(Block):
                 count(Counter.PACKETS_PLACED)
                 m.d.sync += outcome.placed.eq(1)
                 with m.If(packet.immediate.valid):
-                    stash, row = self._tables.stash, self._tables.stash_row(packet.qp, packet.immediate.rqmsn)
-                    m.d.comb += [stash.row.eq(packet.immediate), stash.store(row)]
+                    row = self._tables.stash_row(packet.qp, packet.immediate.rqmsn)
+                    m.d.comb += self._tables.stash.store(row)
                     m.d.sync += state.stashed.eq(old.stashed + 1)
                 m.d.sync += assign(
                     state,
