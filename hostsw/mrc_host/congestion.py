@@ -1,6 +1,8 @@
 """Settings of congestion control, and their form in the NIC."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Self
 
 from mrc_rtl.layouts import wire
@@ -28,6 +30,19 @@ def least_window(mtu: int, ports: int) -> int:
     return _LEAST_PACKETS_PER_PORT * ports * (mtu + WINDOW_OVERHEAD)
 
 
+class Rule(StrEnum):
+    """Where mrclab's NSCC departs from UET's, as htsim has it."""
+
+    BRISK_INCREASE = "brisk_increase"
+    """Larger gains; and with no delay a window doubles in each round trip."""
+    DISTANCE = "distance"
+    """A shorter path gets smaller gains, or it would take more than its share."""
+    LOW_START = "low_start"
+    QUICK_AVERAGE = "quick_average"
+    UNMARKED_LAST_HOP = "unmarked_last_hop"
+    BACKOFF = "backoff"
+
+
 @dataclass(frozen=True)
 class FixedWindow:
     """No congestion control. A packet counts as its UDP length and 40 bytes."""
@@ -41,7 +56,7 @@ class FixedWindow:
 
 @dataclass(frozen=True, kw_only=True)
 class Nscc:
-    """The tunables of `mrc_ctl_cc_nscc_cfg`, by their names there, and five more. Times are in ns and sizes
+    """The tunables of `mrc_ctl_cc_nscc_cfg`, by their names there, and some more. Times are in ns and sizes
     in bytes. Start from `for_path`, and use `dataclasses.replace`.
     """
 
@@ -63,42 +78,63 @@ class Nscc:
     alpha: float
     """Bytes of increase for each ns by which the delay is below the target."""
     min_cwnd: int
-    no_delay: int = 1000
+    no_delay: int = 2000
     """Below this, fast increase may start."""
     cwnd_per_ns: float
     """What `max_cwnd` loses for each ns by which a measured round trip beats `base_rtt`."""
+    low_start: bool = True
+    """The first window is three quarters of `max_cwnd`."""
+    quick_average: bool = True
+    """A delay weighs 1/4 in the average, and not 1/80."""
+    unmarked_last_hop: bool = True
+    """After a trim at the last hop, delay counts as a mark."""
     backoff: int
-    """A QP that is trimmed at `min_cwnd` pauses for a random time, up to 1, 3, 7 and then 15 times this."""
+    """A trim at `min_cwnd` causes a pause of a random length, up to 1, 3, 7 and then 15 times this."""
 
     @classmethod
     def for_path(
-        cls, *, rate_bps: int, base_rtt: int, mtu: int, trimming: bool = True, longest_rtt: int | None = None
+        cls,
+        *,
+        rate_bps: int,
+        base_rtt: int,
+        mtu: int,
+        trimming: bool = True,
+        longest_rtt: int | None = None,
+        rules: Collection[Rule] = tuple(Rule),
     ) -> Self:
-        """UET's defaults, as far as the NIC's fields reach. `rate_bps` is that of all planes together.
+        """UET's defaults with those `rules`, as far as the NIC's fields reach.
 
-        All QPs that meet in a queue must aim at one delay, so that follows from the network's `longest_rtt`.
-        A QP on a shorter path gets smaller gains, or it would take more than its share.
+        `rate_bps` is that of all planes. All QPs that meet in a queue must aim at one delay, so that follows
+        from the network's `longest_rtt`.
         """
         bytes_per_ns = rate_bps / 8e9
         base_rtt = min(base_rtt, _most("base_rtt") * _TICK_NS)
         longest = min(max(longest_rtt or 0, base_rtt), _most("base_rtt") * _TICK_NS)
         target = longest * 3 // 4 if trimming else longest
-        scale = bytes_per_ns * longest / _REFERENCE_BDP * (base_rtt + target) / (longest + target)
+        scale = bytes_per_ns * longest / _REFERENCE_BDP
+        if Rule.DISTANCE in rules:
+            scale *= (base_rtt + target) / (longest + target)
+        brisk = Rule.BRISK_INCREASE in rules
+        gain = mtu * scale * (3 if brisk else 1)
         most_alpha = (_most("alpha") >> ALPHA_FRACTION_BITS) / _TICK_NS
         return cls(
             base_rtt=base_rtt,
             max_cwnd=min(max(int(1.5 * bytes_per_ns * base_rtt), 2 * mtu), _most("max_cwnd")),
             target_delay=target,
-            fi=min(5 * mtu * scale, _most("fi")),
-            fi_scale=min(0.25 * scale, _most("fi_scale") / _ONE),
-            eta=min(0.15 * mtu * scale, _most("eta")),
-            qa_threshold=None if trimming else min(4 * target, _most("qa_threshold") * _TICK_NS),
+            fi=min((10 if brisk else 5) * gain, _most("fi")),
+            fi_scale=1.0 if brisk else min(0.25 * scale, _most("fi_scale") / _ONE),
+            eta=min(0.15 * gain, _most("eta")),
+            qa_threshold=min(4 * target, _most("qa_threshold") * _TICK_NS),
             adjust_bytes_threshold=8 * mtu,
             adjust_period_threshold=longest,
-            alpha=min(4 * scale * mtu / _REFERENCE_RTT_NS, most_alpha),
+            alpha=min(4 * gain / _REFERENCE_RTT_NS, most_alpha),
             min_cwnd=mtu,
+            no_delay=2000 if brisk else 1000,
             cwnd_per_ns=min(1.5 * bytes_per_ns, _most("cwnd_per_tick") / _TICK_NS),
-            backoff=min(longest * 3 // 4, _most("backoff") * _TICK_NS),
+            low_start=Rule.LOW_START in rules,
+            quick_average=Rule.QUICK_AVERAGE in rules,
+            unmarked_last_hop=Rule.UNMARKED_LAST_HOP in rules,
+            backoff=min(longest * 3 // 4, _most("backoff") * _TICK_NS) if Rule.BACKOFF in rules else 0,
         )
 
     def fields(self) -> dict[str, int]:
@@ -111,6 +147,7 @@ class Nscc:
         times = ("base_rtt", "target_delay", "no_delay", "adjust_period_threshold", "backoff")
         units: dict[str, float] = {
             **dict.fromkeys(("max_cwnd", "min_cwnd", "fi", "eta", "disable_qa", "qa_gate"), 1),
+            **dict.fromkeys(("low_start", "quick_average", "unmarked_last_hop"), 1),
             **dict.fromkeys(times if self.qa_threshold is None else (*times, "qa_threshold"), _TICK_NS),
             **dict.fromkeys(("fi_scale", "gamma", "max_md_jump"), 1 / _ONE),
             "alpha": 1 / (_TICK_NS << ALPHA_FRACTION_BITS),

@@ -77,6 +77,8 @@ class QpStatus:
     peer_mpr: int = 0
     """As dynamic MPR has left it."""
     failed: bool = False
+    in_line: bool = False
+    """It has something to send, and has its peer context's turn or waits for it."""
 
 
 class Event(NamedTuple):
@@ -172,7 +174,7 @@ class Driver:
     async def qp_status(self, qp: int) -> QpStatus:
         self.command(Command.QUERY_QP, qp)
         fields = _QP_STATUS.unpack(await _read(self.device, Register.QP_STATUS, registers.QP_STATUS))
-        return QpStatus(failed=bool(fields.pop("failed")), **fields)
+        return QpStatus(failed=bool(fields.pop("failed")), in_line=bool(fields.pop("in_line")), **fields)
 
     async def ev_state(self, qp: int, ev: Ev) -> EvState:
         self.command(Command.QUERY_EV, qp, port=ev.port, path=ev.path)

@@ -80,9 +80,9 @@ class Nic(Block):
     def build(self, m: Module) -> None:
         config = self.config
         tables = self.add(m, "tables", HostTables(config))
-        requester = self.add(m, "requester", Requester(tables, self._algorithms.congestion))
-        responder = self.add(m, "responder", Responder(tables, requester.tables.failed))
         paths = self.add(m, "paths", Paths(tables, self._algorithms.selector, senders=6 + config.roce))
+        requester = self.add(m, "requester", Requester(tables, paths.tables, self._algorithms.congestion))
+        responder = self.add(m, "responder", Responder(tables, requester.tables.failed))
         announcer = self.add(m, "announcer", Announcer(tables))
         listener = self.add(m, "listener", Listener(tables))
         completions = self.add(m, "completions", Completions(config, sources=2))
@@ -115,7 +115,7 @@ class Nic(Block):
         m.d.comb += self.idle.eq(enabled & ~self.busy)
 
         # To and from the host.
-        self._open(m, commands.opening, requester, responder, paths, announcer, *sequencers)
+        self._open(m, commands.opening, requester, paths, responder, announcer, *sequencers)
         notices = (announcer.notice, responder.notice, requester.notice, listener.notice, paths.notice)
         chain(
             m,
@@ -218,10 +218,15 @@ class Nic(Block):
         ]
 
     @staticmethod
-    def _open(m: Module, opening: stream.Interface, requester: Requester, *others: Any) -> None:
-        ports = [block.opening for block in (requester, *others)]
+    def _open(m: Module, opening: stream.Interface, requester: Requester, paths: Paths, *others: Any) -> None:
+        ports, fresh = (
+            [requester.opening, paths.opening, *(each.opening for each in others)],
+            opening.payload.fresh,
+        )
         m.d.comb += [port.payload.eq(opening.payload) for port in ports]
-        opened = fork(m, opening.valid, ports, [1, *(opening.payload.fresh for _ in others)])
+        opened = fork(
+            m, opening.valid, ports, [1, fresh & opening.payload.new_paths, *(fresh for _ in others)]
+        )
         m.d.comb += opening.ready.eq(opened)
 
     @staticmethod

@@ -15,12 +15,23 @@ from .lib.table import Table
 from .regions import region_layout
 
 
+def subject_fields(config: NicConfig) -> dict[str, int]:
+    """Whom a message is about. Settings are read by `qp`, and the state that QPs share by `context`."""
+    return dict.fromkeys(("qp", "context"), index_bits(config.qps))
+
+
 def opening_layout(config: NicConfig) -> data.StructLayout:
     """Tells a block to give a QP its initial state, with that first PSN. The QP opens when all blocks have.
 
     The requester's blocks are told a second time, no longer `fresh`, when their first PSN is known.
+    With `new_paths` and `new_window`, that half of its peer context starts afresh too.
     """
-    return data.StructLayout({"qp": index_bits(config.qps), "psn": PSN_BITS, "fresh": 1})
+    flags = dict.fromkeys(("fresh", "new_paths", "new_window"), 1)
+    return data.StructLayout({**subject_fields(config), "psn": PSN_BITS, **flags})
+
+
+def context_of(config: NicConfig, route: Any) -> Value:
+    return route.context[: index_bits(config.qps)]
 
 
 def is_roce(config: NicConfig, row: Any) -> Value:
@@ -46,7 +57,7 @@ class HostTables(Block):
         self.macs = [Signal(registers.PORT_MACS.size, name=f"macs{port}") for port in range(config.ports)]
         self.p_key = Signal(16, init=DEFAULT_PARTITION)
         self.last_qp = Signal(index_bits(config.qps))
-        """The highest that has ever been open. Searches end there."""
+        """The highest QP or peer context that has ever been open. Searches end there."""
         self.numbers = Table(data.StructLayout({"open": 1, "qp_number": 24}), config.qps, wipe=True)
         self.peers = Table(registers.QP_PEER, config.qps)
         self.routes = Table(registers.QP_ROUTE, config.qps)

@@ -6,6 +6,7 @@ from amaranth.lib import data
 from mrc_rtl.layouts import wire
 from mrc_rtl.layouts.wire import PSN_BITS, SACK_BITS, NackReason, Opcode, Syndrome
 from mrc_rtl.lib.bits import index_bits
+from mrc_rtl.paths.evs import EvTables
 from mrc_rtl.paths.messages import TAIL_PROBE_ID
 from mrc_rtl.requester.marks import Op
 from mrc_rtl.requester.scoreboard import Scoreboard
@@ -13,7 +14,7 @@ from mrc_rtl.requester.scoreboard.scoreboard import Event
 from mrc_rtl.requester.state import RequesterTables
 from mrc_rtl.serial import WORD, WORD_SHIFT
 from mrc_rtl.tables import HostTables
-from tests.formal import scoreboard_lemmas
+from tests.formal import scoreboard_context, scoreboard_lemmas
 from tests.formal.harness import Harness, distance, is_after
 from tests.rtl.harness import PSN_MODULUS
 
@@ -26,15 +27,17 @@ class Retransmission(Harness):
     such a moment, and only up to a window beyond. PSNs are compared by their `height` above the floor.
     """
 
-    cover_depth = 116
+    cover_depth = 135
 
     def build(self, m):
         config = self.config
-        host, tables = HostTables(config), RequesterTables(config)
-        self.dut = dut = Scoreboard(host, tables)
+        host, tables, evs = HostTables(config), RequesterTables(config), EvTables(config)
+        self.dut = dut = Scoreboard(host, tables, evs)
         self.desk = desk = dut._desk
         self.qp, self.psn = self.witness("qp", index_bits(config.qps)), self.witness("psn", PSN_BITS)
         self.stored = self.peek(tables.scoreboard, self.qp)
+        self.context = self.witness("context", index_bits(config.qps))
+        self.shared, self.sender = self.peek(tables.shared, self.context), self.peek(tables.sender, self.qp)
         bits = index_bits(config.window)
         rows = (Cat(Const(row, bits - WORD_SHIFT), self.qp) for row in range(config.window // WORD))
         self.words = [self.peek(desk.marks._words, row) for row in rows]
@@ -43,6 +46,7 @@ class Retransmission(Harness):
         self.marks = self.inside.child("desk").child("marks")
         self.add("host", host)
         self.add("tables", tables)
+        self.add("evs", evs)
 
         self.inputs = {
             Event.OPENING: (dut.opening, dut.opening.payload.qp),
@@ -58,8 +62,8 @@ class Retransmission(Harness):
         self.readies = [port.ready for port in (*outputs, dut.wake_completer, dut.wake_receiver)]
         self.free(dut.now, *self.readies)
         self.settings = host.settings
-        self.scribble(host.settings)
-        self.scribble(tables.sender)
+        for table in (host.settings, host.routes, tables.sender, tables.charged, evs.words, evs.planes):
+            self.scribble(table)
 
         self._follow_the_qp(m)
         self._follow_the_packet(m)
@@ -68,6 +72,7 @@ class Retransmission(Harness):
         self.no_collisions("marks", desk.marks._words, desk.marks._reader)
         self.no_collisions("log", desk.log, desk._log_reader)
         scoreboard_lemmas.add(self)
+        scoreboard_context.add(self)
 
     def story(self):
         """The witness is given up by a NACK, by a SACK and by the timer; then it arrives, but no ACK does."""
@@ -87,7 +92,7 @@ class Retransmission(Harness):
         resend = (ask, leaves(0, rtx=1))
         tail = TAIL_PROBE_ID.const({"tail": 1, "sent": 6 << 7}).as_bits()
         step = self.tell(
-            *((dut.opening, {"psn": last, "fresh": 1}), leaves(last), leaves(0)),
+            *((dut.opening, {"psn": last, "fresh": 1, "new_window": 1}), leaves(last), leaves(0)),
             *(feedback(Opcode.NACK, wire.NETH, {"reason": NackReason.TRIMMED}), *resend),
             *(sack(probe_reply=1, ack_psn_offset=tail, cack_psn=last), *resend),
             *(expiry, *resend),
@@ -110,7 +115,7 @@ class Retransmission(Harness):
         self.open, self.floor = Signal(name="open"), Signal(PSN_BITS, name="floor")
         self.ours = self.open & (desk.qp == self.qp)
         # The QP's state is in a register while one of its events is in hand, and otherwise in RAM.
-        self.in_hand = self.named("in_hand", self.ours & ~at("IDLE", "LOAD"))
+        self.in_hand = self.named("in_hand", self.ours & ~at("IDLE", "CONTEXT", "LOAD"))
         self.state = data.View(desk.state.shape(), Mux(self.in_hand, desk.state, self.stored))
         with m.If(at("IDLE") & (self.stored.losses == 0)):
             m.d.sync += self.floor.eq(self.stored.cack)

@@ -30,7 +30,7 @@ def add(h):
 def _control(h):
     at, during, desk = h.inside.at, h.during, h.desk
     stands = (during(event) & port.valid & (qp == desk.qp) for event, (port, qp) in h.inputs.items())
-    of_a_sack = ("TRIGGER", "BITMAP", "SEEK", "HOLE", "JUDGE")
+    of_a_sack = ("TRIGGER", "BITMAP", "SEEK", "HOLE", "JUDGE", "LATE")
     h.lemma("offer_stands", ~at("IDLE"), at(), Cat(stands).any())
     h.lemma("departure", at("DEPARTURE"), during(Event.DEPARTURE))
     h.lemma("ask", at("RESEND", "TAKE", "TAKEN", "REMIND"), during(Event.ASK), ~h.dut.resend.payload.found)
@@ -45,7 +45,7 @@ def _control(h):
         during(Event.EXPIRY) | during(Event.FEEDBACK),
         implies(h.sacking, h.credible & h.is_sack),
     )
-    h.lemma("fetched", h.ours & at("LOAD"), h.dut._own.row == h.stored)
+    h.lemma("fetched", h.ours & at("CONTEXT", "LOAD"), h.dut._own.row == h.stored)
     h.lemma("remind", h.in_hand & at("RESEND"), desk.state.remind == h.stored.remind)
     h.lemma(
         "reminding",
@@ -66,7 +66,7 @@ def _order(h):
 
     has_found = h.in_hand & ~h.marks["walking"] & outcome.found
     h.lemma("hole", has_found & at("HOLE"), judged <= found, found < h.top)
-    h.lemma("judge", h.in_hand & at("JUDGE"), subject == judged, subject < h.top)
+    h.lemma("judge", h.in_hand & at("JUDGE", "LATE"), subject == judged, subject < h.top)
     h.lemma(
         "lose",
         h.in_hand & at("LOSE", "LOST"),
@@ -135,5 +135,5 @@ def _history(h):
     h.lemma("judged_once", h.is_subject & at("LOSE", "LOST") & h.sacking, ~h.by_sack)
 
     h.lemma("log", h.followed, h.logged.size == h.size)
-    looked_up = h.followed & h.is_subject & at("NACKED", "JUDGE", "LOSE", "LOST", "TAKEN", "REMIND")
+    looked_up = h.followed & h.is_subject & at("NACKED", "JUDGE", "LATE", "LOSE", "LOST", "TAKEN", "REMIND")
     h.lemma("looked_up", looked_up, desk.logged.size == h.size)

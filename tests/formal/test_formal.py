@@ -6,6 +6,7 @@ import pytest
 
 from tests.formal import sby
 from tests.formal.completer import Completions
+from tests.formal.line import Rings
 from tests.formal.regions import Regions, Writes
 from tests.formal.scoreboard import Retransmission
 from tests.formal.tracker import Reordering
@@ -23,6 +24,14 @@ def config(**changes):
 @pytest.mark.parametrize("harness", [Regions, Writes, Completions])
 def test_proof(harness, tmp_path):
     sby.prove(harness(config()), tmp_path)
+
+
+def test_proof_of_the_lines(tmp_path):
+    sby.prove(Rings(config(qps=4)), tmp_path)
+
+
+def test_covers_of_the_lines(tmp_path):
+    sby.reach_covers(Rings(config(qps=4)), tmp_path)
 
 
 @thorough

@@ -80,3 +80,13 @@ class Pair:
         took = self.a.device.now_ns - began
         assert self.placed(length) == DATA[:length]
         return took
+
+    def cut(self, ev, **times):
+        """Only the way from `a` to `b`."""
+        link = [f"p{ev.port}.leaf0", f"p{ev.port}.spine{ev.path}"]
+        self.cluster.add_fault(link=link, kind="down", one_way=True, **times)
+
+    def is_lossless(self, qp):
+        before = self.a.do(qp.query()).retransmits
+        self.transfer(qp)
+        return self.a.do(qp.query()).retransmits == before

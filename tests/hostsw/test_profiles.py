@@ -24,36 +24,24 @@ def explicit(pair, *paths, **options):
     return pair.a.controller.create_ev_profile(ExplicitEvs(peer=evs.peer, values=values), **options)
 
 
-def cut(pair, ev, **times):
-    """Only the way from `a` to `b`."""
-    link = [f"p{ev.port}.leaf0", f"p{ev.port}.spine{ev.path}"]
-    pair.cluster.add_fault(link=link, kind="down", one_way=True, **times)
-
-
-def is_lossless(pair, qp):
-    before = pair.a.do(qp.query()).retransmits
-    pair.transfer(qp)
-    return pair.a.do(qp.query()).retransmits == before
-
-
 def test_a_denied_ev_carries_nothing_for_old_qps_and_new(pair):
     profile = pair.a.controller.create_ev_profile(pair.a.evs)
     old, _ = pair.connect(evs=profile)
     profile.deny(Ev(1, 0))
     new, _ = pair.connect(evs=profile)
-    cut(pair, Ev(1, 0))
+    pair.cut(Ev(1, 0))
     assert pair.a.do(profile.query()) == dict.fromkeys(ALL, GOOD) | {Ev(1, 0): DENIED}
-    assert is_lossless(pair, old) and is_lossless(pair, new)
+    assert pair.is_lossless(old) and pair.is_lossless(new)
     profile.allow(Ev(1, 0))
     assert pair.a.do(new.query()).active_evs == 4
-    assert not is_lossless(pair, new)
+    assert not pair.is_lossless(new)
 
 
 def test_a_path_that_dies_and_is_repaired_makes_an_event_each_time(pair):
     controller, dead = pair.a.controller, Ev(0, 1)
     profile = controller.create_ev_profile(pair.a.evs, events=[GOOD, BAD])
     qp, _ = pair.connect(evs=profile)
-    cut(pair, dead, until="200us")
+    pair.cut(dead, until="200us")
     pair.transfer(qp)
     assert pair.a.do(profile.query(dead)) == {dead: BAD}
     pair.cluster.sleep(200_000)
@@ -67,7 +55,7 @@ def test_the_event_mask_and_min_active_change_while_online(pair):
     controller = pair.a.controller
     profile = controller.create_ev_profile(pair.a.evs, min_active=4, events=[BAD])
     qp, _ = pair.connect(evs=profile)
-    cut(pair, Ev(0, 1))
+    pair.cut(Ev(0, 1))
     pair.transfer(qp, 50_000)
     assert pair.a.do(qp.query()).active_evs == 4
     profile.modify(min_active=1, events=[])
@@ -85,7 +73,7 @@ def test_events_that_find_the_queue_full_are_counted(pair):
             pair.cluster.sleep(1000)
     pair.cluster.sleep(100_000)
     kept = len(pair.a.events() + pair.a.events())
-    cut(pair, Ev(0, 1))
+    pair.cut(Ev(0, 1))
     pair.transfer(qp)
     (event,) = pair.a.do(controller.poll_ev_events())
     assert depth <= kept < depth + 20 == kept + event.dropped
@@ -96,19 +84,19 @@ def test_explicit_evs_are_the_only_ones_used_and_ports_may_differ(pair):
     explicit(pair, [0], [0])  # so that the rows under test are not the first
     profile = explicit(pair, [1], [1, 0])
     qp, _ = pair.connect(evs=profile)
-    cut(pair, Ev(0, 0))
+    pair.cut(Ev(0, 0))
     assert list(profile.evs) == [Ev(0, 0), Ev(1, 0), Ev(1, 1)]
-    assert is_lossless(pair, qp)
+    assert pair.is_lossless(qp)
     assert pair.a.do(qp.query()).active_evs == 3
 
 
 def test_replacing_a_dead_explicit_ev_moves_its_traffic(pair):
     profile = explicit(pair, [0], [0])
     qp, _ = pair.connect(evs=profile)
-    cut(pair, Ev(1, 0))
-    assert not is_lossless(pair, qp)
+    pair.cut(Ev(1, 0))
+    assert not pair.is_lossless(qp)
     profile.replace(Ev(1, 0), pair.a.evs.address(1, 1))
-    assert is_lossless(pair, qp)
+    assert pair.is_lossless(qp)
     assert set(pair.a.do(profile.query()).values()) == {GOOD}
 
 
@@ -118,7 +106,7 @@ def test_replacing_a_dead_explicit_ev_moves_its_traffic(pair):
 def test_explicit_entropies_carry_a_write(pair, format, values):
     evs = ExplicitEvs(peer=pair.a.evs.peer, values=[values, values], format=format)
     qp, _ = pair.connect(evs=pair.a.controller.create_ev_profile(evs))
-    assert is_lossless(pair, qp)
+    assert pair.is_lossless(qp)
 
 
 def test_a_profile_that_is_refused_takes_no_rows_and_one_that_is_destroyed_frees_them(pair):
@@ -141,7 +129,7 @@ def test_a_profile_that_is_refused_takes_no_rows_and_one_that_is_destroyed_frees
         explicit(pair, [0])
     profiles[2].destroy()
     assert controller.free_explicit_evs == 256
-    assert is_lossless(pair, pair.connect(evs=explicit(pair, [0], [1]))[0])
+    assert pair.is_lossless(pair.connect(evs=explicit(pair, [0], [1]))[0])
 
 
 def test_rows_come_from_the_first_gap_that_holds_them():
@@ -189,7 +177,7 @@ def test_a_profile_outlives_its_qps(pair, attribute):
 def test_a_cc_profile_changes_all_its_qps_and_no_other(pair):
     nscc = Nscc.for_path(rate_bps=10**11, base_rtt=pair.cluster.base_rtt_ns, mtu=4096)
     profile = pair.a.controller.create_cc_profile(nscc)
-    qps = [pair.connect(congestion=profile)[0] for _ in range(3)]
+    qps = [pair.connect(congestion=profile, own_context=n > 0)[0] for n in range(3)]
     pair.a.do(qps[2].modify(QpState.RTS, replace(qps[2].attributes, congestion=FixedWindow(90_000))))
     with pytest.raises(ValueError, match="gamma must be"):
         profile.modify(replace(nscc, gamma=2))

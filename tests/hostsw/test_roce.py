@@ -105,7 +105,7 @@ def test_stock_tshark_decodes_it_as_roce(capture):
         ([{"nth": 3}], 0),
         ([{"nth": [3, 30, 70]}], 0),
         ([{"nth": 49}], 1),  # the last
-        ([{"nth": 3}, {"opcode": "ack", "nth": 1}], 1),  # and its NAK
+        ([{"nth": 3}, {"opcode": "ack", "nth": 2}], 1),  # and its NAK, which follows the first packet's ACK
         ([{"psn": 7, "nth": [1, 2]}], 1),  # and its resend
     ],
 )

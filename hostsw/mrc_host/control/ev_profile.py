@@ -49,7 +49,7 @@ class EvMailbox(Mailbox[EvEvent]):
 
 
 class EvProfile(Profile):
-    """Give it to QPs as their `evs`. Each judges the EVs for itself; a denial holds for all."""
+    """Give it to QPs as their `evs`. Each peer context judges the EVs; a denial holds for all."""
 
     def __init__(
         self,
@@ -64,6 +64,8 @@ class EvProfile(Profile):
         self.format = EvFormat(evs.format)
         self._driver, self._rows, self._mailbox = driver, rows, mailbox
         self._explicit = isinstance(evs, ExplicitEvs)
+        self._orders = 0
+        """Changes of states and weights. A peer context without a QP has missed them."""
         self._denied: set[Ev] = set()
         self._weights: dict[Ev, float] = {}
         self._discounts: dict[Ev, int] = {}
@@ -192,6 +194,7 @@ class EvProfile(Profile):
 
     def _weigh(self) -> None:
         """Each turn that is passed up costs the NIC time, so the heaviest EV in use passes up none."""
+        self._orders += 1
         if not (self._weights or self._discounts):
             return
         weights = {ev: self._weights.get(ev, 1) for ev in self._values}

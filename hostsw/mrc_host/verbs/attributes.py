@@ -77,6 +77,8 @@ class QpAttributes:
 
     timeout: int = 8
     """The local ACK timeout is 1.024 us << timeout."""
+    adaptive_timeout: bool = True
+    """A longer one is taken while that is less than twice the round trip, or trims suggest a slow link."""
     linear_retries: int = 7
     exponential_retries: int = 7
     """25 never gives up."""
@@ -88,7 +90,11 @@ class QpAttributes:
 
     congestion: FixedWindow | Nscc | CcProfile = field(default_factory=FixedWindow)
     hint: QpHint | None = None
+    own_context: bool = False
+    """It shares its window and its EVs' states with no other QP."""
     selection: Selection = Selection.SKIP
+    balance_planes: bool = True
+    """A plane that lags behind the others gets fewer packets. Otherwise all get equally many."""
     ev_min_active: int = 1
     """No EV is assumed bad if that would leave fewer. An EV profile may ask for more."""
     probe_period_ns: int = 20_000
@@ -109,10 +115,12 @@ def settings_of(wanted: QpAttributes, route: Route, nic: DeviceAttributes) -> di
         raise ValueError(f"path_mtu must be one of {mtus}, not {wanted.path_mtu}")
     immediates = nic.immediates if wanted.immediates is None else wanted.immediates
     plain = ("linear_retries", "tail_probes", "scout_every", "peer_immediates")
-    flags = ("dynamic_mpr", "timestamps", "service_time", "urgent")
+    flags = ("dynamic_mpr", "timestamps", "service_time", "urgent", "adaptive_timeout")
     return {
         **{name: fitting(name, getattr(wanted, name), QP_SETTINGS[name]) for name in plain},
         **{name: bool(getattr(wanted, name)) for name in flags},
+        "balanced": bool(wanted.balance_planes),
+        "own_window": isinstance(_congestion(wanted), FixedWindow),
         "mtu": MTUS.index(wanted.path_mtu),
         "mpr": within("mpr", wanted.mpr, 1, nic.max_mpr),
         "peer_mpr": min(within("peer_mpr", wanted.peer_mpr, 1, 255), nic.max_mpr),
@@ -138,18 +146,26 @@ def settings_of(wanted: QpAttributes, route: Route, nic: DeviceAttributes) -> di
 
 def congestion_of(wanted: QpAttributes) -> dict[str, int]:
     """The fields of QP_CONGESTION."""
-    if wanted.roce:
-        return FixedWindow((1 << registers.WINDOW_BITS) - 1).fields()
-    config = wanted.congestion.config if isinstance(wanted.congestion, CcProfile) else wanted.congestion
+    config = _congestion(wanted)
     fields = config.fields()
-    if wanted.hint is None:
+    if isinstance(config, FixedWindow):
+        # The balancer measures lag in base RTTs, and this is the only bound on a round trip that is known.
+        fields["base_rtt"] = ticks("probe_period_ns", wanted.probe_period_ns, QP_SETTINGS["probe_period"])
+    if wanted.hint is None or wanted.roce:
         return fields
     sharers = wanted.hint.sharers
     if isinstance(config, FixedWindow):
         least = min(config.window_bytes, wanted.path_mtu)
-        return FixedWindow(max(config.window_bytes // sharers, least)).fields()
-    share = max(config.max_cwnd // sharers, config.min_cwnd)
+        return fields | FixedWindow(max(config.window_bytes // sharers, least)).fields()
+    together = 1 if wanted.own_context else wanted.hint.qps_per_peer
+    share = max(config.max_cwnd * together // sharers, config.min_cwnd)
     return replace(config, max_cwnd=share, cwnd_per_ns=config.cwnd_per_ns * share / config.max_cwnd).fields()
+
+
+def _congestion(wanted: QpAttributes) -> FixedWindow | Nscc:
+    if wanted.roce:
+        return FixedWindow((1 << registers.WINDOW_BITS) - 1)
+    return wanted.congestion.config if isinstance(wanted.congestion, CcProfile) else wanted.congestion
 
 
 def _health(wanted: QpAttributes, route: Route) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """The NIC's side of a QP, from its opening to its close."""
 
+from dataclasses import replace
+
 from mrc_host.checks import fitting
 from mrc_host.control import EvProfile
 from mrc_host.control.profile import Profile
@@ -8,6 +10,7 @@ from mrc_host.errors import DeviceError, TransitionError
 from mrc_host.events import EventQueue
 from mrc_host.routes import generated_route, roce_route
 from mrc_host.verbs.attributes import QpAttributes, congestion_of, settings_of
+from mrc_host.verbs.peer_contexts import SHARED, PeerContexts
 from mrc_rtl.layouts.registers import QP_OPENING, QP_PEER, Command
 
 _FIXED_WHEN_OPEN = (
@@ -19,6 +22,7 @@ _FIXED_WHEN_OPEN = (
     "timestamps",
     "urgent",
     "roce",
+    "own_context",
 )
 _FIXED_WHEN_STARTED = (*_FIXED_WHEN_OPEN, "sq_psn", "peer_mpr")
 _FLUSH_POLLS = 1_000_000
@@ -34,6 +38,7 @@ class Connection:
     def __init__(
         self,
         driver: Driver,
+        contexts: PeerContexts,
         qp_num: int,
         row: int,
         queues: dict[str, int],
@@ -44,6 +49,7 @@ class Connection:
         self.row = row
         self.attributes = wanted
         self._driver = driver
+        self._contexts = contexts
         self._queues = queues
         self._started = False
         self._loaded: dict[Command, dict[str, int]] = {}
@@ -60,20 +66,33 @@ class Connection:
         fitting("rq_psn", wanted.rq_psn, QP_OPENING["psn"])
 
         self._load(wanted)
-        self._route.load(driver, row, peer_qp_number=peer, trimmable=wanted.trim_nack_dest, dscp=dscp)
-        driver.command(Command.OPEN_QP, row, qp_number=qp_num, psn=wanted.rq_psn, receives=receives)
+        context, known = contexts.find(queues["pd"], wanted)
+        self.context = context
+        self._route.load(
+            driver, row, peer_qp_number=peer, trimmable=wanted.trim_nack_dest, dscp=dscp, context=context.row
+        )
+        self._open(
+            Command.OPEN_QP, wanted.rq_psn, receives, keeps_paths=known, keeps_window=bool(context.members)
+        )
+        contexts.join(context, queues["pd"], self)
         for profile in _profiles(wanted):
             profile._attach(self)
 
     def start(self, receives: int) -> None:
-        psn = self.attributes.sq_psn
-        self._driver.command(Command.START_QP, self.row, qp_number=self.qp_num, psn=psn, receives=receives)
+        in_use = any(member._started for member in self.context.members)
+        self._open(Command.START_QP, self.attributes.sq_psn, receives, keeps_window=in_use)
         self._started = True
 
     def change(self, wanted: QpAttributes) -> None:
         for name in _FIXED_WHEN_STARTED if self._started else _FIXED_WHEN_OPEN:
             if getattr(wanted, name) != getattr(self.attributes, name):
                 raise TransitionError(f"QP {self.qp_num} cannot change its {name} without a RESET")
+        self._adopt(wanted)
+        for member in self.context.members:
+            member._adopt(replace(member.attributes, **{name: getattr(wanted, name) for name in SHARED}))
+        self._contexts.describe(self.context, self._queues["pd"], wanted)
+
+    def _adopt(self, wanted: QpAttributes) -> None:
         self._load(wanted)
         before, after = _profiles(self.attributes), _profiles(wanted)
         self.attributes = wanted
@@ -93,7 +112,7 @@ class Connection:
         self.abort()
         for _ in range(_FLUSH_POLLS):
             status = await self._driver.qp_status(self.row)
-            if (status.completed, status.received) == (sends, receives):
+            if (status.completed, status.received) == (sends, receives) and not status.in_line:
                 break
         else:
             raise DeviceError(f"the NIC does not flush the requests of QP {self.qp_num}")
@@ -101,6 +120,10 @@ class Connection:
         await events.collect()  # events name a row, so none may be left for its next QP
         for profile in _profiles(self.attributes):
             profile._detach(self)
+        self._contexts.leave(self.context, self)
+
+    def _open(self, command: Command, psn: int, receives: int, **keeps: bool) -> None:
+        self._driver.command(command, self.row, qp_number=self.qp_num, psn=psn, receives=receives, **keeps)
 
     def _load(self, wanted: QpAttributes) -> None:
         for profile in _profiles(wanted):

@@ -13,6 +13,7 @@ from mrc_host.telemetry import Records, read_records
 from mrc_host.verbs.async_events import AsyncEvent, EventsDropped, PortsChanged
 from mrc_host.verbs.completions import CompletionQueue
 from mrc_host.verbs.memory import MemoryRegion
+from mrc_host.verbs.peer_contexts import PeerContexts
 from mrc_host.verbs.queue_pair import QpServices, QueuePair
 from mrc_host.verbs.tenants import Tenants
 from mrc_rtl.layouts.registers import QP_OPENING, REGION, EventKind
@@ -31,7 +32,7 @@ class Context:
         self._events = events = EventQueue(driver)
         self._mailbox = mailbox = Mailbox[AsyncEvent](events)
         qp_numbers = Handles("QPs", nic.qps, QP_OPENING["qp_number"].width)
-        self._services = QpServices(driver, qp_numbers, events, mailbox)
+        self._services = QpServices(driver, qp_numbers, PeerContexts(nic.qps), events, mailbox)
         self.controller = Controller(driver, events, qp_numbers)
 
         events.on_drop = lambda count: mailbox.put(EventsDropped(count))

@@ -12,6 +12,7 @@ from mrc_host.verbs.async_events import AsyncEvent, NoMpr, QpRefused
 from mrc_host.verbs.attributes import QpAttributes
 from mrc_host.verbs.completions import CompletionQueue, Outstanding
 from mrc_host.verbs.connection import Connection
+from mrc_host.verbs.peer_contexts import PeerContexts
 from mrc_host.verbs.requests import WriteRequest, entry_of
 from mrc_rtl.layouts.queues import INDEX_BITS, WQE_BYTES, Status
 from mrc_rtl.layouts.registers import EventKind
@@ -52,6 +53,7 @@ class QpServices:
 
     driver: Driver
     numbers: Handles
+    contexts: PeerContexts
     events: EventQueue
     mailbox: Mailbox[AsyncEvent]
 
@@ -91,6 +93,11 @@ class QueuePair:
     def attributes(self) -> QpAttributes | None:
         """From RTR until RESET."""
         return self._connection.attributes if self._connection else None
+
+    @property
+    def peer_context(self) -> int | None:
+        """From RTR until RESET: a number that it has in common with the QPs that share its context."""
+        return self._connection.context.row if self._connection else None
 
     def connect(self, attributes: QpAttributes) -> None:
         """Go from RESET or INIT to RTS in one step, which is posted."""
@@ -176,7 +183,13 @@ class QueuePair:
 
     def _open(self, attributes: QpAttributes) -> Connection:
         self._connection = Connection(
-            self._driver, self.qp_num, self._row, self._queues, attributes, self._receives.posted
+            self._driver,
+            self._services.contexts,
+            self.qp_num,
+            self._row,
+            self._queues,
+            attributes,
+            self._receives.posted,
         )
         return self._connection
 

@@ -14,7 +14,7 @@ from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..lib.streams import Outbox, source
 from ..paths.messages import Way, dispatch_layout, order_layout, steering_layout
-from ..tables import HostTables, opening_layout
+from ..tables import HostTables, context_of, opening_layout
 
 
 def query_layout(host: HostTables) -> data.StructLayout:
@@ -51,6 +51,8 @@ class Commands(Block):
         self._host = host
         self._words = [Signal(32, name=f"argument{index}") for index in range(registers.ARGUMENT_WORDS)]
         self._value = Signal(32, name="value")
+        self._route = host.routes.reader()
+        self._context = context_of(config, self._route.row)
         qp = index_bits(config.qps)
         super().__init__(
             {
@@ -93,6 +95,7 @@ class Commands(Block):
                 m.next = "WRITE"
 
             with m.State("WRITE"):
+                m.d.comb += self._route.fetch(data.View(registers.COMMAND, value).index)
                 with m.If(address == Register.COMMAND):
                     m.next = "COMMAND"
                 with m.Else():
@@ -116,6 +119,8 @@ class Commands(Block):
             with m.State("OPENED"):
                 with m.If(self.opening.payload.fresh):
                     m.d.comb += [host.numbers.row.open.eq(1), host.numbers.store(self.opening.payload.qp)]
+                with m.If(self._context > host.last_qp):
+                    m.d.sync += host.last_qp.eq(self._context)
                 self._answer(m)
 
             with m.State("REQUEST"):
@@ -165,8 +170,11 @@ class Commands(Block):
             assign(
                 self.opening.payload,
                 qp=command.index,
+                context=self._context,
                 psn=opening.psn,
                 fresh=command.command == Command.OPEN_QP,
+                new_paths=~opening.keeps_paths,
+                new_window=~opening.keeps_window,
             ),
             assign(self.cq_opening.payload, cq=command.index, context=arguments(Command.OPEN_CQ)),
             self.abort.payload.eq(command.index),
@@ -188,6 +196,8 @@ class Commands(Block):
         ]
         for about in (self.order.payload, self.steering.payload, self.request.payload, self.query):
             m.d.comb += [about.qp.eq(command.index), copy(about.ev, request, *registers.EV.members)]
+        for about in (self.order.payload, self.steering.payload, self.query):
+            m.d.comb += about.context.eq(self._context)
         if host.entries is not None:
             m.d.comb += host.entries.row.eq(arguments(Command.SET_EV_ENTRY))
         if self._config.roce:

@@ -41,8 +41,9 @@ class Status(Block):
         self._config = config = host.config
         self._evs = evs
         self._word = evs.words.reader()
-        tables = (host.settings, requester.scoreboard, requester.completer, requester.windows)
-        self._of_qp = [table.reader() for table in (*tables, responder.receiver, evs.summaries)]
+        tables = (host.settings, requester.sender, requester.scoreboard, requester.completer)
+        self._of_qp = [table.reader() for table in (*tables, responder.receiver)]
+        self._of_context = [table.reader() for table in (requester.windows, evs.summaries)]
         super().__init__(
             {
                 "bus": In(wiring.Signature(axi4_lite_read(registers.ADDRESS_BITS))),
@@ -132,14 +133,16 @@ class Status(Block):
         query, word = self.query, self._word.row
         bit = Signal(self._evs.width)
         with m.If(query.of_ev):
-            m.d.comb += self._word.fetch(self._evs.row(query.qp, query.ev.port, query.ev.path))
+            m.d.comb += self._word.fetch(self._evs.row(query.context, query.ev.port, query.ev.path))
             m.d.sync += bit.eq(self._evs.bit(query.ev.path))
         return ev_state(word, bit)
 
     def _qp_status(self, m: Module) -> Value:
-        settings, board, completer, window, receiver, evs = (reader.row for reader in self._of_qp)
+        settings, sender, board, completer, receiver = (reader.row for reader in self._of_qp)
+        window, evs = (reader.row for reader in self._of_context)
         with m.If(self.query.of_qp):
             m.d.comb += [reader.fetch(self.query.qp) for reader in self._of_qp]
+            m.d.comb += [reader.fetch(self.query.context) for reader in self._of_context]
         found: Any = Signal(registers.QP_STATUS)
         m.d.comb += copy(found, board, "packets", "retransmits", "timeouts")
         m.d.comb += assign(
@@ -151,5 +154,6 @@ class Status(Block):
             peer_ports=evs.peer_up,
             peer_mpr=peer_mpr(board, settings),
             failed=has_failed(board),
+            in_line=sender.in_line,
         )
         return found.as_value()

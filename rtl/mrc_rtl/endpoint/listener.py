@@ -17,7 +17,7 @@ from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..lib.streams import chain, sink, source
 from ..paths.messages import Way, dispatch_layout, peer_status_layout
-from ..tables import HostTables, is_roce
+from ..tables import HostTables, context_of, is_roce
 from .announcer import IDENTIFIER
 
 
@@ -86,6 +86,7 @@ class Listener(Block):
             ),
             self.confirmation.payload.eq(identifier),
             assign(self.peer_status.payload, qp=qp, ports=packet.port_status),
+            self.peer_status.payload.context.eq(context_of(config, self._route.row)),
             copy(self.notice.payload, packet, "port"),
             # The stamp is the time of sending less that of arrival.
             assign(

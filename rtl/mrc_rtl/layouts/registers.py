@@ -10,7 +10,7 @@ from .queues import INDEX_BITS
 from .wire import PSN_BITS, Framing
 
 ADDRESS_BITS = 12
-IDENTITY = 0x4D524305
+IDENTITY = 0x4D524306
 """'MRC' and the version of this map."""
 
 TICK_SHIFT = 7
@@ -66,14 +66,14 @@ class Command(enum.IntEnum, shape=8):
     SET_ROUTE = 4  # the QP must be closed
     SET_SETTINGS = 5
     SET_CONGESTION = 6
-    OPEN_QP = 7  # to RTR, with all its EVs GOOD; the QP must be closed
+    OPEN_QP = 7  # to RTR; the QP must be closed
     START_QP = 8  # to RTS, with the settings as they are now; nothing may have been posted to send
     ABORT_QP = 9  # to ERROR: stop sending and receiving, and flush both queues
-    CLOSE_QP = 10  # every request and receive must have ended. The number is for its last replies
+    CLOSE_QP = 10  # out of line, with every request and receive ended. The number is for its last replies
     QUERY_QP = 11
     FENCE = 12  # wait until the packets accepted so far, and the completions made, are in host memory
     SET_EV_ENTRY = 13  # the index is a row of the table of explicit EVs
-    DENY_EV = 14  # of an open QP
+    DENY_EV = 14  # of an open QP, and so of all that share its peer context
     ALLOW_EV = 15  # make it GOOD, whatever it was; it must be one of the route's
     QUERY_EV = 16
     SEND_ENDPOINT_REQUEST = 17  # by the route of a QP, which need not be open
@@ -202,6 +202,7 @@ QP_STATUS = data.StructLayout(
         "peer_ports": 16,  # those that the peer is taken to have up
         "peer_mpr": 8,  # as dynamic MPR has left it
         "failed": 1,  # it is in ERROR
+        "in_line": 1,  # it waits for its peer context's window, or has the turn
     }
 )
 EV_COUNTS = data.StructLayout(
@@ -293,6 +294,9 @@ QP_ROUTE = data.StructLayout(
         "trimmable": 1,
         "dscp": 6,  # of its data, resends too; with 0, the endpoint's code points hold
         "roce": 1,  # it speaks standard RoCEv2, on the last of its ports alone
+        # Its peer context (8.3), of which the NIC has as many as QPs. Those that share one must have the same
+        # route but for the peer's QP number, and the same settings of paths and of congestion control.
+        "context": 12,
     }
 )
 QP_SETTINGS = data.StructLayout(
@@ -326,6 +330,9 @@ QP_SETTINGS = data.StructLayout(
         "cnp_period": 14,  # RoCE: the least ticks between two CNPs
         "tenant": 5,
         "urgent": 1,  # it is served before the QPs that are not
+        "own_window": 1,  # only its own bytes count against the window, and not all of its context's
+        "balanced": 1,  # a plane that lags behind the others gets fewer packets
+        "adaptive_timeout": 1,  # `timeout` is raised while it is less than twice the measured round trip
     }
 )
 QP_CONGESTION = data.StructLayout(
@@ -349,7 +356,10 @@ QP_CONGESTION = data.StructLayout(
         "qa_threshold": 16,  # all ones: never
         "adjust_bytes_threshold": 16,  # in units of 256 bytes
         "adjust_period_threshold": 16,
-        "backoff": 14,  # the unit of the pauses of a QP that is trimmed at min_cwnd; 0 for none
+        "low_start": 1,  # the first window is three quarters of max_cwnd
+        "quick_average": 1,  # a delay weighs 1/4 in the average, and not 1/80
+        "unmarked_last_hop": 1,  # after a trim at the last hop, delay counts as a mark
+        "backoff": 14,  # the unit of the pauses of a context that is trimmed at min_cwnd; 0 for none
     }
 )
 QP_DCQCN = data.StructLayout(
@@ -379,6 +389,8 @@ QP_OPENING = data.StructLayout(
         "qp_number": 24,  # its low bits are the QP's index
         "psn": PSN_BITS,  # the first to receive; for START_QP, to send
         "receives": INDEX_BITS,  # posted so far
+        "keeps_paths": 1,  # its context knows this route already. Otherwise all EVs start as GOOD
+        "keeps_window": 1,  # another QP of its context has been started. Otherwise the window starts afresh
     }
 )
 EV = data.StructLayout({"port": 8, "path": 8})

@@ -1,6 +1,6 @@
-"""Which way each packet goes (9.3). Both halves of a QP share its EVs, and what is known of them.
+"""Which way each packet goes (9.3). All QPs of a peer context share what is known of its EVs, in both halves.
 
-reports -> Health -> Spray -> the EV of each data packet
+reports -> Health -> Balancer -> Spray -> the EV of each data packet
             ^  |
             |  +---> Dispatcher -> control packets, each with its EV
             |  |         ^

@@ -14,7 +14,7 @@ from ..lib.block import Block
 from ..lib.random import pick_below, random_bits
 from ..lib.streams import Outbox, chain, moves, sink, source
 from ..serial import TIMESTAMP_BITS
-from ..tables import HostTables
+from ..tables import HostTables, context_of
 from .evs import EvTables, usable_paths, usable_ports
 from .messages import PROBE_ID, TAIL_PROBE_ID, Way, dispatch_layout
 
@@ -24,13 +24,14 @@ class Dispatcher(Block):
 
     That path has just worked, and most failures take both directions, so answers leave a dead path as soon
     as the data does. If this end knows better, the answer takes the next active EV.
-    Latency: 4 cycles. Throughput: a packet every 3 cycles.
+    Latency: 5 cycles. Throughput: a packet every 4 cycles.
     """
 
     now: Signal
     port_up: Signal
     i: stream.Interface
     o: stream.Interface
+    repeats: Signal
     fenced: Signal
 
     def __init__(self, host: HostTables, evs: EvTables) -> None:
@@ -47,6 +48,7 @@ class Dispatcher(Block):
                 "port_up": In(config.ports),
                 "i": sink(dispatch_layout(config)),
                 "o": source(outbound_layout(config)),
+                "repeats": Out(1),
                 "fenced": Out(1),
             }
         )
@@ -61,22 +63,26 @@ class Dispatcher(Block):
 
         random = random_bits(m, self._seed, moves(queue.o))
         usable, desperate = usable_ports(m, self._summary.row, self.port_up)
+        context = context_of(config, route)
         exact = packet.way == Way.EXACT
         ev: Any = Signal(ev_layout(config))
         words_left = Signal(range(evs.rows + 1))
 
         def look_at(port: Value, path: Value) -> None:
-            m.d.comb += self._word.fetch(evs.row(packet.qp, port, path))
+            m.d.comb += self._word.fetch(evs.row(context, port, path))
             m.d.sync += assign(ev, port=port, path=path)
 
         with m.FSM() as fsm:
             with m.State("IDLE"), m.If(queue.o.valid):
-                readers = (self._number, self._peer, self._route, self._summary)
-                m.d.comb += [reader.fetch(packet.qp) for reader in readers]
+                m.d.comb += [reader.fetch(packet.qp) for reader in (self._number, self._peer, self._route)]
                 with m.If(packet.way != Way.FENCE):
-                    m.next = "PORT"
+                    m.next = "CONTEXT"
                 with m.Elif(~self.o.valid):
                     m.d.comb += [queue.o.ready.eq(1), self.fenced.eq(1)]
+
+            with m.State("CONTEXT"):
+                m.d.comb += self._summary.fetch(context)
+                m.next = "PORT"
 
             with m.State("PORT"):
                 at_random = packet.way == Way.ANY
@@ -102,6 +108,7 @@ class Dispatcher(Block):
                     with m.If(out.free):
                         out.post(ev=chosen, pathless=pathless)
                         self._complete(m, packet, chosen)
+                        m.d.sync += self.repeats.eq(packet.way == Way.ANY)
                         m.d.comb += queue.o.ready.eq(1)
                         m.next = "IDLE"
                 with m.Elif(words_left == 0):  # the summary was a moment out of date

@@ -1,4 +1,4 @@
-"""The states of each QP's EVs, as bitmaps. `Health` writes them, and whoever chooses a path reads them."""
+"""The states of each peer context's EVs, as bitmaps. `Health` writes them, and selectors read them."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def _two_ended(low: Value, high: Value, bits: int) -> Value:
 
 
 class EvTables(Block):
-    """A word holds `width` consecutive paths of one port. A QP with fewer ports has more words for each.
+    """A word holds `width` consecutive paths of one port. A route with fewer ports has more words for each.
 
     An EV that the route does not have is marked as denied, so no reader needs the route to avoid it.
     """
@@ -30,7 +30,7 @@ class EvTables(Block):
         self.config = config
         self.width = min(WORD, config.evs >> (config.ports - 1).bit_length())
         self.rows = config.evs // self.width
-        """Words of one QP."""
+        """Words of one context."""
         self.bit_bits = (self.width - 1).bit_length()
         self.row_bits = (self.rows - 1).bit_length()
         self.words = Table(
@@ -44,25 +44,28 @@ class EvTables(Block):
             "any_bad": 1,
         }
         self.summaries = Table(data.StructLayout(summary), config.qps)
+        self.planes = Table(data.StructLayout({"limited": config.ports, "resting": config.ports}), config.qps)
+        """`Balancer`'s: the ports that get less than an equal share, and those that have had it for now."""
 
     def build(self, m: Module) -> None:
         self.add(m, "words", self.words)
         self.add(m, "summaries", self.summaries)
+        self.add(m, "planes", self.planes)
 
-    def row(self, qp: Value, port: Value, path: Value) -> Value:
+    def row(self, context: Value, port: Value, path: Value) -> Value:
         """Of the word that holds an EV."""
-        return Cat(_two_ended(port, path[self.bit_bits :], self.row_bits), qp)
+        return Cat(_two_ended(port, path[self.bit_bits :], self.row_bits), context)
 
     def bit(self, path: Value) -> Value:
         """The mask of a path in its word."""
         return (1 << path[: self.bit_bits])[: self.width]
 
-    def slot(self, qp: Value, port: Value, number: Value) -> Value:
+    def slot(self, context: Value, port: Value, number: Value) -> Value:
         """In a table that has a row for each EV: that of a port's path, or of its nth something else."""
-        return Cat(_two_ended(port, number, self.row_bits + self.bit_bits), qp)
+        return Cat(_two_ended(port, number, self.row_bits + self.bit_bits), context)
 
     def locate(self, row: Value, route: Any) -> tuple[Value, Value]:
-        """The port and the first path of one of a QP's words."""
+        """The port and the first path of one of a context's words."""
         port_mask = ones_below(route.log_ports, 8)[: self.row_bits]
         return row & port_mask, self.path_in(Cat(Const(0, self.bit_bits), (row & ~port_mask)[::-1]), Const(0))
 
@@ -94,6 +97,12 @@ def usable_ports(m: Module, summary: Any, up: Value) -> tuple[Signal, Signal]:
     best = far & summary.live
     m.d.comb += [desperate.eq(~best.any()), ports.eq(Mux(desperate, Mux(far.any(), far, near), best))]
     return ports, desperate
+
+
+def due_ports(usable: Value, planes: Any) -> Value:
+    """Those that may take the next data packet."""
+    due = usable & ~planes.resting
+    return Mux(due.any(), due, usable)
 
 
 def usable_paths(word: Any, desperate: Value) -> Value:

@@ -26,7 +26,7 @@ class Health(Block):
     One loss thus takes a dead path out of use, while a busy path with random loss stays in. An answered
     probe is a delivery like any other. Each `report` goes on to `verdict`.
 
-    Cycles: 2 for a report; when an EV changes state, 3 more and one for each of the QP's words.
+    Cycles: 2 for a report; when an EV changes state, 3 more and one for each of the context's words.
     """
 
     now: Signal
@@ -46,7 +46,7 @@ class Health(Block):
         # When that last packet was sent. A stale or unwritten time can only excuse one loss by chance.
         self._witnesses = Table(AGE_BITS, config.qps * config.evs, collisions=False)
         self._witness = self._witnesses.reader()
-        self._qp = Signal(range(config.qps), name="qp")
+        self._context = Signal(range(config.qps), name="context")
         self._tally: Any = Signal(evs.summaries.row.shape(), name="tally")
         super().__init__(
             {
@@ -63,15 +63,16 @@ class Health(Block):
 
     def build(self, m: Module) -> None:
         self.add(m, "witnesses", self._witnesses)
-        evs, qp, summary, word = self._evs, self._qp, self._summary.row, self._word.row
+        evs, context, summary, word = self._evs, self._context, self._summary.row, self._word.row
         verdict, notice = Outbox(m, self.verdict), Outbox(m, self.notice)
         order, report = self.order.payload, self.report.payload
         row = Signal(evs.row_bits)
         caller = Signal(2)  # who waits for the recount: the opening, or an order
 
-        def take(index: Any, state: str) -> None:
-            m.d.comb += [reader.fetch(index) for reader in (self._route, self._settings, self._summary)]
-            m.d.sync += qp.eq(index)
+        def take(about: Any, state: str) -> None:
+            m.d.comb += [self._route.fetch(about.qp), self._settings.fetch(about.qp)]
+            m.d.comb += self._summary.fetch(about.context)
+            m.d.sync += context.eq(about.context)
             m.next = state
 
         with m.FSM() as fsm:
@@ -79,17 +80,17 @@ class Health(Block):
                 m.d.sync += caller.eq(0)
                 with m.If(self.opening.valid):
                     m.d.sync += caller.eq(0b01)
-                    take(self.opening.payload.qp, "OPEN")
+                    take(self.opening.payload, "OPEN")
                 with m.Elif(self.order.valid):
-                    m.d.comb += self._word.fetch(evs.row(order.qp, order.ev.port, order.ev.path))
+                    m.d.comb += self._word.fetch(evs.row(order.context, order.ev.port, order.ev.path))
                     m.d.sync += caller.eq(0b10)
-                    take(order.qp, "ORDER")
+                    take(order, "ORDER")
                 with m.Elif(self.peer_status.valid):
-                    take(self.peer_status.payload.qp, "PEER")
+                    take(self.peer_status.payload, "PEER")
                 with m.Elif(self.report.valid):
-                    m.d.comb += self._word.fetch(evs.row(report.qp, report.ev.port, report.ev.path))
-                    m.d.comb += self._witness.fetch(evs.slot(report.qp, report.ev.port, report.ev.path))
-                    take(report.qp, "REPORT")
+                    m.d.comb += self._word.fetch(evs.row(report.context, report.ev.port, report.ev.path))
+                    m.d.comb += self._witness.fetch(evs.slot(report.context, report.ev.port, report.ev.path))
+                    take(report, "REPORT")
 
             with m.State("OPEN"):
                 port, first = evs.locate(row, self._route.row)
@@ -97,7 +98,7 @@ class Health(Block):
                 has_port = Mux(is_roce(evs.config, route), port + 1 == route.ports, port < route.ports)
                 paths = Mux(has_port, minus(route.paths, first), 0)
                 exists = ones_below(paths.as_unsigned(), evs.width)
-                m.d.comb += [evs.words.row.denied.eq(~exists), evs.words.store(Cat(row, qp))]
+                m.d.comb += [evs.words.row.denied.eq(~exists), evs.words.store(Cat(row, context))]
                 m.d.sync += [row.eq(row + 1), self._tally.peer_up.eq(-1)]
                 with m.If(row.all()):
                     m.next = "RECOUNT"
@@ -106,12 +107,12 @@ class Health(Block):
                 bit = evs.bit(order.ev.path)
                 denied = Mux(order.deny, word.denied | bit, word.denied & ~bit)
                 m.d.comb += assign(evs.words.row, bad=word.bad & ~bit, denied=denied)
-                m.d.comb += evs.words.store(evs.row(qp, order.ev.port, order.ev.path))
+                m.d.comb += evs.words.store(evs.row(context, order.ev.port, order.ev.path))
                 m.d.sync += copy(self._tally, summary, "peer_up")
                 m.next = "RECOUNT"
 
             with m.State("PEER"):
-                m.d.comb += [evs.summaries.row.eq(summary), evs.summaries.store(qp)]
+                m.d.comb += [evs.summaries.row.eq(summary), evs.summaries.store(context)]
                 # RoCE has one port to use in any case, and cannot probe it.
                 with m.If(~is_roce(evs.config, self._route.row)):
                     m.d.comb += evs.summaries.row.peer_up.eq(self.peer_status.payload.ports)
@@ -129,14 +130,14 @@ class Health(Block):
 
             self._recount(m, row)
             with m.State("SUMMARY"):
-                m.d.comb += [evs.summaries.row.eq(self._tally), evs.summaries.store(qp)]
+                m.d.comb += [evs.summaries.row.eq(self._tally), evs.summaries.store(context)]
                 m.d.comb += Cat(self.opening.ready, self.order.ready).eq(caller)
                 m.next = "IDLE"
 
         self.busy_while(~fsm.ongoing("IDLE"))
 
     def _judge(self, m: Module, verdict: Outbox, notice: Outbox) -> None:
-        evs, qp, report = self._evs, self._qp, self.report.payload
+        evs, context, report = self._evs, self._context, self.report.payload
         summary, word, settings = self._summary.row, self._word.row, self._settings.row
         ev, bit = report.ev, evs.bit(report.ev.path)
 
@@ -155,34 +156,34 @@ class Health(Block):
         ]
         with m.If(~superseded):
             m.d.comb += self._witnesses.row.eq(self.now - age)
-            m.d.comb += self._witnesses.store(evs.slot(qp, ev.port, ev.path))
+            m.d.comb += self._witnesses.store(evs.slot(context, ev.port, ev.path))
         verdict.post(report, restores=restores)
 
         # The update that told of a port's return may have been lost. A probe that got through tells it too.
         peer_up = summary.peer_up | (report.probe & ~failed) << ev.port
         m.d.comb += [evs.summaries.row.eq(summary), evs.summaries.row.peer_up.eq(peer_up)]
-        m.d.comb += evs.summaries.store(qp)
+        m.d.comb += evs.summaries.store(context)
         m.next = "IDLE"
         with m.If(condemns | restores):
             m.d.comb += assign(evs.words.row, bad=word.bad ^ bit, denied=word.denied)
-            m.d.comb += evs.words.store(evs.row(qp, ev.port, ev.path))
+            m.d.comb += evs.words.store(evs.row(context, ev.port, ev.path))
             m.d.sync += self._tally.peer_up.eq(peer_up)
             m.next = "RECOUNT"
         with m.If((condemns & settings.report_bad) | (restores & settings.report_good)):
             kind = Mux(condemns, EventKind.EV_ASSUMED_BAD, EventKind.EV_GOOD)
-            notice.post(kind=kind, port=ev.port, index=qp, value=ev.path)
+            notice.post(kind=kind, port=ev.port, index=report.qp, value=ev.path)
 
     def _recount(self, m: Module, row: Signal) -> None:
         tally, word = self._tally, self._word.row
         with m.State("RECOUNT"):
-            m.d.comb += self._word.fetch(Cat(row, self._qp))
+            m.d.comb += self._word.fetch(Cat(row, self._context))
             m.d.sync += assign(tally, allowed=0, live=0, active=0, any_bad=0)
             m.next = "COUNT"
 
         with m.State("COUNT"):
             port, _ = self._evs.locate(row, self._route.row)
             active = ~word.denied & ~word.bad
-            m.d.comb += self._word.fetch(Cat((row + 1)[: len(row)], self._qp))
+            m.d.comb += self._word.fetch(Cat((row + 1)[: len(row)], self._context))
             m.d.sync += row.eq(row + 1)
             m.d.sync += assign(
                 tally,

@@ -8,6 +8,7 @@ from ..layouts import wire
 from ..layouts.registers import DISCOUNT_BITS
 from ..lib.bits import index_bits
 from ..serial import AGE_BITS, TIMESTAMP_BITS
+from ..tables import subject_fields
 
 PROBE_ID = data.StructLayout({"path": PATH_BITS, "port": index_bits(MAX_PORTS), "sequence": 3, "tail": 1})
 """A reliability probe's identifier names its EV, so that no probe needs a record."""
@@ -35,19 +36,20 @@ def report_layout(config: NicConfig) -> data.StructLayout:
     """
     return data.StructLayout(
         {
-            "qp": index_bits(config.qps),
+            **subject_fields(config),
             "ev": ev_layout(config),
             "fate": Fate,
             "age": AGE_BITS,
             "probe": 1,
             "restores": 1,  # set by `Health`: the EV was ASSUMED_BAD until this report
+            "slow": 1,  # it was trimmed, even on the last hop; or `Balancer` has found it overtaken
         }
     )
 
 
 def pick_layout(config: NicConfig) -> data.StructLayout:
     """Asks for the EV of the next data packet."""
-    return data.StructLayout({"qp": index_bits(config.qps), "rtx": 1})
+    return data.StructLayout({**subject_fields(config), "rtx": 1})
 
 
 def choice_layout(config: NicConfig) -> data.StructLayout:
@@ -56,13 +58,13 @@ def choice_layout(config: NicConfig) -> data.StructLayout:
 
 def order_layout(config: NicConfig) -> data.StructLayout:
     """The host denies an EV, or allows it."""
-    return data.StructLayout({"qp": index_bits(config.qps), "ev": ev_layout(config), "deny": 1})
+    return data.StructLayout({**subject_fields(config), "ev": ev_layout(config), "deny": 1})
 
 
 def steering_layout(config: NicConfig) -> data.StructLayout:
     """The host gives an EV a discount, or has the QP's selector `restart`."""
     return data.StructLayout(
-        {"qp": index_bits(config.qps), "ev": ev_layout(config), "discount": DISCOUNT_BITS, "restart": 1}
+        {**subject_fields(config), "ev": ev_layout(config), "discount": DISCOUNT_BITS, "restart": 1}
     )
 
 
@@ -72,12 +74,19 @@ def news_layout(config: NicConfig) -> data.StructLayout:
 
 
 def peer_status_layout(config: NicConfig) -> data.StructLayout:
-    return data.StructLayout({"qp": index_bits(config.qps), "ports": config.ports})
+    return data.StructLayout({**subject_fields(config), "ports": config.ports})
 
 
 def traffic_layout(config: NicConfig) -> data.StructLayout:
-    """A packet that has just been sent."""
-    return data.StructLayout({"qp": index_bits(config.qps), "ev": ev_layout(config), "is_sack": 1})
+    """A packet that has just been sent. A SACK that `repeats` suggests that an earlier answer was lost."""
+    return data.StructLayout(
+        {"qp": index_bits(config.qps), "ev": ev_layout(config), "is_sack": 1, "repeats": 1}
+    )
+
+
+def usage_layout(config: NicConfig) -> data.StructLayout:
+    """A data packet has been given that port."""
+    return data.StructLayout({**subject_fields(config), "port": index_bits(config.ports)})
 
 
 class Way(enum.Enum, shape=2):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
@@ -13,10 +13,11 @@ from ..events import notice_layout
 from ..layouts.wire import Opcode
 from ..lib.bits import assign, copy
 from ..lib.block import Block
-from ..lib.streams import Fifo, broadcast, chain, merge, moves, sink, source
+from ..lib.streams import Fifo, Outbox, broadcast, chain, merge, moves, sink, source
 from ..serial import TICK_BITS
 from ..tables import HostTables, opening_layout
 from . import messages
+from .balancer import Balancer
 from .dispatcher import Dispatcher
 from .evs import EvTables
 from .health import Health
@@ -53,6 +54,7 @@ class Paths(Block):
         self._config = config = host.config
         self.tables = EvTables(config)
         self._health = Health(host, self.tables)
+        self._balancer = Balancer(host, self.tables)
         self._spray = selector(host, self.tables)
         self._weigher = Weigher(host, self.tables) if config.steering else None
         self._prober = Prober(host, self.tables)
@@ -84,15 +86,22 @@ class Paths(Block):
         prober, dispatcher = self.add(m, "prober", self._prober), self.add(m, "dispatcher", self._dispatcher)
         reports = self.add(m, "reports", Fifo(messages.report_layout(self._config), 1))
 
-        openings = [health.opening, spray.opening, prober.opening]
+        balancer = self.add(m, "balancer", self._balancer)
+        openings = [health.opening, balancer.opening, spray.opening, prober.opening]
         if self._weigher is None:
             broadcast(m, self.opening, openings)
             chain(m, (self.pick, spray.pick), (spray.choice, self.choice))
         else:
             broadcast(m, self.opening, [*openings, self._weigher.opening])
             self._steer(m, self.add(m, "weigher", self._weigher), spray)
+        pick: Any = Signal.like(self.pick.payload)
+        with m.If(moves(self.pick)):
+            m.d.sync += pick.eq(self.pick.payload)
+        usage = Outbox(m, balancer.usage)  # choices come every 4 cycles at most, so it is always free
+        with m.If(moves(self.choice)):
+            usage.post(qp=pick.qp, context=pick.context, port=self.choice.payload.ev.port)
         if self._config.telemetry:
-            self._tell(m, health.verdict)
+            self._tell(m, health.verdict, pick.qp)
         merge(m, [self.report, prober.report], reports.i)
         # A fence lets a round of probes end first, or the rest would take the route of the QP's successor.
         senders = [stream.Signature(port.payload.shape()).create() for port in self.dispatch]
@@ -106,13 +115,14 @@ class Paths(Block):
             (reports.o, health.report),
             (self.order, health.order),
             (self.peer_status, health.peer_status),
-            (health.verdict, spray.report),
+            (health.verdict, balancer.report),
+            (balancer.verdict, spray.report),
             (health.notice, self.notice),
             (dispatcher.o, self.control),
         )
         m.d.comb += [
-            [block.now.eq(self.now) for block in (health, prober, dispatcher)],
-            [block.port_up.eq(self.port_up) for block in (spray, prober, dispatcher)],
+            [block.now.eq(self.now) for block in (health, balancer, prober, dispatcher)],
+            [block.port_up.eq(self.port_up) for block in (balancer, spray, prober, dispatcher)],
             spray.port_room.eq(self.port_room),
             self.fenced.eq(dispatcher.fenced),
             self.events.eq(health.events | spray.events),
@@ -125,10 +135,12 @@ class Paths(Block):
         control, traffic = self.control.payload, prober.traffic
         is_sack = control.opcode == Opcode.SACK
         m.d.sync += traffic.valid.eq(0)
-        self.busy_while(traffic.valid)
+        self.busy_while(traffic.valid, balancer.usage.valid)
         with m.If(moves(self.control) & (is_sack | control.ack_request)):
             m.d.sync += [traffic.valid.eq(1), copy(traffic.payload, control, "qp", "ev")]
-            m.d.sync += assign(traffic.payload, is_sack=is_sack & ~control.pathless)
+            m.d.sync += assign(
+                traffic.payload, is_sack=is_sack & ~control.pathless, repeats=dispatcher.repeats
+            )
         with m.Elif(moves(self.pick)):
             m.d.sync += [traffic.valid.eq(1), assign(traffic.payload, qp=self.pick.payload.qp, is_sack=0)]
 
@@ -144,19 +156,17 @@ class Paths(Block):
             # To the selector that is an opening. The host gives one command at a time, so it is the only one.
             m.d.comb += [
                 selector.opening.valid.eq(1),
-                selector.opening.payload.qp.eq(self.steering.payload.qp),
+                copy(selector.opening.payload, self.steering.payload, "qp", "context"),
             ]
             m.d.comb += self.steering.ready.eq(selector.opening.ready)
         with m.Else():
             chain(m, (self.steering, weigher.steering))
 
-    def _tell(self, m: Module, verdict: stream.Interface) -> None:
+    def _tell(self, m: Module, verdict: stream.Interface, qp: Value) -> None:
         """Verdicts come at most every 2 cycles, choices every 4 and orders every 8."""
         judged, sent, ordered = self.news
-        report, qp = verdict.payload, Signal.like(self.pick.payload.qp)
+        report = verdict.payload
         answered = (report.fate == Fate.DELIVERED) | (report.fate == Fate.MARKED)
-        with m.If(moves(self.pick)):
-            m.d.sync += qp.eq(self.pick.payload.qp)
         m.d.comb += [
             judged.valid.eq(moves(verdict)),
             copy(judged.payload, report, "qp", "ev"),

@@ -3,29 +3,37 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, stream
+from amaranth.lib import data, enum, stream
 from amaranth.lib.wiring import In
 
 from ..ethernet.packets import ev_layout
 from ..layouts.wire import Opcode
-from ..lib.bits import assign, lowest_one, position
+from ..lib.bits import assign, count_ones, lowest_one, position, smaller
 from ..lib.block import Block
 from ..lib.streams import Outbox, sink, source
 from ..lib.table import Table
 from ..serial import STAMP_BITS, age
-from ..tables import HostTables, opening_layout
+from ..tables import HostTables, context_of, opening_layout
 from .evs import EvTables
 from .messages import PROBE_ID, Fate, Way, dispatch_layout, report_layout, traffic_layout
 
 
+class _Task(enum.Enum, shape=2):
+    ROUND = 0
+    SCOUT = 1
+    JUDGE = 2
+
+
 class Prober(Block):
-    """It acts only on a QP's own `traffic`, so it needs no timer and an idle QP sends nothing.
+    """It acts only on a peer context's own `traffic`, so it needs no timer and an idle one sends nothing.
 
     *Rounds* find repaired paths. Once in each `probe_period`, the bad EVs of the next word that has any are
     probed; on a port that the peer has reported down, only one EV.
 
-    *Scouts* find a dead way back, which a QP that only receives would never notice. Now and then a probe
-    follows a SACK. Two periods later it is reported lost, which `Health` disregards if it was answered.
+    *Scouts* find a dead way back, which a QP that only receives would never notice. All active EVs in the
+    word of a SACK are probed at once. A period later each is reported lost, which `Health` disregards if it
+    was answered. Every `scout_every` SACKs pay for one probe, and a word is scouted once a quarter of it is
+    paid for; or at once, if the peer has had to ask again.
 
     Cycles: 3 for traffic that starts nothing. It is a sample, so whoever offers it need not wait.
     """
@@ -47,9 +55,12 @@ class Prober(Block):
             "last_round": STAMP_BITS,
             "row": evs.row_bits,  # of the word that it probed
             "sequence": PROBE_ID["sequence"].width,
-            "sacks": 8,
-            "scouting": 1,
-            "scouted": ev_layout(config),
+            "sacks": 8,  # since the last EV was paid for
+            "credit": range(
+                -2 * evs.width, 2 * evs.width
+            ),  # EVs that SACKs have paid for, less those scouted
+            "scouted": evs.width,  # those that wait for their verdict
+            "scouted_row": evs.row_bits,
             "scouted_at": STAMP_BITS,
         }
         self._states = Table(data.StructLayout(state), config.qps, collisions=False)
@@ -70,80 +81,104 @@ class Prober(Block):
         state, settings, summary = self._own.row, self._settings.row, self._summary.row
         probe, report = Outbox(m, self.probe, rare=True), Outbox(m, self.report, rare=True)
         traffic: Any = Signal(self.traffic.payload.shape())
-        qp = traffic.qp
+        qp, context = traffic.qp, context_of(self._config, self._route.row)
         row, rows_left = Signal(evs.row_bits), Signal(range(evs.rows + 1))
-        targets = Signal(evs.width)
+        targets, task = Signal(evs.width), Signal(_Task)
+        port, first = evs.locate(row, self._route.row)
+        scout_age = age(self.now, state.scouted_at)
         m.d.comb += states.row.eq(state)
+        troubled = summary.any_bad | (summary.allowed & ~summary.peer_up).any()
+        round_is_due = troubled & (age(self.now, state.last_round) > settings.probe_period)
 
-        def send(ev: Any, *, data_class: bool) -> None:
-            probe.post(
-                qp=qp, ev=ev, way=Way.EXACT, opcode=Opcode.PROBE, psn=state.sequence, data_class=data_class
-            )
+        def start_round() -> None:
+            m.d.sync += [task.eq(_Task.ROUND), row.eq(state.row + 1), rows_left.eq(evs.rows)]
+            m.next = "FETCH"
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
-                    m.d.comb += [
-                        self.opening.ready.eq(1),
-                        states.row.eq(0),
-                        states.store(self.opening.payload.qp),
-                    ]
-                    m.d.comb += states.row.last_round.eq(self.now)
+                    m.d.comb += [self.opening.ready.eq(1), states.store(self.opening.payload.context)]
+                    m.d.comb += [states.row.eq(0), states.row.last_round.eq(self.now)]
                 with m.Elif(self.traffic.valid):
-                    readers = (self._own, self._number, self._route, self._settings, self._summary)
+                    readers = (self._number, self._route, self._settings)
                     m.d.comb += [reader.fetch(self.traffic.payload.qp) for reader in readers]
                     m.d.comb += self.traffic.ready.eq(1)
                     m.d.sync += traffic.eq(self.traffic.payload)
-                    m.next = "SCOUT"
+                    m.next = "CONTEXT"
 
-            is_open = self._number.row.open  # a QP's last SACKs may leave after it has been closed
-            with m.State("SCOUT"), m.If(probe.free & report.free):
-                m.d.comb += states.store(qp)
-                scout_age = age(self.now, state.scouted_at)
-                with m.If(state.scouting & is_open):
-                    with m.If(scout_age > 2 * settings.probe_period):
-                        m.d.comb += states.row.scouting.eq(0)
-                        with m.If(~scout_age.all()):  # or its answer is too old to be remembered
-                            report.post(qp=qp, ev=state.scouted, fate=Fate.LOST, age=scout_age, probe=1)
-                with m.Elif(is_open & traffic.is_sack & (settings.scout_every != 0)):
-                    m.d.comb += states.row.sacks.eq(state.sacks + 1)
-                    with m.If(state.sacks + 1 >= settings.scout_every):
-                        # In the SACK's own class, where no queue of data can make it look lost.
-                        send(traffic.ev, data_class=False)
-                        m.d.comb += assign(states.row, sacks=0, scouting=1, sequence=state.sequence + 1)
-                        m.d.comb += assign(states.row, scouted=traffic.ev, scouted_at=self.now - 1)
-
-                troubled = summary.any_bad | (summary.allowed & ~summary.peer_up).any()
-                m.d.sync += [row.eq(state.row + 1), rows_left.eq(evs.rows)]
+            with m.State("CONTEXT"):
+                m.d.comb += [self._own.fetch(context), self._summary.fetch(context)]
                 m.next = "IDLE"
-                with m.If(is_open & troubled & (age(self.now, state.last_round) > settings.probe_period)):
-                    m.next = "FETCH"
+                with m.If(self._number.row.open):  # a QP's last SACKs may leave after it has been closed
+                    m.next = "PLAN"
+
+            with m.State("PLAN"):
+                m.d.comb += states.store(context)
+                counts = traffic.is_sack & (settings.scout_every != 0)
+                pays = counts & (state.sacks + 1 >= settings.scout_every)
+                with m.If(pays):
+                    m.d.comb += assign(states.row, sacks=0, credit=state.credit + (state.credit < evs.width))
+                with m.Elif(counts):
+                    m.d.comb += states.row.sacks.eq(state.sacks + 1)
+
+                suspects = counts & traffic.repeats & (state.credit >= -evs.width)
+                is_due = pays & (state.credit + 1 >= smaller(self._route.row.paths, evs.width) >> 2)
+                m.d.sync += rows_left.eq(1)
+                m.next = "FETCH"
+                with m.If(state.scouted.any() & (scout_age > settings.probe_period)):
+                    m.d.sync += [task.eq(_Task.JUDGE), row.eq(state.scouted_row)]
+                with m.Elif(~state.scouted.any() & (suspects | is_due)):
+                    m.d.sync += [
+                        task.eq(_Task.SCOUT),
+                        row.eq(evs.row(context, traffic.ev.port, traffic.ev.path)),
+                    ]
+                with m.Elif(round_is_due):
+                    start_round()
+                with m.Else():
+                    m.next = "IDLE"
 
             with m.State("FETCH"):
-                m.d.comb += [self._word.fetch(Cat(row, qp)), self._own.fetch(qp)]
+                m.d.comb += [self._word.fetch(Cat(row, context)), self._own.fetch(context)]
                 m.next = "SELECT"
 
-            port, first = evs.locate(row, self._route.row)
             with m.State("SELECT"):
-                word = self._word.row
-                wanted = Mux((summary.peer_up >> port)[0], word.bad, lowest_one(~word.denied))
+                word, wanted = self._word.row, Signal(evs.width)
+                with m.If(task == _Task.ROUND):
+                    m.d.comb += wanted.eq(
+                        Mux((summary.peer_up >> port)[0], word.bad, lowest_one(~word.denied))
+                    )
+                    m.d.comb += assign(states.row, last_round=self.now, row=row)
+                with m.Elif(task == _Task.SCOUT):
+                    m.d.comb += wanted.eq(~word.denied & ~word.bad)
+                    m.d.comb += assign(states.row, scouted=wanted, scouted_row=row, scouted_at=self.now - 1)
+                    m.d.comb += states.row.credit.eq(state.credit - count_ones(wanted))
+                with m.Else():
+                    # If the answers are too old to be remembered, there is no verdict.
+                    m.d.comb += [wanted.eq(Mux(scout_age.all(), 0, state.scouted)), states.row.scouted.eq(0)]
                 found = wanted.any() & (self.port_up >> port)[0]
                 m.d.sync += [targets.eq(Mux(found, wanted, 0)), rows_left.eq(rows_left - 1)]
                 with m.If(found | (rows_left == 1)):
+                    m.d.comb += [states.row.sequence.eq(state.sequence + 1), states.store(context)]
                     m.next = "SEND"
                 with m.Else():
                     m.d.sync += row.eq(row + 1)
                     m.next = "FETCH"
 
             with m.State("SEND"):
+                ev: Any = Signal(ev_layout(self._config))
+                m.d.comb += assign(ev, port=port, path=evs.path_in(first, position(lowest_one(targets))))
                 with m.If(~targets.any()):
-                    m.d.comb += assign(states.row, last_round=self.now, row=row, sequence=state.sequence + 1)
-                    m.d.comb += states.store(qp)
                     m.next = "IDLE"
-                with m.Elif(probe.free):
-                    ev: Any = Signal(ev_layout(self._config))
-                    m.d.comb += assign(ev, port=port, path=evs.path_in(first, position(lowest_one(targets))))
-                    send(ev, data_class=True)  # Table 7-8
+                    # Scouts and their verdicts could take every turn of sparse traffic.
+                    with m.If((task != _Task.ROUND) & round_is_due):
+                        start_round()
+                with m.Elif(probe.free & report.free):
                     m.d.sync += targets.eq(targets & (targets - 1))
+                    with m.If(task == _Task.JUDGE):
+                        report.post(qp=qp, context=context, ev=ev, fate=Fate.LOST, age=scout_age, probe=1)
+                    with m.Else():
+                        # A scout is in the SACKs' own class, where no queue of data can make it look lost.
+                        probe.post(qp=qp, ev=ev, way=Way.EXACT, opcode=Opcode.PROBE, psn=state.sequence)
+                        m.d.sync += self.probe.payload.data_class.eq(task == _Task.ROUND)  # Table 7-8
 
         self.busy_while(~fsm.ongoing("IDLE"))

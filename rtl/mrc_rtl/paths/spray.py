@@ -15,10 +15,10 @@ from ..lib.random import pick_below, random_bits
 from ..lib.streams import Outbox, sink, source
 from ..lib.table import Table
 from ..tables import HostTables, opening_layout
-from .evs import EvTables, usable_paths, usable_ports
+from .evs import EvTables, due_ports, usable_paths, usable_ports
 from .messages import Fate, choice_layout, pick_layout, report_layout
 
-_LANE = data.StructLayout(  # of one port of one QP
+_LANE = data.StructLayout(  # of one port of one peer context
     {"word": PATH_BITS, "proven_path": PATH_BITS, "has_proof": 1, "head": PATH_BITS, "ring_filled": 1}
 )
 
@@ -26,17 +26,17 @@ _LANE = data.StructLayout(  # of one port of one QP
 class Spray(Block):
     """Answers each `pick` with a `choice`, and learns from each `report`.
 
-    A QP goes round the ports that have room. On each port it *walks* its active paths in laps, shuffled
-    anew for each. A path that has met congestion is in SKIP, and misses one turn.
+    A peer context goes round the ports that have room and are due. On each port it *walks* its active
+    paths in laps, shuffled anew for each. A path that has met congestion is in SKIP, and misses one turn.
 
     With REPS a port sends from a ring of paths, which the walk fills. Marks are always SACKed while good
     news is coalesced, so a ring recycles every good EV, where a queue fed by SACKs would see only a few.
     A path that is slower than the others is *evicted* from one place, and the walk gives another. A trim
-    shows that, and so does a mark with more delay than a full queue at the full rate. Under load every
+    shows that, and so does a mark on a packet that later ones have overtaken by far. Under load every
     path is marked, so any other mark evicts only one time in eight; each eviction may let a slow path in.
 
     A resend must not be lost too, so it takes the path of its port's latest delivery; and if it can, a port
-    that is *proven*: that has had no bad news since.
+    that is *proven*: that has had no bad news since, and is not limited.
 
     Cycles: 4 for a pick, 5 from the ring, and 4 more for a skip; 2 for a report, even while a pick waits.
     """
@@ -54,15 +54,17 @@ class Spray(Block):
         self._evs = evs
         self._seed = host.endpoint.seed
         self._route, self._settings = host.routes.reader(), host.settings.reader()
-        self._congestion = host.congestion.reader()
+        self._planes = evs.planes.reader()
         self._summary, self._word = evs.summaries.reader(), evs.words.reader()
         port_bits = index_bits(config.ports)
-        self._qps = Table(data.StructLayout({"next_port": port_bits, "proven": config.ports}), config.qps)
+        self._contexts = Table(
+            data.StructLayout({"next_port": port_bits, "proven": config.ports}), config.qps
+        )
         self._lanes = Table(_LANE, config.qps << port_bits, collisions=False)
         turns = data.StructLayout(dict.fromkeys(("taken", "skip", "evict"), evs.width))
         self._turns = Table(turns, config.qps * evs.rows, collisions=False)
         self._rings = Table(PATH_BITS, config.qps * config.evs, collisions=False)
-        self._own, self._lane = self._qps.reader(), self._lanes.reader()
+        self._own, self._lane = self._contexts.reader(), self._lanes.reader()
         self._turn, self._ring = self._turns.reader(), self._rings.reader()
         super().__init__(
             {
@@ -77,31 +79,35 @@ class Spray(Block):
         )
 
     def build(self, m: Module) -> None:
-        for name in ("qps", "lanes", "turns", "rings"):
+        for name in ("contexts", "lanes", "turns", "rings"):
             self.add(m, name, getattr(self, f"_{name}"))
         choice, report = Outbox(m, self.choice), self.report.payload
         drawn = Signal()
         random = random_bits(m, self._seed, drawn)
-        for table, reader in ((self._qps, self._own), (self._lanes, self._lane), (self._turns, self._turn)):
+        for table, reader in (
+            (self._contexts, self._own),
+            (self._lanes, self._lane),
+            (self._turns, self._turn),
+        ):
             m.d.comb += table.row.eq(reader.row)
 
-        def take(qp: Value, state: str) -> None:
-            m.d.comb += [
-                reader.fetch(qp) for reader in (self._own, self._route, self._settings, self._summary)
-            ]
+        def take(about: Any, state: str) -> None:
+            m.d.comb += [reader.fetch(about.qp) for reader in (self._route, self._settings)]
+            m.d.comb += [reader.fetch(about.context) for reader in (self._own, self._summary, self._planes)]
             m.next = state
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
-                    take(self.opening.payload.qp, "OPEN")
+                    take(self.opening.payload, "OPEN")
                 with m.Elif(self.report.valid):
-                    m.d.comb += self._lane.fetch(Cat(report.ev.port, report.qp))
-                    m.d.comb += self._turn.fetch(self._evs.row(report.qp, report.ev.port, report.ev.path))
-                    m.d.comb += self._congestion.fetch(report.qp)
-                    take(report.qp, "REPORT")
+                    m.d.comb += self._lane.fetch(Cat(report.ev.port, report.context))
+                    m.d.comb += self._turn.fetch(
+                        self._evs.row(report.context, report.ev.port, report.ev.path)
+                    )
+                    take(report, "REPORT")
                 with m.Elif(self.pick.valid):
-                    take(self.pick.payload.qp, "PORT")
+                    take(self.pick.payload, "PORT")
             with m.State("OPEN"):
                 self._open(m, random)
             with m.State("REPORT"):
@@ -112,15 +118,15 @@ class Spray(Block):
 
     def _open(self, m: Module, random: Value) -> None:
         """Start anywhere, so that short flows spread."""
-        qp, route = self.opening.payload.qp, self._route.row
+        context, route = self.opening.payload.context, self._route.row
         row = Signal(max(self._evs.row_bits, index_bits(self._config.ports)))
-        m.d.comb += [table.row.eq(0) for table in (self._qps, self._lanes, self._turns)]
+        m.d.comb += [table.row.eq(0) for table in (self._contexts, self._lanes, self._turns)]
         m.d.comb += [
-            self._qps.row.next_port.eq(pick_below(random[8:], route.ports)),
+            self._contexts.row.next_port.eq(pick_below(random[8:], route.ports)),
             self._lanes.row.word.eq(pick_below(random[:8], route.paths)),
-            self._qps.store(qp),
-            self._lanes.store(Cat(row[: index_bits(self._config.ports)], qp)),
-            self._turns.store(Cat(row[: self._evs.row_bits], qp)),
+            self._contexts.store(context),
+            self._lanes.store(Cat(row[: index_bits(self._config.ports)], context)),
+            self._turns.store(Cat(row[: self._evs.row_bits], context)),
         ]
         m.d.sync += row.eq(row + 1)
         with m.If(row.all()):
@@ -131,10 +137,10 @@ class Spray(Block):
         report, turn = self.report.payload, self._turn.row
         ev, bit = report.ev, self._evs.bit(report.ev.path)
         m.d.comb += [
-            self._qps.row.proven.bit_select(ev.port, 1).eq(report.fate == Fate.DELIVERED),
-            self._qps.store(report.qp),
-            self._lanes.store(Cat(ev.port, report.qp)),
-            self._turns.store(self._evs.row(report.qp, ev.port, ev.path)),
+            self._contexts.row.proven.bit_select(ev.port, 1).eq(report.fate == Fate.DELIVERED),
+            self._contexts.store(report.context),
+            self._lanes.store(Cat(ev.port, report.context)),
+            self._turns.store(self._evs.row(report.context, ev.port, ev.path)),
             self.report.ready.eq(1),
         ]
         with m.If(report.fate == Fate.DELIVERED):
@@ -144,15 +150,14 @@ class Spray(Block):
         selection, trimmed = self._settings.row.selection, report.fate == Fate.TRIMMED
         with m.If((trimmed | (report.fate == Fate.MARKED)) & (selection != Selection.OBLIVIOUS)):
             m.d.comb += self._turns.row.skip.eq(turn.skip | bit)
-            is_slow = trimmed | (report.age > 2 * self._congestion.row.base_rtt)
-            with m.If((selection == Selection.REPS) & (is_slow | random[-3:].all())):
+            with m.If((selection == Selection.REPS) & (report.slow | random[-3:].all())):
                 m.d.comb += self._turns.row.evict.eq(turn.evict | bit)
         with m.If(report.restores):
             # One place in the ring, for it may have seemed dead only because it is slow.
             place = Mux(self._lane.row.head == 0, self._settings.row.recycled, self._lane.row.head) - 1
             m.d.comb += [
                 self._rings.row.eq(ev.path),
-                self._rings.store(self._evs.slot(report.qp, ev.port, place)),
+                self._rings.store(self._evs.slot(report.context, ev.port, place)),
             ]
         m.next = "IDLE"
 
@@ -174,14 +179,14 @@ class Spray(Block):
 
         def look_at(some_path: Value, then: str) -> None:
             m.d.comb += [
-                reader.fetch(evs.row(pick.qp, port, some_path)) for reader in (self._word, self._turn)
+                reader.fetch(evs.row(pick.context, port, some_path)) for reader in (self._word, self._turn)
             ]
             m.d.sync += path.eq(some_path)
             m.next = then
 
         def leave_port() -> None:
-            m.d.comb += self._qps.row.next_port.eq(Mux(port == ports - 1, 0, port + 1))
-            m.d.comb += self._qps.store(pick.qp)
+            m.d.comb += self._contexts.row.next_port.eq(Mux(port == ports - 1, 0, port + 1))
+            m.d.comb += self._contexts.store(pick.context)
 
         def finish(chosen: Any, *, pathless: bool = False) -> None:
             choice.post(ev=Cat(port, chosen), pathless=pathless)
@@ -200,16 +205,20 @@ class Spray(Block):
             with m.If(recycles & ~follows_proof):
                 m.d.comb += [
                     self._rings.row.eq(chosen),
-                    self._rings.store(evs.slot(pick.qp, port, lane.head)),
+                    self._rings.store(evs.slot(pick.context, port, lane.head)),
                 ]
                 turn_ring()
 
         with m.State("PORT"):
-            insists = pick.rtx & (usable & state.proven).any() & (waited != patience)
+            due, proven = (
+                due_ports(usable, self._planes.row),
+                usable & state.proven & ~self._planes.row.limited,
+            )
+            insists = pick.rtx & proven.any() & (waited != patience)
             eligible = Signal(ports)
-            m.d.comb += eligible.eq(Mux(insists, usable & state.proven, usable) & self.port_room)
+            m.d.comb += eligible.eq(Mux(insists, proven, due) & self.port_room)
             next_port = next_one(eligible, state.next_port)
-            m.d.comb += self._lane.fetch(Cat(next_port, pick.qp))
+            m.d.comb += self._lane.fetch(Cat(next_port, pick.context))
             m.d.sync += [port.eq(next_port), waited.eq(waited + insists)]
             with m.If(~usable.any()):
                 finish(path, pathless=True)  # so that the QP times out in the end
@@ -222,7 +231,7 @@ class Spray(Block):
             with m.If(follows_proof):
                 look_at(lane.proven_path, "REUSE")
             with m.Elif(recycles & lane.ring_filled & ~must_walk):
-                m.d.comb += self._ring.fetch(evs.slot(pick.qp, port, lane.head))
+                m.d.comb += self._ring.fetch(evs.slot(pick.context, port, lane.head))
                 m.next = "RING"
             with m.Else():
                 look_at(lane.word, "WALK")
@@ -234,8 +243,8 @@ class Spray(Block):
 
         with m.State("REUSE"):
             m.d.comb += [
-                self._turns.store(evs.row(pick.qp, port, path)),
-                self._lanes.store(Cat(port, pick.qp)),
+                self._turns.store(evs.row(pick.context, port, path)),
+                self._lanes.store(Cat(port, pick.context)),
             ]
             bit = evs.bit(path)
             stays = (active & ~turn.evict & bit).any()
@@ -265,8 +274,8 @@ class Spray(Block):
                 candidates.eq(Mux(has_skipped & unmarked.any(), unmarked, waiting)),
                 step.eq(evs.path_in(path, next_one(candidates, start))),
                 bit.eq(evs.bit(step)),
-                self._turns.store(evs.row(pick.qp, port, path)),
-                self._lanes.store(Cat(port, pick.qp)),
+                self._turns.store(evs.row(pick.context, port, path)),
+                self._lanes.store(Cat(port, pick.context)),
             ]
             with m.If((waiting & ~bit).any()):
                 m.d.comb += self._turns.row.taken.eq(turn.taken | bit)

@@ -1,5 +1,7 @@
 """Gives some EVs fewer packets than their selector would, as the operator has asked."""
 
+from typing import Any
+
 from amaranth import Cat, Module, Signal
 from amaranth.lib import data, stream
 
@@ -51,7 +53,8 @@ class Weigher(Block):
         in_use = Signal()
         self._keep_discounts(m, in_use)
 
-        evs, ev, qp = self._evs, self.proposal.payload.ev, Signal.like(self.pick.payload.qp)
+        evs, ev = self._evs, self.proposal.payload.ev
+        pick: Any = Signal.like(self.pick.payload)
         drawn = Signal()
         # The selector's generator has the same seed, and would be in step with this one.
         random = random_bits(m, self._seed[::-1], drawn)[3 : 3 + DISCOUNT_BITS]
@@ -61,11 +64,11 @@ class Weigher(Block):
             with m.State("THROUGH"):
                 chain(m, (self.pick, self.ask), (self.proposal, self.choice))
                 with m.If(moves(self.pick) & in_use & ~self.pick.payload.rtx):
-                    m.d.sync += qp.eq(self.pick.payload.qp)
+                    m.d.sync += pick.eq(self.pick.payload)
                     m.next = "LOOK"
 
             with m.State("LOOK"), m.If(self.proposal.valid):
-                m.d.comb += self._to_judge.fetch(evs.row(qp, ev.port, ev.path))
+                m.d.comb += self._to_judge.fetch(evs.row(pick.context, ev.port, ev.path))
                 m.next = "JUDGE"
 
             with m.State("JUDGE"):
@@ -76,7 +79,7 @@ class Weigher(Block):
                     m.next = "ASK"
 
             with m.State("ASK"):
-                m.d.comb += [self.ask.valid.eq(1), self.ask.payload.qp.eq(qp)]
+                m.d.comb += [self.ask.valid.eq(1), self.ask.payload.eq(pick)]
                 with m.If(self.ask.ready):
                     m.next = "LOOK"
 
@@ -86,10 +89,13 @@ class Weigher(Block):
         """The host gives one command at a time, so an opening never meets a change."""
         evs, table, change = self._evs, self._discounts, self.steering.payload
         word, fetched = Signal(evs.row_bits), Signal()
-        row = evs.row(change.qp, change.ev.port, change.ev.path)
+        row = evs.row(change.context, change.ev.port, change.ev.path)
         m.d.sync += fetched.eq(self.steering.valid & ~fetched)
         with m.If(self.opening.valid):
-            m.d.comb += [table.store(Cat(word, self.opening.payload.qp)), self.opening.ready.eq(word.all())]
+            m.d.comb += [
+                table.store(Cat(word, self.opening.payload.context)),
+                self.opening.ready.eq(word.all()),
+            ]
             m.d.sync += word.eq(word + 1)
         with m.Elif(fetched):
             m.d.comb += [table.row.eq(self._to_change.row), table.store(row), self.steering.ready.eq(1)]

@@ -58,9 +58,12 @@ class CongestionAdapter(Block):
 
         with m.FSM() as fsm:
             with m.State("IDLE"), m.If(allowance.free & (self.opening.valid | self.signal.valid)):
-                qp = Mux(self.opening.valid, self.opening.payload.qp, self.signal.payload.qp)
+                qp, context = (
+                    Mux(self.opening.valid, self.opening.payload[name], self.signal.payload[name])
+                    for name in ("qp", "context")
+                )
                 m.d.comb += [self._tunables.fetch(qp), self._settings.fetch(qp)]
-                socket.fetch(m, qp)
+                socket.fetch(m, context)
                 with m.If(self.opening.valid):
                     m.next = "OPENING"
                 with m.Else():
@@ -69,7 +72,8 @@ class CongestionAdapter(Block):
             for name, request in (("opening", self.opening), ("signal", self.signal)):
                 with m.State(name.upper()), socket.offer(m, name):
                     allowance.post(
-                        qp=socket["qp"],
+                        qp=request.payload.qp,
+                        context=request.payload.context,
                         window=Mux(tunables.enabled, window, tunables.max_cwnd),
                         pause=Mux(tunables.enabled, socket["allowance_pause"], 0),
                     )

@@ -1,5 +1,7 @@
 """Stands for `Spray`, and asks a plug-in."""
 
+from typing import Any
+
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
@@ -10,7 +12,7 @@ from ..lib.bits import index_bits, next_one
 from ..lib.block import Block
 from ..lib.random import pick_below
 from ..lib.streams import Outbox, sink, source
-from ..paths.evs import EvTables, usable_paths, usable_ports
+from ..paths.evs import EvTables, due_ports, usable_paths, usable_ports
 from ..paths.messages import choice_layout, pick_layout, report_layout
 from ..serial import TICK_BITS
 from ..tables import HostTables, opening_layout
@@ -43,6 +45,7 @@ class SelectorAdapter(Block):
         self._evs = evs
         self._route, self._tunables = host.routes.reader(), host.congestion.reader()
         self._summary, self._word = evs.summaries.reader(), evs.words.reader()
+        self._planes = evs.planes.reader()
         self._socket = Socket(host, SELECTOR, design)
         super().__init__(
             {
@@ -71,19 +74,20 @@ class SelectorAdapter(Block):
             **{f"report_{field}": report[field] for field in ("fate", "age", "probe", "restores")},
         )
 
-        def take(qp: Value, state: str) -> None:
-            m.d.comb += [reader.fetch(qp) for reader in (self._route, self._tunables, self._summary)]
-            socket.fetch(m, qp)
+        def take(about: Any, state: str) -> None:
+            m.d.comb += [reader.fetch(about.qp) for reader in (self._route, self._tunables)]
+            m.d.comb += [reader.fetch(about.context) for reader in (self._summary, self._planes)]
+            socket.fetch(m, about.context)
             m.next = state
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 with m.If(self.opening.valid):
-                    take(self.opening.payload.qp, "OPENING")
+                    take(self.opening.payload, "OPENING")
                 with m.Elif(self.report.valid):
-                    take(report.qp, "REPORT")
+                    take(report, "REPORT")
                 with m.Elif(self.pick.valid & choice.free):
-                    take(self.pick.payload.qp, "ROOM")
+                    take(self.pick.payload, "ROOM")
             for name, request in (("opening", self.opening), ("report", self.report)):
                 with m.State(name.upper()), socket.offer(m, name):
                     m.d.comb += request.ready.eq(1)
@@ -93,16 +97,16 @@ class SelectorAdapter(Block):
 
     def _choose(self, m: Module, choice: Outbox) -> None:
         """Whenever the ports or the EVs have changed too much meanwhile, the pick starts over."""
-        evs, socket, route, qp = self._evs, self._socket, self._route.row, self.pick.payload.qp
+        evs, socket, route, context = self._evs, self._socket, self._route.row, self.pick.payload.context
         usable, desperate_now = usable_ports(m, self._summary.row, self.port_up)
-        eligible = usable & self.port_room
+        eligible = due_ports(usable, self._planes.row) & self.port_room
         port, path, desperate = Signal(index_bits(self._config.ports)), Signal(PATH_BITS), Signal()
         searched = Signal(range(evs.rows + 1))
         active = Signal(evs.width)
         m.d.comb += active.eq(usable_paths(self._word.row, desperate))
 
         def look_at(some_port: Value, some_path: Value, then: str) -> None:
-            m.d.comb += self._word.fetch(evs.row(qp, some_port, some_path))
+            m.d.comb += self._word.fetch(evs.row(context, some_port, some_path))
             m.d.sync += [port.eq(some_port), path.eq(some_path)]
             m.next = then
 
@@ -123,7 +127,7 @@ class SelectorAdapter(Block):
         with m.State("PICK"), socket.offer(m, "pick"):
             proposed = socket["proposal_port"]
             m.d.sync += [port.eq(Mux(proposed < route.ports, proposed, 0)), path.eq(socket["proposal_path"])]
-            m.d.comb += self._summary.fetch(qp)  # the plug-in may have taken long
+            m.d.comb += self._summary.fetch(context)  # the plug-in may have taken long
             m.next = "PORT"
 
         with m.State("PORT"):

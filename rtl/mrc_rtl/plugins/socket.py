@@ -24,8 +24,8 @@ class Design(Protocol):
 
 
 class Socket(Block):
-    """Holds a plug-in, and its state for each QP. `socket[name]` is the wire of a port, even of one that the
-    plug-in has left out.
+    """Holds a plug-in, and its state for each peer context. `socket[name]` is the wire of a port, even
+    of one that the plug-in has left out.
 
     The plug-in sees one request at a time, and its owner is busy for as long. So a plug-in that works only
     on requests cannot upset idle skipping, and none has a hazard on its state.
@@ -47,10 +47,10 @@ class Socket(Block):
     def tell(self, **values: Any) -> list[Any]:
         return [self[name].eq(value) for name, value in values.items()]
 
-    def fetch(self, m: Module, qp: Value) -> None:
-        """The next request is about that QP. It may be offered from the next cycle on."""
-        m.d.comb += self._state.fetch(qp)
-        m.d.sync += self["qp"].eq(qp)
+    def fetch(self, m: Module, context: Value) -> None:
+        """The next request is about that context. It may be offered from the next cycle on."""
+        m.d.comb += self._state.fetch(context)
+        m.d.sync += self["qp"].eq(context)
 
     @contextmanager
     def offer(self, m: Module, request: str) -> Iterator[None]:

@@ -10,6 +10,8 @@ from amaranth import Cat, Const, Mux, Value
 from .retries import TIMEOUT_UNIT_SHIFT
 from .state import RTT_FRACTION_BITS
 
+MOST_STRETCH = 2
+
 
 def after_round_trip(slowest: Value, round_trip: Value) -> Value:
     """The maximum rises at once, and fades by 1/256 of the gap with each faster sample."""
@@ -25,6 +27,20 @@ def after_false_alarm(slowest: Value, reorder: Value, timeout: Value) -> Value:
     whole = slowest[RTT_FRACTION_BITS:]
     may_grow = (whole[TIMEOUT_UNIT_SHIFT - 1 :] >> timeout == 0) & ~whole[-1]
     return Mux(may_grow, slowest + (reorder << RTT_FRACTION_BITS - 2), slowest)
+
+
+def stretch_after_timeout(stretch: Value, slowest: Value, probe_period: Value, nacked: Value) -> Value:
+    """On a slow link each further resend only lengthens the queue, so the timer is stretched.
+
+    A round trip far beyond the expected shows one. So do NACKs from a queue that nothing has come through.
+    """
+    whole = slowest[RTT_FRACTION_BITS:]
+    suspected = nacked & (whole == 0) & (stretch != MOST_STRETCH)
+    return Mux(whole > 4 * probe_period, MOST_STRETCH, stretch + suspected)
+
+
+def is_late(packet_age: Value, slowest: Value) -> Value:
+    return packet_age > slowest[RTT_FRACTION_BITS:]
 
 
 def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:

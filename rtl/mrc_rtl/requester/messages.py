@@ -9,6 +9,7 @@ from ..config import NicConfig
 from ..ethernet.packets import ev_layout
 from ..layouts import wire
 from ..lib.bits import index_bits
+from ..tables import subject_fields
 from .state import slot_bits
 
 _OVERHEAD = wire.size(wire.TRANSPORT) + wire.ICRC_BYTES + wire.NOMINAL_OVERHEAD
@@ -32,7 +33,7 @@ def segment_layout(config: NicConfig) -> data.StructLayout:
     """A packet that is certain to be sent, before its payload is read and its path chosen."""
     return data.StructLayout(
         {
-            "qp": index_bits(config.qps),
+            **subject_fields(config),
             "slot": slot_bits(config),
             "opcode": 8,
             "psn": wire.PSN_BITS,
@@ -56,7 +57,7 @@ def segment_layout(config: NicConfig) -> data.StructLayout:
 def charge_layout(config: NicConfig) -> data.StructLayout:
     """A packet that is about to be issued, as those that limit rates see it."""
     return data.StructLayout(
-        {"qp": index_bits(config.qps), "tenant": index_bits(config.tenants), "length": range(config.mtu + 1)}
+        {**subject_fields(config), "tenant": index_bits(config.tenants), "length": range(config.mtu + 1)}
     )
 
 

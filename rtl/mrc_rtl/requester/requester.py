@@ -16,8 +16,9 @@ from ..events import notice_layout
 from ..lib.bits import index_bits
 from ..lib.block import Block
 from ..lib.realign import aligned_layout
-from ..lib.streams import Fifo, arbitrate, broadcast, chain, merge, moves, sink, source
+from ..lib.streams import Fifo, arbitrate, broadcast, chain, fork, merge, moves, sink, source
 from ..lib.worklist import Worklist
+from ..paths.evs import EvTables
 from ..paths.messages import choice_layout, dispatch_layout, pick_layout, report_layout
 from ..roce.dcqcn import Dcqcn
 from ..serial import TICK_BITS
@@ -60,13 +61,13 @@ class Requester(Block):
     alarm: Any
     events: Signal
 
-    def __init__(self, host: HostTables, congestion: Callable[[HostTables], Any]) -> None:
+    def __init__(self, host: HostTables, evs: EvTables, congestion: Callable[[HostTables], Any]) -> None:
         self._config = config = host.config
         self.tables = RequesterTables(config)
         self._fetcher = Fetcher(host, self.tables)
         self._intake = Intake(host, self.tables)
         self._sender = Sender(host, self.tables)
-        self._scoreboard = Scoreboard(host, self.tables)
+        self._scoreboard = Scoreboard(host, self.tables, evs)
         self._completer = Completer(host, self.tables)
         self._controller = congestion(host)
         self._gate = Gate(host, self.tables)
@@ -127,8 +128,14 @@ class Requester(Block):
             "to_send", sender, sender.again, gate.wake, to_send, completer.wake_sender, worklist=self._to_send
         )
         schedule("to_complete", completer, sender.stopped, scoreboard.wake_completer, to_flush)
-        blocks = (fetcher, intake, sender, scoreboard, completer, controller, gate)
-        broadcast(m, self.opening, [block.opening for block in (*blocks, self._dcqcn) if block])
+        of_qp = [
+            block.opening for block in (fetcher, intake, sender, scoreboard, completer, self._dcqcn) if block
+        ]
+        of_context, opening = [controller.opening, gate.opening], self.opening.payload
+        m.d.comb += [port.payload.eq(opening) for port in (*of_qp, *of_context)]
+        wanted = [1] * len(of_qp) + [opening.new_window] * len(of_context)
+        opened = fork(m, self.opening.valid, [*of_qp, *of_context], wanted)
+        m.d.comb += self.opening.ready.eq(opened)
         arbitrate(m, [*self.abort, completer.abort], scoreboard.abort)
 
         chain(
@@ -158,7 +165,7 @@ class Requester(Block):
         )
         wiring.connect(m, stager.memory, wiring.flipped(self.payload_memory))
         m.d.comb += [
-            [block.now.eq(self.now) for block in (stager, scoreboard, controller, gate, timers)],
+            [block.now.eq(self.now) for block in (sender, stager, scoreboard, controller, gate, timers)],
             self.alarm.eq(earliest(m, *(block.alarm for block in (timers, gate, self._limiter) if block))),
             self.events.eq(scoreboard.events | (self._dcqcn.events if self._dcqcn else 0)),
             self.lossless.eq(stager.lossless),

@@ -90,7 +90,7 @@ class Stager(Block):
         has_payload = head.length != 0
         unreadable = has_payload & complete.o.payload
         picked = Signal()
-        m.d.comb += copy(self.pick.payload, head, "qp", "rtx")
+        m.d.comb += copy(self.pick.payload, head, "qp", "context", "rtx")
         m.d.comb += self.pick.valid.eq(segments.o.valid & (complete.o.valid | ~has_payload) & ~picked)
 
         # The scoreboard hears of a packet when the framer has it, so that its send time is the true one.

@@ -1,4 +1,4 @@
-"""The requester's per-QP state. Each table is named for its one writer; others read it and are woken."""
+"""The requester's state of QPs and peer contexts. A table has one writer; others read it and are woken."""
 
 from typing import Any
 
@@ -24,6 +24,9 @@ SENDER = data.StructLayout(
         "next_psn": PSN_BITS,
         "charged": BYTE_COUNT_BITS,  # bytes ever sent; less the scoreboard's `settled`, the bytes in flight
         "stopped": 1,  # it will send no new packet again
+        "in_line": 1,
+        "burst": 3,  # packets sent, modulo those of a turn in its line
+        "asked_at": AGE_BITS,  # for a SACK
     }
 )
 COMPLETER = data.StructLayout(
@@ -34,6 +37,18 @@ COMPLETER = data.StructLayout(
         "blamed": 1,  # a completion has told why
     }
 )
+SHARED = data.StructLayout(
+    {
+        "released": BYTE_COUNT_BITS,  # the sum of its QPs'; what it lacks of `charged` is in flight
+        "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
+    }
+)
+"""The scoreboard's row for a peer context."""
+
+
+def line_layout(config: NicConfig) -> data.StructLayout:
+    """Of the QPs that have something to send through one peer context."""
+    return data.StructLayout({"filled": 1, "head": index_bits(config.qps)})
 
 
 def request_layout(config: NicConfig) -> data.StructLayout:
@@ -70,8 +85,8 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "remind": 1,  # a timeout wants one packet sent: the oldest that is lost, or else the newest
             "staged": range(config.window + 1),  # resends that are being read from host memory
             "settled": BYTE_COUNT_BITS,  # bytes ever delivered, and those that wait to be resent
+            "released": BYTE_COUNT_BITS,  # bytes that no longer count against its context's window
             "rcvd_bytes": 24,  # the newest count in a SACK
-            "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
             "deadline": TICK_BITS,
             "retries": 6,
             "retry_due": TICK_BITS,  # the present retry's timeout ends; no resend puts this off
@@ -81,6 +96,7 @@ def scoreboard_layout(config: NicConfig) -> data.StructLayout:
             "told_no_mpr": 1,
             "nacked": 1,  # a NACK has come since the last advance, or the last retry that a timeout used
             "backing_off": 1,  # the timer is as long as the present retry, and not as the first
+            "stretch": 2,  # of the timer, while timeouts since the last advance suggest a slow link
             "failure": Status,
             "unreadable": slot_bits(config),  # with a LOCAL_PROTECTION_ERROR, the request that had it
             "packets": 32,
@@ -107,11 +123,17 @@ def has_resends(scoreboard: Any, limit: Value) -> Value:
     return (scoreboard.losses != 0) & ~before(limit, scoreboard.resend_from)
 
 
-def oldest_must_be_resent(scoreboard: Any) -> Value:
+def oldest_is_lost(scoreboard: Any) -> Value:
     """It may also be so just after that resend, until the next packet that waits has been taken."""
-    return scoreboard.remind | (
-        (scoreboard.losses != 0) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
-    )
+    return (scoreboard.losses != 0) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
+
+
+def must_resend_now(scoreboard: Any) -> Value:
+    """Whatever the window says, for it may be full of packets that only the answer will show to be lost.
+
+    After a NACK it is more likely full because the path is.
+    """
+    return scoreboard.remind | (oldest_is_lost(scoreboard) & ~scoreboard.nacked)
 
 
 def slot_bits(config: NicConfig) -> int:
@@ -129,6 +151,10 @@ class RequesterTables(Block):
         self.completer = Table(COMPLETER, config.qps)
         self.failed = Table(1, config.qps)
         """The scoreboard's too: the QP is in ERROR, which stops its responder as well."""
+        self.lines = Table(line_layout(config), config.qps)
+        self.charged = Table(BYTE_COUNT_BITS, config.qps)
+        """These two are the sender's. From here on, a row is a peer context."""
+        self.shared = Table(SHARED, config.qps)
         self.windows = Table(WINDOW_BITS, config.qps)
         self.paused = Table(1, config.qps)
         """These two are the gate's."""
@@ -138,14 +164,6 @@ class RequesterTables(Block):
         return qp << slot_bits(self._config) | index[: slot_bits(self._config)]
 
     def build(self, m: Module) -> None:
-        for name in (
-            "intake",
-            "requests",
-            "sender",
-            "scoreboard",
-            "completer",
-            "failed",
-            "windows",
-            "paused",
-        ):
+        of_qps = ("intake", "requests", "sender", "scoreboard", "completer", "failed")
+        for name in (*of_qps, "lines", "charged", "shared", "windows", "paused"):
             self.add(m, name, getattr(self, name))

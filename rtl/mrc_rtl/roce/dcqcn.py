@@ -81,6 +81,7 @@ class Dcqcn(Block):
         state, tunables, charge = self._state, self._tunables.row, self.charge.payload
         qp, notified = self.allowance.payload.qp, Signal()
         cost = Signal(len(charge.length) + 1 + BYTE_TIME_BITS)
+        m.d.comb += self.allowance.payload.context.eq(charge.context)
         m.d.comb += [divider.numerator.eq(BYTE_TIME_AT_1_MBPS), divider.denominator.eq(state.rate)]
 
         with m.FSM() as fsm:

@@ -13,7 +13,7 @@ from ..lib.streams import chain, sink
 from ..paths.evs import EvTables, ev_state
 from ..paths.messages import news_layout
 from ..requester.state import RequesterTables, has_failed
-from ..tables import HostTables
+from ..tables import HostTables, context_of
 from .tallies import Tallies
 
 
@@ -35,7 +35,8 @@ class Recorder(Block):
         self._tallies = tallies = Tallies(evs, sources)
         self._words, self._changed = tallies.words.reader(), tallies.changed.reader()
         self._route, self._states = host.routes.reader(), evs.words.reader()
-        self._of_qp = [table.reader() for table in (requester.scoreboard, requester.windows, evs.summaries)]
+        self._board = requester.scoreboard.reader()
+        self._of_context = [table.reader() for table in (requester.windows, evs.summaries)]
         super().__init__(
             {
                 "news": sink(news_layout(host.config)).array(sources),
@@ -55,6 +56,7 @@ class Recorder(Block):
         qp, word, bit = (Signal.like(each) for each in (place.qp, place.word, place.bit))
         m.d.comb += assign(place, qp=qp, word=word, bit=position(lowest_one(bits)))
         m.d.sync += self.found.eq(0)
+        context = context_of(evs.config, self._route.row)
 
         def give(record: Any) -> None:
             m.d.sync += [self.record.eq(record), self.found.eq(1)]
@@ -63,7 +65,7 @@ class Recorder(Block):
         with m.FSM() as fsm:
             with m.State("SEEK"), m.If(self.wanted & ~self.found):
                 with m.If(bits.any()):
-                    m.d.comb += [tallies.take.valid.eq(1), self._states.fetch(Cat(word, qp))]
+                    m.d.comb += [tallies.take.valid.eq(1), self._states.fetch(Cat(word, context))]
                     with m.If(tallies.take.ready):
                         m.d.sync += [bit.eq(place.bit), bits.eq(bits & ~lowest_one(bits))]
                         m.next = "EV"
@@ -73,7 +75,7 @@ class Recorder(Block):
                     m.d.sync += [word.eq(first), words.eq(words & ~lowest_one(words))]
                     m.next = "BITS"
                 with m.Elif(owes_qp):
-                    m.d.comb += [reader.fetch(qp) for reader in self._of_qp]
+                    m.d.comb += [self._board.fetch(qp), *(each.fetch(context) for each in self._of_context)]
                     m.d.sync += owes_qp.eq(0)
                     m.next = "QP"
                 with m.Elif(next_qp <= self._host.last_qp):
@@ -109,7 +111,7 @@ class Recorder(Block):
         return record
 
     def _qp_record(self, m: Module, qp: Signal) -> Any:
-        board, window, summary = (reader.row for reader in self._of_qp)
+        board, window, summary = (reader.row for reader in (self._board, *self._of_context))
         record: Any = Signal(QP_RECORD, name="qp_record")
         m.d.comb += assign(record, kind=RecordKind.QP, qp=qp, window=window, active_evs=summary.active)
         m.d.comb += [record.failed.eq(has_failed(board)), copy(record, board, "retransmits", "timeouts")]

@@ -89,6 +89,11 @@ class Application:
             self._poller.handlers |= {qp.qp_num: rank.complete for qp in rank.communicator.qps}
         await self._context.flush()
 
+    def peer_contexts(self) -> dict[int, int]:
+        """That of each QP, by its number."""
+        qps = (*self._ends.qps.values(), *(qp for rank in self._ranks for qp in rank.communicator.qps))
+        return {qp.qp_num: qp.peer_context for qp in qps if qp.peer_context is not None}
+
     def count_job_payload(self) -> None:
         """Have the kernel count what arrives for collectives as it is placed, and not once it is read."""
         for rank in self._ranks:

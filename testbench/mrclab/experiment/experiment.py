@@ -87,7 +87,8 @@ class Experiment:
 
     def _start_sampling(self, origin: int) -> None:
         if self._engine.sampled:
-            self.sampler = Sampler(self._engine, self._fabric, self._hosts.ends(), origin)
+            ends = self._hosts.ends()
+            self.sampler = Sampler(self._engine, self._fabric, ends, self._hosts.peer_contexts(ends), origin)
             for application in self._hosts.ours.values():
                 application.count_job_payload()
 

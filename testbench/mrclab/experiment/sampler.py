@@ -9,6 +9,7 @@ from mrc_host.telemetry import RECORD_WORDS, decode
 from mrc_rtl.layouts.registers import RecordKind, Register
 from mrclab.experiment.engine import Engine, Watcher
 from mrclab.experiment.fabric import Fabric
+from mrclab.experiment.shared_states import with_shared_states
 from mrclab.experiment.switch_samples import PortReader, port_columns
 from mrclab.kernel import Responder
 from mrclab.results.recording import TABLES, Recording, Table, table
@@ -42,13 +43,16 @@ class Sampler:
         engine: Engine,
         fabric: Fabric,
         ends: Sequence[End],
+        contexts: Sequence[int],
         origin_ps: int,
     ) -> None:
+        """`contexts` has a number for each of the `ends`, which is the same if they share a peer context."""
         scenario = engine.scenario
         self._scenario, self._engine, self._kernel = scenario, engine, engine.kernel
         self._origin = origin_ps
         self._period = scenario.telemetry.period_ps or -(-scenario.base_rtt_ps // (2 * US)) * US
         self._connections = np.array(list(ends), TABLES["connections"])
+        self._contexts = np.array(contexts, np.int64)
         self._ports = PortReader(fabric.embedded, [each.ports for each in scenario.topology.switches])
         self._number_of = np.zeros(max(fabric.nodes) + 1, np.int64)
         self._number_of[fabric.nodes] = [*range(len(fabric.hosts)), *range(len(fabric.embedded))]
@@ -91,12 +95,14 @@ class Sampler:
 
     def recording(self) -> Recording:
         """After `finish`. The kernel may have been closed, and its memory then holds the tables."""
+        tables = {name: spool.read() for name, spool in self._spools.items()}
+        tables["evs"] = with_shared_states(tables["evs"], self._contexts)
         return Recording(
             samples=np.array(self._times, TABLES["samples"]),
             connections=self._connections,
             mishaps=self._mishaps,
             progress=np.array(self._progress, TABLES["progress"]),
-            **{name: spool.read() for name, spool in self._spools.items()},
+            **tables,
         )
 
     def _sample(self, end_ps: int) -> None:

@@ -97,12 +97,7 @@ class Scenario:
         """Those of `QpAttributes` that the transport decides, for either end, if it has so many EVs."""
         links = (self.topology.max_hops, self.topology.hops(pair.source, pair.destination))
         longest, own = (defaults.base_rtt_ps(self.fabric, each, pair.transport.mtu) for each in links)
-        transport = pair.transport
-        if pair.group.tenant is not None:
-            # NSCC is fair between QPs, so those of a tenant share out the increases of one. Their windows
-            # stay whole: smaller ones would keep the tenant from taking its turns in its own NIC.
-            transport = transport.model_copy(update={"gain": transport.gain / pair.group.qps})
-        return qp_settings(transport, self.fabric, evs, longest - own)
+        return qp_settings(pair.transport, self.fabric, evs, longest - own)
 
     def link_faults(self) -> tuple[LinkFault, ...]:
         return self._link_faults

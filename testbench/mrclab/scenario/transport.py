@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mrc_host.congestion import WINDOW_OVERHEAD, FixedWindow, Nscc, least_window
+from mrc_host.congestion import WINDOW_OVERHEAD, FixedWindow, Nscc, Rule, least_window
 from mrc_host.fabric import Plan
 from mrc_rtl.config import NicConfig
 from mrclab.scenario.buffers import RAMP_PS
@@ -47,7 +47,7 @@ def completed_transport(
     packet = mtu + WINDOW_OVERHEAD
     bdp = fabric.host_rate_bps * rtt.loaded_ps // (8 * S)
     base_rtt = given.base_rtt_ps or max(TICK_PS, min(rtt.measured_ps, MAX_RTT_PS))
-    nscc = _uet_defaults(fabric, base_rtt, mtu)
+    nscc = _nscc(fabric, base_rtt, mtu, tuple(Rule))
     is_roce = given.kind == "roce"
     # Under PFC a packet may wait behind what each of several ports has been allowed to queue.
     silence = 32 * rtt.loaded_ps + fabric.pfc * 8 * RAMP_PS if is_roce else 8 * rtt.loaded_ps
@@ -109,10 +109,12 @@ def qp_settings(transport: Transport, fabric: Fabric, evs: int, nearer_ps: int) 
     The QP has so many `evs`, and its round trip is `nearer_ps` less than that of the longest path.
     """
     same = ("linear_retries", "exponential_retries", "tail_probes", "sack_threshold_bytes", "selection")
-    flags = ("timestamps", "service_time", "dynamic_mpr")
+    flags = ("timestamps", "service_time", "dynamic_mpr", "adaptive_timeout")
     return {
         **{name: getattr(transport, name) for name in (*same, *flags, "scout_every")},
         "path_mtu": transport.mtu,
+        "own_context": transport.context == "qp",
+        "balance_planes": transport.plane_load == "capacity",
         "ev_min_active": min(transport.ev_min_active, evs),
         "probe_period_ns": transport.probe_period_ps // NS,
         "timeout": transport.timeout_exponent,
@@ -121,13 +123,16 @@ def qp_settings(transport: Transport, fabric: Fabric, evs: int, nearer_ps: int) 
     }
 
 
-def _uet_defaults(fabric: Fabric[Given], base_rtt_ps: int, mtu: int, nearer_ps: int = 0) -> Nscc:
+def _nscc(
+    fabric: Fabric[Given], base_rtt_ps: int, mtu: int, rules: tuple[Rule, ...], nearer_ps: int = 0
+) -> Nscc:
     return Nscc.for_path(
         rate_bps=fabric.host_rate_bps,
         base_rtt=max(base_rtt_ps - nearer_ps, TICK_PS) // NS,
         longest_rtt=base_rtt_ps // NS,
         mtu=mtu,
         trimming=fabric.trimming,
+        rules=rules,
     )
 
 
@@ -135,7 +140,7 @@ def _congestion(transport: Transport, fabric: Fabric[Given], nearer_ps: int) -> 
     window = transport.window_bytes
     if transport.congestion != "nscc":
         return FixedWindow(window)
-    nscc = _uet_defaults(fabric, transport.base_rtt_ps, transport.mtu, nearer_ps)
+    nscc = _nscc(fabric, transport.base_rtt_ps, transport.mtu, transport.rules, nearer_ps)
     longest = transport.base_rtt_ps // NS
     # On a shorter path the window shrinks with the bandwidth-delay product, but a small one in proportion.
     cwnd_per_ns = min(nscc.cwnd_per_ns, window / longest)
@@ -149,5 +154,5 @@ def _congestion(transport: Transport, fabric: Fabric[Given], nearer_ps: int) -> 
         max_md_jump=transport.max_md_jump,
         disable_qa=not transport.quick_adapt,
         qa_gate=transport.qa_gate,
-        backoff=transport.backoff_ps // NS,
+        backoff=transport.backoff_ps // NS if Rule.BACKOFF in transport.rules else 0,
     )

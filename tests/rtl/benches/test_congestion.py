@@ -16,7 +16,7 @@ DELAY_NS = 4_000_000
 
 # Without increases, quick adapt or a shorter round trip, only what a case does moves the window.
 NSCC = replace(
-    Nscc.for_path(rate_bps=10**9, base_rtt=100_000, mtu=256),
+    Nscc.for_path(rate_bps=10**9, base_rtt=100_000, mtu=256, rules=()),
     max_cwnd=WINDOW,
     target_delay=10_000,
     disable_qa=True,

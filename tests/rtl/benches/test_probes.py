@@ -134,8 +134,10 @@ async def scouts_move_the_answers_off_a_dead_way_back_until_it_is_repaired(bench
         evs, probes = await period(alive=True)
         assert evs == {way}
         scouts += probes
-    assert {(peer.ev(scout), scout.inner.dscp) for scout in scouts} == {(way, DSCP.control)}
-    assert 2 <= len(scouts) <= 6
+    word = [(1, 0), way]
+    assert {(peer.ev(scout), scout.inner.dscp) for scout in scouts} == {(ev, DSCP.control) for ev in word}
+    assert all(2 <= list(map(peer.ev, scouts)).count(ev) <= 6 for ev in word)
+    assert len(scouts) <= 6 + len(word)  # 12 SACKs pay for 6, and a word goes before it is paid for
     for _ in range(6):
         evs, _ = await period(alive=False)
     assert way not in evs

@@ -168,7 +168,9 @@ async def endless_trims_end_a_qp_after_the_span_of_its_retries_though_later_pack
 
 @case(profiles=FPGA)
 async def losses_between_trims_do_not_shorten_the_span(bench):
-    peer = await bench.connect(timeout=TIMEOUT, linear_retries=0, exponential_retries=3)
+    peer = await bench.connect(
+        timeout=TIMEOUT, linear_retries=0, exponential_retries=3, adaptive_timeout=False
+    )
     peer.post(10)
     sent = await peer.exchange()
     began = bench.now_ns

@@ -77,7 +77,7 @@ async def the_byte_window_stops_sending_and_asks_for_a_sack(bench):
     peer = await bench.connect(window_bytes=4 * nominal, sack_threshold_bytes=nominal)
     peer.post(12 * 256)
     sent = await peer.exchange()
-    assert [packet.bth.ar for packet in sent] == [0, 0, 0, 1]
+    assert [packet.bth.ar for packet in sent] == [1, 0, 0, 1]  # a QP's first packet asks too
     more = await peer.exchange(peer.take(sent[:3])[-1])
     # A SACK rounds its count up to 256 bytes, which may let one more packet out.
     assert len(more) in (3, 4)
@@ -115,7 +115,7 @@ async def the_psn_window_stops_sending_and_asks_for_a_sack(bench):
     peer = await bench.connect(sq_psn=PSNS - 70, peer_mpr=2, window_bytes=1 << 20, reorder_ns=2_000_000)
     peer.post((window + 3) * 256)
     sent = await peer.exchange()
-    assert [packet.bth.ar for packet in sent] == [0] * (window - 1) + [1]
+    assert [packet.bth.ar for packet in sent] == [1] + [0] * (window - 2) + [1]
     assert await peer.exchange(peer.take(sent[2:])[-1]) == []
     more = await peer.exchange(*peer.take(sent[:1]))
     assert [packet.bth.ar for packet in more] == [1]

@@ -25,29 +25,41 @@ _RETRYABLE = [each for each in Reason if each != Reason.UNEXP_EVENT]
 _KINDS = (Write, Ack, Sack, Nack, Probe, Request, Response)
 
 
+def path_settings(rig: Rig, *, shared_window: bool = False) -> dict:
+    """Random ones, of those that the QPs of a peer context have in common."""
+    random = rig.random
+    mtu = random.choice([256, *(each for each in MTUS if each <= rig.config.mtu)])
+    nscc = Nscc.for_path(rate_bps=10**10, base_rtt=8000, mtu=mtu)
+    return {
+        "path_mtu": mtu,
+        "congestion": nscc if shared_window else random.choice((nscc, FixedWindow(3 * mtu), FixedWindow())),
+        "selection": random.choice(list(Selection)),
+        "balance_planes": random.random() < 0.7,
+        "scout_every": random.choice((0, 4)),
+        "probe_period_ns": 20_000,
+        "trim_nack_dest": random.random() < 0.5,
+    }
+
+
 class Target:
     """Each has settings of its own, and only some kinds of its packets are spoiled. Most wrong writes end a
     QP at once, so otherwise none would live to see much wrong feedback.
+
+    With `shared`, it joins the peer context that has those settings.
     """
 
-    def __init__(self, rig: Rig, region: Region) -> None:
-        self._rig, self._region = rig, region
+    def __init__(self, rig: Rig, region: Region, shared: dict | None = None) -> None:
+        self._rig, self._region, self.shared = rig, region, shared
         self._random = random = rig.random
         self.spoiled_kinds = tuple(kind for kind in _KINDS if random.random() < 0.6)
-        mtu = random.choice([256, *(each for each in MTUS if each <= rig.config.mtu)])
-        nscc = Nscc.for_path(rate_bps=10**10, base_rtt=8000, mtu=mtu)
-        flags = ("dynamic_mpr", "timestamps", "service_time", "trim_nack_dest")
+        flags = ("dynamic_mpr", "timestamps", "service_time", "adaptive_timeout")
         self.peer = rig.connect(
             max_send_wr=_REQUESTS,
-            path_mtu=mtu,
-            congestion=random.choice((nscc, FixedWindow(3 * mtu), FixedWindow())),
-            selection=random.choice(list(Selection)),
             mpr=random.randint(1, rig.context.attributes.max_mpr),
             timeout=random.randint(5, 10),
             exponential_retries=2,
             tail_probes=random.choice((0, 3)),
-            scout_every=random.choice((0, 4)),
-            probe_period_ns=20_000,
+            **shared or path_settings(rig),
             **{name: random.random() < 0.5 for name in flags},
             **{
                 name: -random.randint(1, 20) % (1 << 24)

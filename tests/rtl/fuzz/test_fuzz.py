@@ -11,17 +11,19 @@ import pytest
 from mrc_host.verbs import Status
 from mrc_rtl.config import PROFILES
 from mrclab.kernel import Kernel
-from tests.rtl.benches.headers import PSNS, Operation, Syndrome
+from tests.rtl.benches.headers import PSNS, Bth, Operation, Syndrome
 from tests.rtl.benches.peer import acks
 from tests.rtl.fuzz.mutations import Mutator
 from tests.rtl.fuzz.rig import Rig
-from tests.rtl.fuzz.target import Target
+from tests.rtl.fuzz.target import Target, path_settings
 
 SEED = int(os.environ.get("BENCH_SEED", "1"))
 BARRAGES = 34 if os.environ.get("MRCLAB_THOROUGH") else 2
 SPOILED_FRAMES = 1500
 """In each barrage, besides the valid frames that keep its QPs going."""
 TARGETS = 4
+SHARERS = 2
+"""Of the targets, those in the peer context of a sibling that gets no spoiled frame."""
 
 DROPS = (
     "not_mrc not_ours malformed bad_icrc unsupported unknown_qp wrong_peer out_of_window no_buffer refused"
@@ -42,7 +44,10 @@ class Campaign:
         foreign, stale = rig.region(size, pd=rig.context.alloc_pd()), rig.region(size, offset=1)
         rig.do(stale.mr.dereg())
         self.mutator = Mutator(rig.random, rig.config, [self.open] * 3 + [rig.source, foreign, stale])
-        self.targets = [Target(rig, self.open) for _ in range(TARGETS)]
+        address = ip_address("192.0.2.165" if rig.endpoint.address.version == 4 else "2001:db8:a5a5::a5")
+        shared = path_settings(rig, shared_window=True) | {"address": address}
+        self.sibling = rig.connect(**shared)
+        self.targets = [Target(rig, self.open, shared if n < SHARERS else None) for n in range(TARGETS)]
         self.spoiled = self.failures = 0
 
     def barrage(self):
@@ -94,15 +99,21 @@ class Campaign:
             frames = [self.mutator.spoil(packet) for _ in range(count)]
             if random.random() < 0.15:
                 frames.append(self.mutator.noise(packet))
+            frames = [frame for frame in frames if not self._is_for_the_sibling(frame, packet)]
             valid = bytes(packet)
             self.spoiled += sum(frame != valid for frame in frames)
             copies = 40 if random.random() < 0.008 else 1  # more than the NIC's queues hold
             for frame in (*frames, *[valid] * copies):
                 self.rig.send(packet.port, frame)
 
+    def _is_for_the_sibling(self, mutant, packet):
+        """It has the sharers' peer, so only its number keeps their mutants from being its own frames."""
+        number = packet.shortest_trim - Bth.size() + 5
+        return int.from_bytes(mutant[number : number + 3]) == self.sibling.qp.qp_num
+
     def _reopen(self, target):
         target.close()
-        self.targets[self.targets.index(target)] = Target(self.rig, self.open)
+        self.targets[self.targets.index(target)] = Target(self.rig, self.open, target.shared)
 
 
 def exchange(rig, peer, packets):
@@ -113,18 +124,24 @@ def exchange(rig, peer, packets):
 
 
 def transfer(rig, peer, region):
-    """A message each way. The peer compares each packet that it gets with what was posted."""
+    """A message each way. The peer compares each packet that it gets with what was posted.
+
+    Returns the round trips that the NIC's message took.
+    """
     packets = peer.write(region, 3, 1000)
     rig.expect_placed(packets)
     assert ((peer.next_psn - 1) % PSNS, Syndrome.ACK) in acks(exchange(rig, peer, packets))
     rig.memory.check()
 
     wr_id = peer.post(1000, offset=5)
-    sent = exchange(rig, peer, [])
-    assert sum(len(packet.payload) for packet in sent) == 1000
-    assert exchange(rig, peer, [*peer.take(sent), peer.ack()]) == []
+    flights = [exchange(rig, peer, [])]
+    while sent := flights[-1]:
+        assert not any(packet.bth.rtx for packet in sent)
+        flights.append(exchange(rig, peer, [*peer.take(sent), peer.ack()]))
+    assert sum(len(packet.payload) for sent in flights for packet in sent) == 1000
     completions = [each for each in rig.do(rig.cq.poll()) if each.qp_num == peer.qp.qp_num]
     assert [(each.wr_id, each.status) for each in completions] == [(wr_id, Status.SUCCESS)]
+    return len(flights) - 1
 
 
 @pytest.mark.parametrize("ip", ["ipv6", "ipv4"])
@@ -144,8 +161,11 @@ def test_spoiled_frames_stay_inside_their_region_and_leave_the_nic_working(profi
             assert not any(each.sends for each in campaign.targets), "a request neither ends nor times out"
             fresh = rig.connect()
             for peer in (bystander, fresh):
-                transfer(rig, peer, region)
+                assert transfer(rig, peer, region) == 1
             rig.disconnect(fresh)
+            # Its window and its EVs are as the spoiled feedback has left them.
+            assert len(campaign.sibling.qp._connection._context.members) == 1 + SHARERS
+            transfer(rig, campaign.sibling, region)
 
         counters = rig.do(rig.context.counters())
         print(f"\n{campaign.spoiled} frames were spoiled, and {campaign.failures} QPs failed: {counters}")

@@ -1,4 +1,4 @@
-"""NSCC in floating point, with times in ns, without the back-off. It imports nothing of the RTL."""
+"""NSCC in floating point, with times in ns. It imports nothing of the RTL."""
 
 from dataclasses import dataclass
 
@@ -17,23 +17,29 @@ class Signal:
     lost: int = 0
     trimmed: bool = False
     last_hop: bool = False
+    resent: bool = False
 
 
 class NsccModel:
     def __init__(self, tunables, now):
         self.t = tunables
         self.base_rtt, self.max_cwnd = tunables.base_rtt, tunables.max_cwnd
-        self.cwnd = self.max_cwnd
+        self.cwnd = self.max_cwnd * (0.75 if tunables.low_start else 1)
         self.avg_delay = self.inc_bytes = self.received = self.achieved = self.fi_count = self.to_ignore = 0
         self.last_adjust = self.last_decrease = now
         self.qa_began = self.saved_cwnd = None
         self.trigger_qa = self.fast = self.unmarked_queue = False
+        self.backoffs = self.longest_pause = 0
         self.rules = set()
         """Those that have acted."""
 
     @property
     def target(self):
         return self.t.target_delay * (0.75 if self.unmarked_queue else 1)
+
+    @property
+    def window(self):
+        return self.cwnd / 2 if self.backoffs else self.cwnd
 
     def take(self, signal, average):
         """`average` is the RTL's average delay. It must be within a tick of the model's, and is the one that
@@ -48,12 +54,14 @@ class NsccModel:
         self.received += signal.delivered
         self.to_ignore = max(self.to_ignore - signal.delivered - signal.lost, 0)
         if signal.trimmed:
-            self.avg_delay += (t.base_rtt - self.avg_delay) / 64
+            self.avg_delay += (t.adjust_period_threshold - self.avg_delay) / 80
             self.trigger_qa = True
-            self.unmarked_queue |= signal.last_hop
+            if signal.last_hop and t.unmarked_last_hop:
+                self.unmarked_queue = True
+                self.rules.add("unmarked queue")
         elif signal.rtt is not None:
             sample = self.base_rtt / 4 if late and not marked else delay
-            self.avg_delay += (sample - self.avg_delay) / (4 if self.unmarked_queue else 64)
+            self.avg_delay += (sample - self.avg_delay) / (4 if t.quick_average else 80)
             if signal.full and signal.rtt < self.base_rtt:
                 self.base_rtt = signal.rtt
                 self.max_cwnd = t.max_cwnd - (t.base_rtt - signal.rtt) * t.cwnd_per_ns
@@ -61,6 +69,8 @@ class NsccModel:
         assert abs(average - self.avg_delay) < 128
         if whole and not signal.trimmed:
             self.unmarked_queue = False
+        if signal.delivered:
+            self.backoffs = 0 if delay < t.no_delay else max(self.backoffs - 1, 0)
 
         if signal.penalty:
             self.saved_cwnd = self.saved_cwnd or self.cwnd
@@ -72,7 +82,11 @@ class NsccModel:
 
         if (signal.sacked or signal.trimmed) and self._quick_adapt(signal, marked, delay):
             self.inc_bytes = self.received = 0
-            return
+        else:
+            self._react(signal, marked, delay, average)
+        self._back_off(signal)
+
+    def _react(self, signal, marked, delay, average):
         if signal.sacked:
             if marked and delay >= self.target:
                 self._decrease(signal.now, average)
@@ -80,9 +94,17 @@ class NsccModel:
                 self._increase(signal.delivered, delay)
             self._adjust(signal.now)
         if signal.lost:
-            self._set(
-                "loss", min(self.cwnd - signal.lost, signal.in_flight if signal.last_hop else self.cwnd)
-            )
+            most = signal.in_flight if signal.trimmed and self.unmarked_queue else self.cwnd
+            self._set("loss", min(self.cwnd - signal.lost, most))
+
+    def _back_off(self, signal):
+        t = self.t
+        alone = signal.trimmed and (signal.resent or not signal.in_flight)
+        if t.backoff and alone and self.cwnd <= t.min_cwnd:
+            self.backoffs = min(self.backoffs + 1, 4)
+        if self.backoffs:
+            self._set("back off", t.min_cwnd)
+        self.longest_pause = t.backoff * (2**self.backoffs - 1) if signal.trimmed else 0
 
     def _set(self, rule, cwnd):
         self.rules.add(rule)

@@ -1,3 +1,4 @@
+import pytest
 from amaranth import Const
 
 from mrc_rtl.requester import lateness
@@ -63,6 +64,16 @@ def test_false_alarms_allow_more_but_only_up_to_half_the_timeout():
         assert history == sorted(history)
         assert history[1] > history[0]
         assert history[-2] == history[-1] < min((4 << timeout) + reorder, 1 << 16) * ONE
+
+
+@pytest.mark.parametrize(
+    ("before", "round_trip", "nacked", "after"),
+    [(0, 0, 0, 0), (0, 0, 1, 1), (1, 0, 1, 2), (2, 0, 1, 2), (0, 256, 1, 0), (0, 257, 0, 2)],
+)
+def test_signs_of_a_slow_link_stretch_the_timer(before, round_trip, nacked, after):
+    slowest = Const(round_trip * ONE, SLOWEST_BITS)
+    stretch = lateness.stretch_after_timeout(Const(before, 2), slowest, Const(64), Const(nacked, 1))
+    assert evaluate(stretch) == after
 
 
 def test_a_packet_is_overdue_only_beyond_the_allowance():

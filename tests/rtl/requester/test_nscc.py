@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from mrc_host.congestion import FixedWindow, Nscc
+from mrc_host.congestion import FixedWindow, Nscc, Rule
 from mrc_rtl.requester.congestion.nscc import AVERAGE_SHIFT
 from mrc_rtl.requester.congestion.nscc import Nscc as NsccBlock
 from mrc_rtl.serial import STAMP_BITS
@@ -13,42 +13,46 @@ from mrc_rtl.tables import HostTables
 from tests.rtl.harness import send, simulate, small_config
 from tests.rtl.requester.nscc_model import NsccModel, Signal
 
-QP, TICK, MTU = 1, 128, 4096
+QP, CONTEXT, TICK, MTU = 1, 2, 128, 4096
 BASE_RTT = 96 * TICK
 START = ((1 << STAMP_BITS) - 2000) * TICK
 """So that the NIC's time wraps."""
 TOLERANCE = 0.02
 
 
-def tunables(gbps=100, **changes):
+def tunables(gbps=100, trimming=True, rules=tuple(Rule), **changes):
     """Times are whole ticks, so that only the arithmetic can differ."""
     defaults = Nscc.for_path(
-        rate_bps=gbps * 10**9, base_rtt=BASE_RTT, mtu=MTU, trimming=changes.pop("trimming", True)
+        rate_bps=gbps * 10**9, base_rtt=BASE_RTT, mtu=MTU, trimming=trimming, rules=rules
     )
     return replace(defaults, **{"no_delay": 8 * TICK} | changes)
 
 
 def with_nscc(settings, scenario, width=64):
     """Runs `scenario(tell)`, where `tell` gives a signal and returns the allowance."""
-    host = HostTables(small_config(width=width))
+    host = HostTables(small_config(width=width, qps=4))
     dut = NsccBlock(host)
 
     async def bench(ctx):
-        async def answer(port, payload):
-            await send(ctx, port, payload | {"qp": QP})
-            return (await ctx.tick().sample(dut.allowance.payload).until(dut.allowance.valid))[0]
+        async def answer(port, payload, qp=QP, context=CONTEXT):
+            await send(ctx, port, payload | {"qp": qp, "context": context})
+            (allowance,) = await ctx.tick().sample(dut.allowance.payload).until(dut.allowance.valid)
+            assert (allowance.qp, allowance.context) == (qp, context)
+            return allowance
 
-        async def tell(signal):
+        async def tell(signal, **subject):
             fields = asdict(signal)
             ctx.set(dut.now, fields.pop("now") // TICK % (1 << STAMP_BITS))
             rtt = {"has_rtt": signal.rtt is not None, "rtt": (signal.rtt or 0) // TICK}
-            return await answer(dut.signal, fields | rtt)
+            return await answer(dut.signal, fields | rtt, **subject)
 
-        tell.average = lambda: ctx.get(dut._states.memory.data[QP].average) * TICK / 2**AVERAGE_SHIFT
-        ctx.set(host.congestion.memory.data[QP], settings.fields())
+        tell.average = lambda: ctx.get(dut._states.memory.data[CONTEXT].average) * TICK / 2**AVERAGE_SHIFT
+        tell.opening = lambda **subject: answer(dut.opening, {}, **subject)
+        for qp in (0, QP):
+            ctx.set(host.congestion.memory.data[qp], settings.fields())
         ctx.set(dut.allowance.ready, 1)
         ctx.set(dut.now, START // TICK)
-        await answer(dut.opening, {})
+        await tell.opening()
         await scenario(tell)
 
     simulate([host, dut], bench, cycles=200_000)
@@ -65,7 +69,7 @@ def bottleneck(rng, gbps, window, *, trimming, last_hop):
             now += TICK * (1 + int(size * sharers / rate / TICK))
             signal = Signal(now, in_flight=window())
             if trimming and delay > base and rng.random() > base / delay:
-                yield replace(signal, lost=MTU, trimmed=True, last_hop=last_hop)
+                yield replace(signal, lost=MTU, trimmed=True, last_hop=last_hop, resent=sharers > 8)
                 continue
             delay = min(delay, base if trimming else 5 * base)
             marked = not last_hop and rng.uniform(0.2, 0.8) < delay / base
@@ -75,32 +79,62 @@ def bottleneck(rng, gbps, window, *, trimming, last_hop):
 
 
 @pytest.mark.parametrize(
-    ("gbps", "trimming", "last_hop"),
-    [(100, True, False), (100, True, True), (100, False, False), (800, True, False)],
+    ("gbps", "trimming", "last_hop", "rules"),
+    [
+        *((100, *path, tuple(Rule)) for path in [(True, False), (True, True), (False, False)]),
+        (800, True, False, tuple(Rule)),
+        (100, True, True, ()),
+        (100, False, False, ()),
+        # With these, any two switches differ in some case.
+        (100, True, False, (Rule.LOW_START, Rule.QUICK_AVERAGE)),
+        (100, True, True, (Rule.LOW_START, Rule.UNMARKED_LAST_HOP)),
+    ],
+    ids=lambda each: (
+        ("all" if each == tuple(Rule) else "+".join(each) or "none") if isinstance(each, tuple) else None
+    ),
 )
-def test_the_window_follows_the_floating_point_model(gbps, trimming, last_hop):
-    settings = tunables(gbps, trimming=trimming, target_delay=48 * TICK)
+def test_the_window_follows_the_floating_point_model(gbps, trimming, last_hop, rules):
+    settings = tunables(gbps, trimming, rules, target_delay=48 * TICK)
     model, errors = NsccModel(settings, START), []
 
     async def scenario(tell):
-        windows = [settings.max_cwnd]
+        windows = [int(model.window)]
         signals = bottleneck(
             random.Random(gbps), gbps, lambda: windows[-1], trimming=trimming, last_hop=last_hop
         )
         for signal in signals:
-            windows.append((await tell(signal)).window)
+            allowance = await tell(signal)
+            windows.append(allowance.window)
             model.take(signal, average=tell.average())
-            errors.append(abs(windows[-1] / model.cwnd - 1))
+            errors.append(abs(windows[-1] / model.window - 1))
+            assert bool(allowance.pause) == bool(model.longest_pause)
+            assert allowance.pause * TICK <= model.longest_pause + TICK
 
-    with_nscc(settings, scenario, width=64 if gbps == 100 else 2048)
+    with_nscc(settings, scenario, width=64 if gbps == 100 and rules == tuple(Rule) else 2048)
     assert len(errors) > 300
     assert max(errors) < TOLERANCE
-    assert model.rules >= {"nearer", "fast", "proportional", "multiplicative", "quick adapt", "loss"}
+    assert model.rules >= {"nearer", "fast", "proportional", "quick adapt", "loss"}
+    assert ("multiplicative" in model.rules) == (not last_hop or Rule.UNMARKED_LAST_HOP in rules)
+    assert ("unmarked queue" in model.rules) == (last_hop and Rule.UNMARKED_LAST_HOP in rules)
+    assert ("back off" in model.rules) == (trimming and Rule.BACKOFF in rules)
+
+
+@pytest.mark.parametrize(("low_start", "packets"), [(False, 40), (True, 30)])
+def test_a_window_belongs_to_the_context_and_starts_afresh_with_it(low_start, packets):
+    async def scenario(tell):
+        loss = Signal(START, lost=MTU)
+        assert (await tell.opening(qp=0, context=QP)).window == packets * MTU
+        for count, qp in enumerate((QP, 0, QP), 1):
+            assert (await tell(loss, qp=qp)).window == (packets - count) * MTU
+        assert (await tell(Signal(START), qp=0, context=QP)).window == packets * MTU
+        assert (await tell.opening()).window == packets * MTU
+
+    with_nscc(tunables(max_cwnd=40 * MTU, low_start=low_start), scenario)
 
 
 @pytest.mark.parametrize("restore", [False, True])
 def test_a_penalty_of_64_halves_the_window_in_a_round_trip(restore):
-    settings = tunables(max_cwnd=40 * MTU, eta=0)
+    settings = tunables(max_cwnd=40 * MTU, eta=0, low_start=False)
 
     async def scenario(tell):
         sack = Signal(START, sacked=True, delivered=MTU, rtt=BASE_RTT + 20 * TICK)
@@ -139,7 +173,7 @@ def test_the_rules_of_table_8_1():
     with_nscc(settings, scenario)
 
 
-def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer_until_the_delay_falls():
+def test_a_context_that_is_trimmed_at_its_least_window_pauses_ever_longer_but_never_after_a_delivery():
     settings, pauses = tunables(max_cwnd=3 * MTU), []
 
     async def scenario(tell):
@@ -149,8 +183,10 @@ def test_a_qp_that_is_trimmed_at_its_least_window_pauses_ever_longer_until_the_d
         pauses.extend([(await tell(trim)).pause * TICK for _ in range(40)])
         sack = Signal(START, sacked=True, delivered=MTU)
         allowance = await tell(replace(sack, rtt=2 * BASE_RTT))
-        assert allowance.window < MTU and allowance.pause > 0
-        assert (await tell(replace(sack, rtt=BASE_RTT))).pause == 0
+        assert allowance.window < MTU and allowance.pause == 0
+        allowance = await tell(replace(sack, rtt=BASE_RTT))
+        assert allowance.window >= MTU and allowance.pause == 0
+        assert 0 < (await tell(trim)).pause * TICK <= settings.backoff + TICK
 
     with_nscc(settings, scenario)
     assert all(

@@ -3,13 +3,14 @@ import pytest
 from mrc_rtl.layouts import wire
 from mrc_rtl.layouts.codec import Codec
 from mrc_rtl.layouts.queues import Status
-from mrc_rtl.layouts.wire import Opcode
+from mrc_rtl.layouts.wire import NackReason, Opcode
+from mrc_rtl.paths.evs import EvTables
 from mrc_rtl.requester.scoreboard import Scoreboard
-from mrc_rtl.requester.state import RequesterTables
+from mrc_rtl.requester.state import RTT_FRACTION_BITS, RequesterTables, must_resend_now
 from mrc_rtl.tables import HostTables
 from tests.rtl.harness import PSN_MODULUS, consumer, number, send, simulate, small_config, until_idle
 
-QP = 1
+QP, SIBLING, CONTEXT = 1, 3, 2
 FIRST = PSN_MODULUS - 2
 SIZE = 340
 ROUND_TRIP = 60
@@ -19,9 +20,35 @@ REORDER = 100
 class Peer:
     """Plays the rest of the requester, and the responder. It counts packets from 0, and time in ticks."""
 
-    def __init__(self, ctx, dut, row, taken):
-        self.ctx, self.dut, self.row, self.taken = ctx, dut, row, taken
-        self.now = 0
+    def __init__(self, ctx, dut, tables, evs, taken, qp):
+        self.ctx, self.dut, self.tables, self.evs, self.taken, self.qp = ctx, dut, tables, evs, taken, qp
+        self.row, self.sender = tables.scoreboard.memory.data[qp], tables.sender.memory.data[qp]
+        self.shared, self.charged = tables.shared.memory.data[CONTEXT], tables.charged.memory.data[CONTEXT]
+
+    @property
+    def now(self):
+        return self.ctx.get(self.dut.now)
+
+    @property
+    def in_flight(self):
+        """Of the context, as congestion control was last told, and as the sender sees it."""
+        told = self.taken["signal"][-1]
+        assert told.context == CONTEXT
+        assert told.in_flight == self.ctx.get(self.charged) - self.ctx.get(self.shared.released)
+        return told.in_flight
+
+    async def open(self, *, new_window):
+        self.ctx.set(self.sender, {"next_psn": FIRST})
+        if new_window:
+            self.ctx.set(self.charged, 0)
+        opening = {"qp": self.qp, "context": CONTEXT, "psn": FIRST, "fresh": 1, "new_window": new_window}
+        await self.give(self.dut.opening, opening)
+
+    async def sibling(self):
+        """Another QP of the same context."""
+        other = Peer(self.ctx, self.dut, self.tables, self.evs, self.taken, SIBLING)
+        await other.open(new_window=False)
+        return other
 
     async def give(self, port, payload):
         await send(self.ctx, port, payload)
@@ -29,39 +56,45 @@ class Peer:
         await until_idle(self.ctx, self.dut)
 
     def wait(self, ticks):
-        self.now += ticks
-        self.ctx.set(self.dut.now, self.now)
+        self.ctx.set(self.dut.now, self.now + ticks)
 
-    async def depart(self, *packets, rtx=0):
+    async def depart(self, *packets, rtx=0, port=0):
         for packet in packets:
-            await self.give(
-                self.dut.departure,
-                {"qp": QP, "psn": (FIRST + packet) % PSN_MODULUS, "rtx": rtx, "size": SIZE},
-            )
+            if not rtx:
+                self.ctx.set(self.sender.next_psn, (FIRST + packet + 1) % PSN_MODULUS)
+                for count in (self.sender.charged, self.charged):
+                    self.ctx.set(count, (self.ctx.get(count) + SIZE) % (1 << 32))
+            departure = {"qp": self.qp, "psn": (FIRST + packet) % PSN_MODULUS, "rtx": rtx, "size": SIZE}
+            await self.give(self.dut.departure, departure | {"ev": {"port": port}})
 
-    async def sack(self, trigger, arrived, rtx=0, rcvd_bytes=0):
+    async def sack(self, trigger, arrived, rtx=0, **fields):
         cack = min(set(range(len(arrived) + 1)) - arrived) - 1
         seth = Codec(wire.SETH).pack(
             cack_psn=(FIRST + cack) % PSN_MODULUS,
             ack_psn_offset=(trigger - cack) % (1 << 16),
             bitmap=1 | sum(1 << each - cack for each in arrived if each > cack),
             ooo_count=sum(each > cack for each in arrived),
-            rcvd_bytes=rcvd_bytes,
+            **fields,
         )
-        feedback = {"qp": QP, "opcode": Opcode.SACK, "psn": (FIRST + cack) % PSN_MODULUS, "rtx": rtx}
+        feedback = {"qp": self.qp, "opcode": Opcode.SACK, "psn": (FIRST + cack) % PSN_MODULUS, "rtx": rtx}
         await self.give(self.dut.feedback, feedback | {"extension": number(seth.to_bytes(36))})
 
+    async def trim(self, packet):
+        neth = Codec(wire.NETH).pack(reason=NackReason.TRIMMED, psn=(FIRST + packet) % PSN_MODULUS)
+        extension = number(neth.to_bytes(wire.size(wire.NETH)))
+        await self.give(self.dut.feedback, {"qp": self.qp, "opcode": Opcode.NACK, "extension": extension})
+
     async def time_out(self):
-        timer = self.taken["timer"][-1].timer
+        timer = [each.timer for each in self.taken["timer"] if each.qp == self.qp][-1]
         assert timer.running
         self.wait(timer.deadline - self.now)
-        await self.give(self.dut.expired, QP)
+        await self.give(self.dut.expired, self.qp)
 
     async def resend(self):
         """Resend all that the scoreboard wants resent, and return it."""
         packets = []
         while self.ctx.get(self.row.losses) or self.ctx.get(self.row.remind):
-            await self.give(self.dut.ask, QP)
+            await self.give(self.dut.ask, self.qp)
             if (answer := self.taken["resend"].pop()).found:
                 packets.append((answer.psn - FIRST) % PSN_MODULUS)
                 await self.depart(packets[-1], rtx=1)
@@ -69,9 +102,9 @@ class Peer:
 
 
 def with_scoreboard(scenario, **changes):
-    config = small_config()
-    host, tables = HostTables(config), RequesterTables(config)
-    dut = Scoreboard(host, tables)
+    config = small_config(qps=4)
+    host, tables, evs = HostTables(config), RequesterTables(config), EvTables(config)
+    dut = Scoreboard(host, tables, evs)
     taken = {
         name: []
         for name in ("resend", "timer", "report", "probe", "signal", "wake_completer", "wake_receiver")
@@ -79,13 +112,15 @@ def with_scoreboard(scenario, **changes):
     settings = {"peer_mpr": 1, "timeout": 8, "linear_retries": 7, "reorder": REORDER} | changes
 
     async def bench(ctx):
-        peer = Peer(ctx, dut, tables.scoreboard.memory.data[QP], taken)
-        ctx.set(host.settings.memory.data[QP], settings)
-        await peer.give(dut.opening, {"qp": QP, "psn": FIRST, "fresh": 1})
+        peer = Peer(ctx, dut, tables, evs, taken, QP)
+        for qp in (QP, SIBLING):
+            ctx.set(host.settings.memory.data[qp], settings)
+            ctx.set(host.routes.memory.data[qp], {"context": CONTEXT})
+        await peer.open(new_window=True)
         await scenario(peer)
 
     takers = [consumer(getattr(dut, name), taken[name], seed=name) for name in taken]
-    simulate([host, tables, dut], bench, background=takers)
+    simulate([host, tables, evs, dut], bench, background=takers)
 
 
 def test_rcvd_bytes_wraps_at_4_gib_and_a_late_sack_does_not_count():
@@ -94,7 +129,8 @@ def test_rcvd_bytes_wraps_at_4_gib_and_a_late_sack_does_not_count():
     async def scenario(peer):
         peer.ctx.set(peer.row.rcvd_bytes, start)
         peer.ctx.set(peer.row.settled, start * 256)
-        await peer.depart(*range(4))
+        peer.ctx.set(peer.sender.charged, start * 256)
+        await peer.depart(*range(5))
         for packet, units, newest in [(0, 2, 2), (2, 4, 4), (1, 3, 4), (0, 2, 4), (3, 6, 6)]:
             await peer.sack(packet, set(range(packet + 1)), rcvd_bytes=(start + units) % (1 << 24))
             assert peer.ctx.get(peer.row.settled) == (start + newest) * 256 % (1 << 32)
@@ -198,3 +234,100 @@ def test_the_timer_waits_for_a_resend_that_has_not_left():
         assert counts == [1, 1, 1]
 
     with_scoreboard(script, exponential_retries=7)
+
+
+def test_a_context_has_in_flight_what_its_qps_have():
+    async def scenario(peer):
+        other = await peer.sibling()
+        await peer.depart(0, 1, 2)
+        await other.depart(0, 1)
+        await peer.sack(0, {0}, rcvd_bytes=2)
+        assert peer.in_flight == 5 * SIZE - 512
+        await other.trim(1)
+        assert peer.in_flight == 4 * SIZE - 512
+        assert await other.resend() == [1]
+        # The count is rounded up, but a QP with nothing outstanding leaves none of that behind.
+        await peer.sack(2, {0, 1, 2}, rcvd_bytes=4)
+        assert peer.in_flight == 2 * SIZE
+        await peer.open(new_window=False)
+        await other.sack(0, {0}, rcvd_bytes=2)
+        assert peer.in_flight == 2 * SIZE - 512
+        await other.give(other.dut.abort, SIBLING)
+        assert peer.in_flight == 0
+
+    with_scoreboard(scenario)
+
+
+def test_a_qp_that_gets_no_answer_leaves_the_window_to_the_others_until_it_does():
+    async def scenario(peer):
+        other = await peer.sibling()
+        await peer.depart(0, 1, 2)
+        await other.depart(0)
+        await peer.time_out()
+        assert peer.in_flight == SIZE
+        assert await peer.resend() == [0]
+        peer.wait(ROUND_TRIP)
+        await peer.sack(0, {0}, rtx=1, rcvd_bytes=2)
+        assert await peer.resend() == [1, 2]
+        await other.trim(0)
+        assert peer.in_flight == 3 * SIZE - 512
+
+    with_scoreboard(scenario)
+
+
+@pytest.mark.parametrize(("adaptive", "ticks"), [(0, 32), (1, 128)])
+def test_one_qp_s_round_trip_lengthens_the_adaptive_timeout_of_another(adaptive, ticks):
+    async def scenario(peer):
+        await peer.depart(0)
+        peer.wait(ROUND_TRIP)
+        await peer.sack(0, {0})
+        other = await peer.sibling()
+        assert peer.ctx.get(peer.shared.slowest) == ROUND_TRIP << RTT_FRACTION_BITS
+        await other.depart(0)
+        assert peer.taken["timer"][-1].timer.deadline == peer.now + 1 + ticks
+        await peer.open(new_window=True)
+        assert peer.ctx.get(peer.shared).as_bits() == 0
+
+    with_scoreboard(scenario, timeout=2, adaptive_timeout=adaptive)
+
+
+@pytest.mark.parametrize(("bad", "gap", "lost"), [(0, 1, []), (1, 0, []), (1, 1, [0])])
+def test_a_hole_on_a_bad_ev_is_given_up_as_soon_as_it_is_late(bad, gap, lost):
+    async def scenario(peer):
+        peer.ctx.set(peer.evs.words.memory.data[CONTEXT * peer.evs.rows + 1].bad, bad)
+        await peer.depart(0, port=1)
+        peer.wait(gap)
+        await peer.depart(1)
+        peer.wait(ROUND_TRIP)
+        await peer.sack(1, {1})
+        assert await peer.resend() == lost
+
+    with_scoreboard(scenario)
+
+
+@pytest.mark.parametrize(("port", "heard"), [(0, 1), (1, 0)])
+def test_congestion_on_a_limited_plane_is_kept_from_the_window(port, heard):
+    async def scenario(peer):
+        peer.ctx.set(peer.evs.planes.memory.data[CONTEXT].limited, 0b10)
+        await peer.depart(0, 1, port=port)
+        await peer.sack(0, {0}, m=wire.Mark.SKIP_ONCE, rcvd_bytes=2)
+        await peer.trim(1)
+        sack, nack = peer.taken["signal"]
+        assert (sack.delivered, sack.has_rtt, sack.marked) == (512, heard, heard)
+        assert (nack.lost, nack.trimmed) == (heard * SIZE, heard)
+        assert await peer.resend() == [1]
+
+    with_scoreboard(scenario)
+
+
+def test_a_trimmed_oldest_packet_waits_for_the_window_only_until_the_timer_expires():
+    async def scenario(peer):
+        await peer.depart(0, 1)
+        await peer.trim(0)
+        assert not peer.ctx.get(must_resend_now(peer.row))
+        await peer.time_out()
+        assert peer.ctx.get(must_resend_now(peer.row))
+        assert peer.ctx.get(peer.row.timeouts) == 0
+        assert await peer.resend() == [0]
+
+    with_scoreboard(scenario)

@@ -57,7 +57,10 @@ def test_a_plane_is_drained_taken_down_and_brought_back_without_a_loss():
         "faults": [{"kind": "down", "plane": 1, "at": "50us", "until": "80us"}],
     }
     results = deliver(operated(*actions, **keys))
-    assert (results.totals.lost, results.totals.dropped, results.totals.retransmits) == (0, 0, 0)
+    assert (results.totals.lost, results.totals.dropped, results.totals.duplicates) == (0, 0, 0)
+    assert (
+        results.totals.retransmits == results.totals.trimmed
+    )  # two flows may meet on the plane that is left
     assert sum(packets(results, 1, spine, 100) for spine in range(4)) > 20
 
 

@@ -83,7 +83,10 @@ def test_a_resend_counts_for_the_flow_that_lost_the_packet():
 )
 def test_traffic_that_meets_a_cut_later_is_counted_apart(later):
     (alone,) = deliver(describe("100g", traffic=[flow("1MB")], faults=[CUT])).faults
-    (both,) = deliver(describe("100g", traffic=[flow("1MB"), later], faults=[CUT])).faults
+    keys = {"traffic": [flow("1MB"), later], "faults": [CUT]}
+    (known,) = deliver(describe("100g", **keys)).faults
+    (both,) = deliver(describe("100g", **keys, transport={"context": "qp"})).faults
+    assert (known.later_lost, known.later_connections) == (0, 0)
     assert (both.bypass_us, both.recovery_us) == pytest.approx((alone.bypass_us, alone.recovery_us), rel=0.1)
     assert alone.bypass_us < alone.recovery_us < 100
     assert (alone.later_lost, alone.later_connections) == (0, 0)

@@ -21,11 +21,12 @@ SCENARIOS = {
         "100g",
         fabric=TWO_PLANES,
         traffic=[flow("600kB", id=HOSTILE), flow("100kB", "h1", "h0", id="calm", at="150us")],
-        faults=[{"id": "@cut", "kind": "down", "link": ["p1.leaf0", "p1.spine2"], "at": "10us"}],
+        faults=[{"id": "@cut", "kind": "down", "link": ["p1.leaf0", "p1.spine2"], "at": "30us"}],
         actions=[{"kind": "deny", "plane": 0, "path": 3, "at": "5us"}],
     ),
     "incast": describe("100g", traffic=[{"pattern": "incast", "to": "h0", "size": "300kB"}]),
     "healthy": describe("100g", traffic=[flow("1MB", id="far"), flow("200kB", "h3", "h1")]),
+    "lone-packet": describe("100g", traffic=[flow("1kB")]),
     "one-path": describe("100g", traffic=[flow("600kB")], transport={"paths": 1}),
     "limits": describe(
         "100g",

@@ -48,9 +48,9 @@ def test_a_run_with_a_fault_shows_it_everywhere():
     text = html.unescape(page("cut"))
     wanted = ["Goodput of all hosts together", "EV states", "Congestion window", "Round trip"]
     assert {*wanted, "Completion times", "Its EVs"} <= set(captions(text))
-    assert "Queue depths" in captions(page("incast")) and "No frame had to wait" in text
+    assert "Queue depths" in captions(page("incast")) and "No frame had to wait" in page("lone-packet")
     for tip in (
-        r"Fault @cut: p1.leaf0 <-> p1.spine2 down at 10us</title>",
+        r"Fault @cut: p1.leaf0 <-> p1.spine2 down at 30us</title>",
         r"<title>deny plane 0 path 3 at 5us</title>",
         r"<title>plane 1 path 2, [^<]* assumed bad</title>",
         r"<title>plane 0 path 3, [^<]* denied</title>",

@@ -124,14 +124,11 @@ def test_a_mistake_is_named(entry, says):
         scenario(entry)
 
 
-def test_only_a_tenants_qps_share_the_gains_of_one():
+def test_the_qps_of_an_entry_each_have_the_whole_gains_for_they_share_a_window():
     s = scenario(FLOW, FLOW | {"qps": 4}, FLOW | {"qps": 4, "tenant": "a"}, tenants={"a": None})
     lone, split, shared = (s.qp_attributes(s.queue_pairs()[flow.qp], 0, 1) for flow in s.flows())
-    assert split.congestion == lone.congestion
-    assert (shared.congestion.fi, shared.congestion.max_cwnd) == (
-        lone.congestion.fi / 4,
-        lone.congestion.max_cwnd,
-    )
+    assert split.congestion == shared.congestion == lone.congestion
+    assert not shared.own_context
 
 
 def test_a_directed_fault_cannot_follow_a_split_flow():

@@ -1,4 +1,4 @@
-"""Holds each QP to what congestion control allows."""
+"""Holds each peer context to what congestion control allows."""
 
 from typing import Any
 
@@ -17,9 +17,10 @@ from .messages import allowance_layout
 
 
 class Gate(Block):
-    """Stores each allowance where the sender looks, and wakes the sender; and again when a pause is over.
+    """Stores each allowance where the sender looks, and wakes its QP and the head of its context's line. It
+    wakes the head again when a pause is over.
 
-    An allowance without a pause does not end one. Throughput: an allowance every cycle.
+    An allowance without a pause does not end one. Throughput: an allowance every 2 cycles.
     """
 
     now: Signal
@@ -32,6 +33,7 @@ class Gate(Block):
         config = host.config
         self._tables = tables
         self._timers = Timers(host)
+        self._line = tables.lines.reader()
         super().__init__(
             {
                 "now": In(TICK_BITS),
@@ -49,22 +51,35 @@ class Gate(Block):
         m.d.comb += [timers.now.eq(self.now), self.alarm.eq(timers.alarm)]
         m.d.comb += windows.row.eq(allowance.window)
 
-        def set_paused(qp: Any, value: int) -> None:
-            m.d.comb += [paused.row.eq(value), paused.store(qp), timers.setting.valid.eq(1)]
-            m.d.comb += timers.setting.payload.qp.eq(qp)
+        line, looking = self._line.row, Signal()
+        self.busy_while(looking)
+
+        def set_paused(context: Any, value: int) -> None:
+            m.d.comb += [paused.row.eq(value), paused.store(context), timers.setting.valid.eq(1)]
+            m.d.comb += timers.setting.payload.qp.eq(context)
             m.d.comb += assign(
                 timers.setting.payload.timer, running=value, deadline=self.now + allowance.pause
             )
 
-        with m.If(self.opening.valid):
+        def look_for_head(context: Any) -> None:
+            m.d.comb += self._line.fetch(context)
+            m.d.sync += looking.eq(1)
+
+        with m.If(looking):
+            with m.If(wake.free):
+                m.d.sync += looking.eq(0)
+                with m.If(line.filled):
+                    wake.post(line.head)
+        with m.Elif(self.opening.valid):
             m.d.comb += self.opening.ready.eq(1)
-            set_paused(self.opening.payload.qp, 0)
-        with m.Elif(timers.expired.valid & wake.free):
+            set_paused(self.opening.payload.context, 0)
+        with m.Elif(timers.expired.valid):
             m.d.comb += timers.expired.ready.eq(1)
             set_paused(timers.expired.payload, 0)
-            wake.post(timers.expired.payload)
+            look_for_head(timers.expired.payload)
         with m.Elif(self.allowance.valid & wake.free):
-            m.d.comb += [self.allowance.ready.eq(1), windows.store(allowance.qp)]
+            m.d.comb += [self.allowance.ready.eq(1), windows.store(allowance.context)]
             wake.post(allowance.qp)
+            look_for_head(allowance.context)
             with m.If(allowance.pause != 0):
-                set_paused(allowance.qp, 1)
+                set_paused(allowance.context, 1)

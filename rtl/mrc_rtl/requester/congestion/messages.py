@@ -4,15 +4,15 @@ from amaranth.lib import data
 
 from ...config import NicConfig
 from ...layouts.registers import WINDOW_BITS
-from ...lib.bits import index_bits
 from ...serial import AGE_BITS
+from ...tables import subject_fields
 
 
 def signal_layout(config: NicConfig) -> data.StructLayout:
     """All that one SACK, NACK or timeout has told (8.4, 8.5). It may be nothing. Sizes are nominal bytes."""
     return data.StructLayout(
         {
-            "qp": index_bits(config.qps),
+            **subject_fields(config),
             "sacked": 1,
             "delivered": WINDOW_BITS,
             "marked": 1,
@@ -25,11 +25,11 @@ def signal_layout(config: NicConfig) -> data.StructLayout:
             "trimmed": 1,  # that is how they were lost
             "last_hop": 1,
             "resent": 1,  # the trimmed packet had been lost before
-            "in_flight": WINDOW_BITS,  # after all this
+            "in_flight": WINDOW_BITS,  # after all this, of all QPs that share the window
         }
     )
 
 
 def allowance_layout(config: NicConfig) -> data.StructLayout:
-    """The answer to every opening and every signal. With a `pause`, the QP first waits so many ticks."""
-    return data.StructLayout({"qp": index_bits(config.qps), "window": WINDOW_BITS, "pause": AGE_BITS})
+    """The answer to every opening and every signal. With a `pause`, the context first waits so many ticks."""
+    return data.StructLayout({**subject_fields(config), "window": WINDOW_BITS, "pause": AGE_BITS})

@@ -19,7 +19,7 @@ from ...tables import HostTables, opening_layout
 from .messages import allowance_layout, signal_layout
 
 AVERAGE_SHIFT = 6
-"""A delay sample weighs 1/64 in the average."""
+"""Bits of the average's fraction."""
 QUICK_AVERAGE_SHIFT = 2
 _PENALTY_BITS = 7
 _QUOTIENT_BITS = 20
@@ -52,14 +52,21 @@ class Nscc(Block):
     """Each signal passes through the states below in order, skipping those that it does not need. They
     share one multiplier, one divider, and one adder that keeps the window within its bounds.
 
-    Two rules are our own, both for incast.
+    With all its switches off it is UET's, as htsim has it. These rules are our own:
 
-    A fabric that sprays does not mark on the last hop, because every EV would look congested. So a trim
-    there reveals an *unmarked queue*, of which delay is the only sign. Until the window is whole again, a
-    delay above the target counts as a mark, the target is a quarter lower, and the average is quick.
+    `low_start`: the first window is three quarters of the largest. All that is sent beyond the
+    bandwidth-delay product comes back as trims, which fall on senders by chance and leave them unequal.
 
-    A window cannot be less than a packet. So a QP that is trimmed with no more than that *backs off*: it
-    pauses before each packet, twice as long with each trim, until the delay falls.
+    `quick_average`: a delay weighs a quarter in the average, and counts up to twice the target. At 1/80, a
+    small window's average lags by many round trips, and trims set the pace instead.
+
+    `unmarked_last_hop`: a fabric that sprays does not mark there, because every EV would look congested. So a
+    trim at the last hop reveals an *unmarked queue*, of which delay is the only sign. Until the window is
+    whole again, a delay above the target counts as a mark, and the target is a quarter lower.
+
+    `backoff`: a window cannot be less than a packet. So a context that is trimmed with no more than that
+    pauses before it tries again, for a random time that doubles with each trim and halves with each delivery.
+    It never pauses after a delivery.
 
     Cycles: 3 for a signal that tells nothing, 10 or 11 for most SACKs, and 11 more for a division. On a
     narrow datapath all takes twice as long: after each step, a cycle goes to its bounds and its product.
@@ -100,7 +107,7 @@ class Nscc(Block):
         self.add(m, "divider", self._divider)
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
         allowance, opens, pause = Outbox(m, self.allowance), Signal(), Signal(AGE_BITS)
-        qp = Mux(opens, self.opening.payload.qp, signal.qp)
+        qp, context = (Mux(opens, self.opening.payload[name], signal[name]) for name in ("qp", "context"))
 
         random = random_bits(m, self._seed, moves(self.allowance) & (self.allowance.payload.pause != 0))
         wanted = Signal(signed(WINDOW_BITS + 2))
@@ -121,8 +128,10 @@ class Nscc(Block):
 
         with m.If(~settling), m.FSM() as fsm:
             with m.State("IDLE"), m.If(self.opening.valid | self.signal.valid):
-                index = Mux(self.opening.valid, self.opening.payload.qp, signal.qp)
-                m.d.comb += [self._own.fetch(index), self._tunables.fetch(index)]
+                for reader, name in (self._own, "context"), (self._tunables, "qp"):
+                    m.d.comb += reader.fetch(
+                        Mux(self.opening.valid, self.opening.payload[name], signal[name])
+                    )
                 m.d.sync += [opens.eq(self.opening.valid), pause.eq(0)]
                 m.next = "LOAD"
 
@@ -130,7 +139,8 @@ class Nscc(Block):
                 m.d.sync += state.eq(self._own.row)
                 m.next = "STORE"
                 with m.If(opens):
-                    m.d.sync += [state.eq(0), assign(state, cwnd=tunables.max_cwnd, min_rtt=-1)]
+                    spared = Mux(tunables.low_start, tunables.max_cwnd >> 2, 0)
+                    m.d.sync += [state.eq(0), assign(state, cwnd=tunables.max_cwnd - spared, min_rtt=-1)]
                     m.d.sync += assign(state, adjusted_at=self.now, decreased_at=self.now)
                 with m.Elif(tunables.enabled & (signal.sacked | (signal.lost != 0))):
                     m.next = "MEASURE"
@@ -145,8 +155,17 @@ class Nscc(Block):
             with m.State("STORE"), m.If(allowance.free):
                 # SACKs round their count up, so a whole packet's window would often let a second one out.
                 window = Mux(state.backoffs != 0, state.cwnd >> 1, state.cwnd)
-                allowance.post(qp=qp, window=Mux(tunables.enabled, window, tunables.max_cwnd), pause=pause)
-                m.d.comb += [states.store(qp), self.opening.ready.eq(opens), self.signal.ready.eq(~opens)]
+                allowance.post(
+                    qp=qp,
+                    context=context,
+                    window=Mux(tunables.enabled, window, tunables.max_cwnd),
+                    pause=pause,
+                )
+                m.d.comb += [
+                    states.store(context),
+                    self.opening.ready.eq(opens),
+                    self.signal.ready.eq(~opens),
+                ]
                 m.next = "IDLE"
 
         m.d.comb += active.eq(~fsm.ongoing("IDLE"))
@@ -193,19 +212,31 @@ class Nscc(Block):
 
             # A trim stands for a full queue. A delay without a mark is of one that has since drained.
             sample = Signal(AGE_BITS)
+            # In a quick average, one packet from a slow path must not pass for the congestion of all.
+            bounded = Mux(tunables.quick_average, smaller(delay, self._target << 1), delay)
             m.d.comb += sample.eq(
-                Mux(signal.trimmed, tunables.base_rtt, Mux(late & ~marked, self._base_rtt >> 2, delay))
+                Mux(
+                    signal.trimmed,
+                    tunables.adjust_period_threshold,
+                    Mux(late & ~marked, self._base_rtt >> 2, bounded),
+                )
             )
             gap = (sample << AVERAGE_SHIFT) - state.average
             with m.If(signal.has_rtt | signal.trimmed):
-                quick = signal.has_rtt & state.unmarked_queue
-                step = Mux(quick, gap >> QUICK_AVERAGE_SHIFT, sample - average)
+                quick = signal.has_rtt & tunables.quick_average
+                thrice = gap + (gap << 1)
+                # A sample weighs 0.0125, which is 51/4096.
+                step = Mux(quick, gap >> QUICK_AVERAGE_SHIFT, thrice + (thrice >> 4) + 128 >> 8)
                 m.d.sync += state.average.eq(state.average + step)
             with m.If(signal.trimmed):
-                m.d.sync += assign(state, must_adapt=1, unmarked_queue=state.unmarked_queue | signal.last_hop)
+                m.d.sync += assign(
+                    state,
+                    must_adapt=1,
+                    unmarked_queue=state.unmarked_queue | (signal.last_hop & tunables.unmarked_last_hop),
+                )
             with m.Elif(state.cwnd >= self._max_cwnd):
                 m.d.sync += state.unmarked_queue.eq(0)
-            with m.If((signal.delivered != 0) & ~late):
+            with m.If(signal.delivered != 0):
                 m.d.sync += state.backoffs.eq(Mux(delay < tunables.no_delay, 0, state.backoffs >> 1))
 
             with m.If(signal.has_rtt & signal.full & (signal.rtt < self._base_rtt)):
@@ -342,7 +373,11 @@ class Nscc(Block):
         with m.State("LOSSES"):
             # Room in the window that was never used must not be filled with resends into a full queue.
             used = saturate(signal.in_flight + signal.lost, WINDOW_BITS)
-            self._resize(m, to=Mux(signal.last_hop, smaller(state.cwnd, used), state.cwnd), by=-signal.lost)
+            self._resize(
+                m,
+                to=Mux(signal.trimmed & state.unmarked_queue, smaller(state.cwnd, used), state.cwnd),
+                by=-signal.lost,
+            )
             m.next = "BACK_OFF"
 
         with m.State("BACK_OFF"):
@@ -354,7 +389,7 @@ class Nscc(Block):
             m.next = "STORE"
             with m.If(backoffs != 0):
                 self._resize(m, to=tunables.min_cwnd)
-                with m.If(signal.trimmed | (signal.delivered != 0)):
+                with m.If(signal.trimmed):
                     self._multiply(m, tunables.backoff, backoffs, "DRAW")
 
         with m.State("DRAW"):

@@ -44,7 +44,7 @@ def take_probe_reply(m: Module, desk: Desk, feedback: Any) -> None:
 
     A responder need not echo a probe's timestamp (8.4), so no loss and no EV's state depends on it.
     """
-    state, sack = desk.state, wire.decode(wire.SETH, feedback.extension)
+    sack = wire.decode(wire.SETH, feedback.extension)
     probe: Any = data.View(PROBE_ID, sack.ack_psn_offset)
     ev = Cat(probe.port[: len(desk.logged.ev.port)], probe.path)
 
@@ -53,7 +53,7 @@ def take_probe_reply(m: Module, desk: Desk, feedback: Any) -> None:
         with m.If(probe.tail):
             sent = Cat(Const(0, 1), data.View(TAIL_PROBE_ID, sack.ack_psn_offset).sent)
             round_trip = (desk.now - sent)[:TIMESTAMP_BITS]
-            m.d.sync += state.slowest.eq(lateness.after_round_trip(state.slowest, round_trip))
+            m.d.sync += desk.slowest.eq(lateness.after_round_trip(desk.slowest, round_trip))
         with m.Else():
             echoed = Mux(sack.timestamp == 0, 0, _since_timestamp(desk, sack))
             desk.tell_paths(m, _fate(sack), ev=ev, age=echoed, probe=1)
@@ -79,7 +79,11 @@ def take_cumulative(m: Module, desk: Desk, feedback: Any, rejected: Value) -> No
     )
 
     def progress() -> None:
-        m.d.sync += [assign(state, retries=0, nacked=0), desk.restart_timer.eq(1), desk.restart_retry.eq(1)]
+        m.d.sync += [
+            assign(state, retries=0, nacked=0, backing_off=0, stretch=0),
+            desk.restart_timer.eq(1),
+            desk.restart_retry.eq(1),
+        ]
 
     with m.State("CUMULATIVE"):
         m.next = "STORE"
@@ -122,6 +126,10 @@ def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
             m.d.sync += state.rcvd_bytes.eq(sack.rcvd_bytes)
             m.d.sync += state.settled.eq(state.settled + (rise << wire.RCVD_BYTES_SHIFT))
             m.d.sync += signal.delivered.eq(saturate(rise << wire.RCVD_BYTES_SHIFT, len(signal.delivered)))
+            # So much at once tells of several lost SACKs. A repeated probe has the peer scout its ways back.
+            most = settings.sack_threshold + 2 * mtu_bytes(settings) >> wire.RCVD_BYTES_SHIFT - 1
+            with m.If((rise > most) & ~sack.probe_reply & (settings.tail_probes != 0)):
+                m.d.sync += desk.silent.eq(1)
         m.d.sync += assign(
             signal,
             sacked=1,
@@ -149,14 +157,15 @@ def take_selective(m: Module, desk: Desk, feedback: Any) -> None:
             stored = minus(desk.age, Mux(settings.service_time, sack.timestamp, 0))  # 7.5.5.8
             m.d.sync += assign(
                 signal,
-                has_rtt=settings.timestamps | is_latest,
+                has_rtt=(settings.timestamps | is_latest) & ~desk.plane_is_limited,
+                marked=signal.marked & ~desk.plane_is_limited,
                 rtt=Mux(settings.timestamps, _since_timestamp(desk, sack), stored),
                 full=desk.logged.size > mtu_bytes(settings),
             )
             with m.If(is_latest):
-                m.d.sync += state.slowest.eq(lateness.after_round_trip(state.slowest, desk.age))
+                m.d.sync += desk.slowest.eq(lateness.after_round_trip(desk.slowest, desk.age))
                 desk.tell_paths(m, _fate(sack))
                 m.next = "SEEK"
             with m.Elif(desk.logged.rtx & ~feedback.rtx):
-                slower = lateness.after_false_alarm(state.slowest, settings.reorder, settings.timeout)
-                m.d.sync += state.slowest.eq(slower)
+                slower = lateness.after_false_alarm(desk.slowest, settings.reorder, settings.timeout)
+                m.d.sync += desk.slowest.eq(slower)

@@ -2,27 +2,27 @@
 
 from typing import Any
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Module, Signal, Value, signed
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In
 
 from ...ethernet.packets import ev_layout
 from ...layouts.queues import Status
-from ...layouts.registers import WINDOW_BITS
 from ...layouts.wire import PSN_BITS
-from ...lib.bits import assign, index_bits, saturate
+from ...lib.bits import assign, index_bits
 from ...lib.block import Block
 from ...lib.streams import Outbox, source
 from ...lib.table import Table
+from ...paths.evs import EvTables
 from ...paths.messages import report_layout
 from ...serial import AGE_BITS, STAMP_BITS, TICK_BITS, age, before, earlier, packet_row, psn
-from ...tables import HostTables
+from ...tables import HostTables, context_of, is_roce
 from .. import lateness
 from ..congestion.messages import signal_layout
 from ..marks import Marks, Op
 from ..messages import nominal_sizes
 from ..retries import out_of_retries
-from ..state import BYTE_COUNT_BITS, RequesterTables, last_in_range, scoreboard_layout, slot_bits
+from ..state import BYTE_COUNT_BITS, SHARED, RequesterTables, last_in_range, scoreboard_layout, slot_bits
 
 
 class Desk(Block):
@@ -34,7 +34,7 @@ class Desk(Block):
     now: Signal
     report: stream.Interface
 
-    def __init__(self, host: HostTables, tables: RequesterTables) -> None:
+    def __init__(self, host: HostTables, tables: RequesterTables, evs: EvTables) -> None:
         self.config = config = host.config
         super().__init__({"now": In(TICK_BITS), "report": source(report_layout(config))})
         transmission = data.StructLayout(
@@ -50,16 +50,17 @@ class Desk(Block):
         self.log = Table(transmission, config.qps * config.window, collisions=False)
         self._log_reader = self.log.reader()
         settings, self.sender_reader = host.settings.reader(), tables.sender.reader()
-        self.readers = [settings, self.sender_reader]
+        route, self.planes = host.routes.reader(), evs.planes.reader()
+        self._evs, self._word = evs, evs.words.reader()
+        self.readers = [settings, self.sender_reader, route]
         """Of the rows that an event needs besides the scoreboard's own."""
-        self.roce: Value = Const(0)
-        if config.roce:
-            self.readers.append(host.routes.reader())
-            self.roce = self.readers[-1].row.roce
+        self.roce, self.context = is_roce(config, route.row), context_of(config, route.row)
         self.marks = Marks(config)
 
         self.qp = Signal(index_bits(config.qps))
         self.state: Any = Signal(scoreboard_layout(config))
+        self.slowest = Signal(SHARED["slowest"].shape)
+        """Of the QP's context."""
         self.settings = settings.row
         self.subject = Signal(PSN_BITS)
         self.logged = self._log_reader.row
@@ -70,7 +71,8 @@ class Desk(Block):
         """The last PSN that has left."""
         self.limit = Signal(PSN_BITS)
         """The last that the responder would take."""
-        self.in_flight = Signal(WINDOW_BITS)
+        self.balance = Signal(signed(BYTE_COUNT_BITS))
+        """The QP's bytes in flight. SACKs round their count up, so it can be a little below nothing."""
         self.age = Signal(AGE_BITS)
         """Of `logged`, in ticks."""
         self.restart_timer = Signal()
@@ -92,10 +94,8 @@ class Desk(Block):
         self.add(m, "log", self.log)
         self.add(m, "marks", self.marks)
         report = Outbox(m, self.report)
-        balance = (self.sender_reader.row.charged - self.state.settled)[:BYTE_COUNT_BITS]
         m.d.comb += [
-            # SACKs round their count up, so the balance can be a little below nothing.
-            self.in_flight.eq(Mux(balance[-1], 0, saturate(balance, WINDOW_BITS))),
+            self.balance.eq(self.sender_reader.row.charged - self.state.settled),
             self.oldest.eq(self.state.cack + 1),
             self.newest.eq(self.state.next_psn - 1),
             self.limit.eq(last_in_range(self.state, self.settings)),
@@ -103,7 +103,7 @@ class Desk(Block):
             self.can_report.eq(report.free),
         ]
         with m.If(self._reporting):
-            report.post(self._news, qp=self.qp)
+            report.post(self._news, qp=self.qp, context=self.context)
 
     @property
     def all_arrived(self) -> Value:
@@ -121,8 +121,18 @@ class Desk(Block):
     def may_probe(self) -> Value:
         """A resend will draw an answer by itself, unless it is waiting for bytes in flight."""
         state = self.state
-        will_resend = (state.staged != 0) | ((state.losses != 0) & (self.in_flight == 0))
+        will_resend = (state.staged != 0) | ((state.losses != 0) & (self.balance <= 0))
         return (state.probes < self.settings.tail_probes) & ~will_resend
+
+    @property
+    def plane_is_limited(self) -> Value:
+        """That of `logged`. Its delays and losses are then the balancer's to answer, and not the window's."""
+        return self.planes.row.limited.bit_select(self.logged.ev.port, 1)
+
+    @property
+    def ev_is_bad(self) -> Value:
+        """That of `logged`, in the cycle after `look_up_ev`."""
+        return (self._word.row.bad & self._evs.bit(self.logged.ev.path)).any()
 
     def is_outstanding(self, number: Value) -> Value:
         return before(self.state.cack, number) & before(number, self.state.next_psn)
@@ -143,6 +153,9 @@ class Desk(Block):
         m.d.comb += self._log_reader.fetch(packet_row(self.config, self.qp, number))
         m.d.sync += self.subject.eq(number)
 
+    def look_up_ev(self, m: Module) -> None:
+        m.d.comb += self._word.fetch(self._evs.row(self.context, self.logged.ev.port, self.logged.ev.path))
+
     def write_log(self, m: Module, number: Value) -> None:
         m.d.comb += [self.log.row.sent.eq(self.now), self.log.store(packet_row(self.config, self.qp, number))]
 
@@ -153,7 +166,7 @@ class Desk(Block):
 
     def await_silence(self, m: Module) -> None:
         state, settings = self.state, self.settings
-        wait = lateness.silence(state.slowest, settings.probe_period, settings.reorder)
+        wait = lateness.silence(self.slowest, settings.probe_period, settings.reorder)
         m.d.sync += state.probe_at.eq(self.now + 1 + wait)
 
     def go_back(self, m: Module, number: Value) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Value
+from amaranth import Module, Mux, Signal, Value
 
 from ...layouts import wire
 from ...layouts.queues import Status
@@ -12,7 +12,7 @@ from ...paths.messages import Fate
 from ...serial import before, earlier, psn
 from .. import lateness
 from ..marks import Op
-from ..state import oldest_must_be_resent
+from ..state import oldest_is_lost
 from .acknowledgements import sack_base
 from .desk import Desk
 
@@ -24,6 +24,8 @@ def judge_holes(m: Module, desk: Desk, feedback: Any) -> None:
     """
     state, marks, hole = desk.state, desk.marks, desk.subject
     sack = wire.decode(wire.SETH, feedback.extension)
+
+    was_shown = Signal()
 
     with m.State("SEEK"):
         with m.If(state.judged == state.next_psn):
@@ -49,12 +51,20 @@ def judge_holes(m: Module, desk: Desk, feedback: Any) -> None:
         # one hole in a round trip. After a run of those, needless resends are the lesser cost.
         blind = state.unshown.all()
         missing = shown | (psn(hole - sack.cack_psn) == 1) | blind
+        desk.look_up_ev(m)
+        m.d.sync += was_shown.eq(shown)
         m.next = "STORE"
-        with m.If(missing & lateness.is_overdue(desk.age, state.slowest, desk.settings.reorder)):
-            m.d.sync += assign(state, judged=hole + 1, unshown=state.unshown + ~blind)
-            m.next = "LOSE"
+        with m.If(missing & lateness.is_late(desk.age, desk.slowest)):
+            m.next = "LATE"
         with m.If(shown):
             m.d.sync += state.unshown.eq(0)
+
+    with m.State("LATE"):
+        m.next = "STORE"
+        # An EV that has lost the packet before this one gets no benefit of the doubt.
+        with m.If(desk.ev_is_bad | lateness.is_overdue(desk.age, desk.slowest, desk.settings.reorder)):
+            m.d.sync += assign(state, judged=hole + 1, unshown=state.unshown + (~blind & ~was_shown))
+            m.next = "LOSE"
 
 
 def take_nack(m: Module, desk: Desk, feedback: Any) -> None:
@@ -92,6 +102,10 @@ def take_timeout(m: Module, desk: Desk) -> None:
     much sooner, and without giving anything up.
     """
     state = desk.state
+    stretch = lateness.stretch_after_timeout(
+        state.stretch, desk.slowest, desk.settings.probe_period, state.nacked
+    )
+    is_patient = desk.settings.adaptive_timeout & ~desk.roce & (state.stretch == 0) & (stretch != 0)
     with m.State("TIMEOUT"):
         m.next = "STORE"
         with m.If(desk.all_acked):
@@ -101,8 +115,12 @@ def take_timeout(m: Module, desk: Desk) -> None:
                 m.d.sync += [desk.silent.eq(1), state.probes.eq(state.probes + 1)]
                 desk.await_silence(m)
         # A resend that is still in the NIC has not had its chance.
-        with m.Elif(oldest_must_be_resent(state) | (state.staged != 0)):
+        with m.Elif(state.remind | oldest_is_lost(state) | (state.staged != 0)):
             m.d.sync += desk.restart_timer.eq(1)
+            with m.If(oldest_is_lost(state) & ~desk.roce):
+                m.d.sync += state.remind.eq(1)  # it has waited long enough for the window
+        with m.Elif(is_patient):
+            m.d.sync += [desk.restart_timer.eq(1), state.stretch.eq(stretch)]
         with m.Else():
             # NACKs show the peer alive, so the timer stays short until a whole retry has passed without one.
             # It must not run through the long retries at that pace.
@@ -115,7 +133,8 @@ def take_timeout(m: Module, desk: Desk) -> None:
                 desk.go_back(m, desk.oldest)
             with m.Elif(~desk.all_arrived):
                 # Every other hole is judged afresh, those that were resent before too.
-                m.d.sync += assign(state, judged=desk.oldest + 1, slowest=0)
+                m.d.sync += state.judged.eq(desk.oldest + 1)
+                m.d.sync += [state.stretch.eq(stretch), desk.slowest.eq(0)]
                 desk.look_up(m, desk.oldest)
                 m.next = "LOSE"
 
@@ -133,10 +152,13 @@ def give_up(m: Module, desk: Desk, *, by_sack: Value, by_nack: Value) -> None:
             m.d.sync += assign(state, losses=state.losses + 1, settled=state.settled + desk.logged.size)
             with m.If((state.losses == 0) | before(subject, state.resend_from)):
                 m.d.sync += state.resend_from.eq(subject)
-            m.d.sync += signal.lost.eq(signal.lost + desk.logged.size)
+            with m.If(~desk.plane_is_limited):
+                m.d.sync += signal.lost.eq(signal.lost + desk.logged.size)
             # Every EV shares the last hop, so a trim there says nothing about this one (9.3.1).
             nacked = Mux(signal.trimmed & ~signal.last_hop, Fate.TRIMMED, Fate.REJECTED)
-            desk.tell_paths(m, Mux(by_nack, nacked, Fate.LOST))
+            desk.tell_paths(m, Mux(by_nack, nacked, Fate.LOST), slow=signal.trimmed)
+        with m.If(desk.plane_is_limited):
+            m.d.sync += signal.trimmed.eq(0)
         with m.If(by_sack):
             m.next = "SEEK"
         with m.Else():

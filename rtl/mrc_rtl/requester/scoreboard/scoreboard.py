@@ -10,11 +10,12 @@ from ...counters import EVENTS
 from ...events import notice_layout
 from ...layouts import wire
 from ...layouts.queues import Status
-from ...layouts.registers import Counter, EventKind
+from ...layouts.registers import WINDOW_BITS, Counter, EventKind
 from ...layouts.wire import Opcode
-from ...lib.bits import assign, index_bits
+from ...lib.bits import assign, index_bits, saturate
 from ...lib.block import Block
 from ...lib.streams import Outbox, chain, sink, source
+from ...paths.evs import EvTables
 from ...paths.messages import Way, dispatch_layout, report_layout
 from ...serial import TICK_BITS, earlier
 from ...tables import HostTables, opening_layout
@@ -22,7 +23,7 @@ from ...timers import timer_setting_layout
 from ..congestion.messages import signal_layout
 from ..messages import departure_layout, feedback_layout, resend_layout
 from ..retries import timeout_ticks
-from ..state import RequesterTables, has_failed
+from ..state import BYTE_COUNT_BITS, RTT_FRACTION_BITS, RequesterTables, has_failed
 from . import acknowledgements, losses, transmissions
 from .desk import Desk
 
@@ -37,12 +38,13 @@ class Event(enum.Enum, shape=3):
 
 
 class Scoreboard(Block):
-    """Handles one event at a time: loads the QP's row, updates it, stores it and wakes whoever it concerns.
+    """Handles one event at a time: loads the rows of the QP and its context, updates and stores them, and
+    wakes whoever it concerns.
 
     An input's payload is used where it stands, and is taken only when its event has been stored.
     The sender is woken by way of congestion control, which gets a `signal` for every feedback and expiry.
 
-    Cycles per event: 5 for a departure, about 17 for a SACK, and 6 more for each loss that it finds.
+    Cycles per event: 6 for a departure, about 18 for a SACK, and 7 more for each loss that it finds.
     """
 
     now: Signal
@@ -62,11 +64,12 @@ class Scoreboard(Block):
     wake_receiver: stream.Interface
     events: Signal
 
-    def __init__(self, host: HostTables, tables: RequesterTables) -> None:
+    def __init__(self, host: HostTables, tables: RequesterTables, evs: EvTables) -> None:
         config = host.config
         self._tables = tables
         self._own = tables.scoreboard.reader()
-        self._desk = Desk(host, tables)
+        self._desk = Desk(host, tables, evs)
+        self._shared, self._charged = tables.shared.reader(), tables.charged.reader()
         qp = index_bits(config.qps)
         super().__init__(
             {
@@ -95,7 +98,6 @@ class Scoreboard(Block):
         chain(m, (desk.report, self.report))
         m.d.comb += [desk.now.eq(self.now), desk.marks.request.payload.qp.eq(desk.qp)]
         m.d.sync += state.arrived.eq(state.arrived + desk.marks.fresh)
-        self._make_rows(m)
 
         # In order of priority. A departure must be known before the feedback that it causes.
         inputs = {
@@ -107,6 +109,8 @@ class Scoreboard(Block):
             Event.FEEDBACK: (self.feedback, feedback.qp),
         }
         event: Any = Signal(Event)
+        self._make_rows(m)
+        self._settle(m, event == Event.OPENING)
         is_nack = (event == Event.FEEDBACK) & (feedback.opcode == Opcode.NACK)
         outputs = (self.timer, self.probe, self.signal, self.notice, self.wake_completer, self.wake_receiver)
         boxes = [Outbox(m, port, rare=True) for port in outputs]
@@ -118,7 +122,11 @@ class Scoreboard(Block):
                     with m.If(port.valid):
                         m.d.comb += [each.fetch(qp) for each in (self._own, *desk.readers)]
                         m.d.sync += [desk.qp.eq(qp), event.eq(kind)]
-                        m.next = "LOAD"
+                        m.next = "CONTEXT"
+
+            with m.State("CONTEXT"):
+                m.d.comb += [each.fetch(desk.context) for each in (self._shared, self._charged, desk.planes)]
+                m.next = "LOAD"
 
             with m.State("LOAD"):
                 self._load(m, event, is_nack)
@@ -148,6 +156,7 @@ class Scoreboard(Block):
         restarts = (desk.restart_timer, desk.restart_retry)
         outcome = (*restarts, desk.counts, desk.concerns_completer, desk.silent, desk.lacks_mpr, desk.signal)
         m.d.sync += [state.eq(self._own.row), *(each.eq(0) for each in outcome)]
+        m.d.sync += desk.slowest.eq(self._shared.row.slowest)
         with m.If(event == Event.ASK):
             m.d.sync += self.resend.payload.found.eq(0)
 
@@ -158,6 +167,8 @@ class Scoreboard(Block):
             m.d.sync += assign(
                 state, next_psn=first, judged=first, cack=first - 1, acked=first - 1, arrived=first - 1
             )
+            with m.If(self.opening.payload.new_window):
+                m.d.sync += desk.slowest.eq(0)
             with m.If(~self.opening.payload.fresh):
                 m.d.sync += state.failure.eq(self._own.row.failure)
         with m.Elif(event == Event.DEPARTURE):
@@ -191,17 +202,39 @@ class Scoreboard(Block):
         retries = Mux(state.backing_off | desk.restart_retry, state.retries, 0)
         end = Signal(TICK_BITS)
         # A tick more, because the present one is partly over.
-        m.d.comb += end.eq(self.now + 1 + timeout_ticks(desk.settings, retries))
+        m.d.comb += end.eq(
+            self.now
+            + 1
+            + timeout_ticks(desk.settings, retries, desk.slowest[RTT_FRACTION_BITS:], state.stretch)
+        )
         with m.If(desk.restart_timer):
             m.d.comb += row.deadline.eq(end)
         with m.If(desk.restart_retry):
             m.d.comb += row.retry_due.eq(end)
+
+    def _settle(self, m: Module, opens: Any) -> None:
+        """Tell the context how much of the QP's is no longer in flight."""
+        desk, state, sender = self._desk, self._desk.state, self._desk.sender_reader.row
+        row, shared = self._tables.scoreboard.row, self._tables.shared.row
+        # With nothing outstanding nothing is in flight, whatever rounding and lost SACKs have left behind.
+        with m.If(~opens & (sender.next_psn == desk.oldest)):
+            m.d.comb += row.settled.eq(sender.charged)
+        # The window must not stay full of the packets of one QP that gets no answer.
+        m.d.comb += row.released.eq(
+            Mux(~opens & (state.backing_off | has_failed(state)), sender.charged, row.settled)
+        )
+        m.d.comb += assign(
+            shared, slowest=desk.slowest, released=self._shared.row.released + row.released - state.released
+        )
+        with m.If(opens & self.opening.payload.new_window):
+            m.d.comb += shared.released.eq(0)
 
     def _store(self, m: Module, event: Any, *boxes: Outbox) -> None:
         timer, probe, signal, notice, completer, receiver = boxes
         desk, state, tables = self._desk, self._desk.state, self._tables
         row, failed = tables.scoreboard.row, has_failed(state)
         m.d.comb += [tables.scoreboard.store(desk.qp), tables.failed.store(desk.qp)]
+        m.d.comb += tables.shared.store(desk.context)
 
         # The timer runs until the transport ACK, even when everything has been SACKed.
         probes_first = desk.may_probe & earlier(state.probe_at, row.deadline)
@@ -214,7 +247,9 @@ class Scoreboard(Block):
             probe.post(qp=desk.qp, way=Way.ANY, opcode=Opcode.PROBE, rtx=state.probes != 1)
             m.d.sync += assign(self.probe.payload, ack_request=1, data_class=1)
         with m.If((event == Event.FEEDBACK) | (event == Event.EXPIRY) | failed):
-            signal.post(desk.signal, qp=desk.qp, in_flight=desk.in_flight)
+            balance = (self._charged.row - tables.shared.row.released)[:BYTE_COUNT_BITS]
+            in_flight = Mux(balance[-1], 0, saturate(balance, WINDOW_BITS))
+            signal.post(desk.signal, qp=desk.qp, context=desk.context, in_flight=in_flight)
         with m.If(desk.lacks_mpr):
             notice.post(kind=EventKind.NO_MPR, index=desk.qp)
         with m.If(desk.concerns_completer | failed):

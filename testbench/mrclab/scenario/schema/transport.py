@@ -2,6 +2,7 @@
 
 from typing import Annotated, Generic, Never
 
+from mrc_host.congestion import Rule
 from mrc_host.verbs import Selection
 from mrc_rtl.config import MAX_EVS
 from mrc_rtl.layouts.registers import MAX_TIMEOUT, RETRY_FOREVER, WINDOW_BITS
@@ -36,11 +37,15 @@ class Transport(Section, Generic[Open]):
     paths: Annotated[int | Open, integer(1, MAX_EVS)] = derived()
     """The most EVs of one QP."""
     selection: Annotated[Selection, choice(Selection)] = Selection.REPS
+    plane_load: Annotated[str, choice(["capacity", "equal"])] = "capacity"
+    context: Annotated[str, choice(["peer", "qp"])] = "peer"
+    """Who shares a window and the states of EVs: the QPs to one peer, or nobody."""
     ev_min_active: Annotated[int, integer(0, MAX_EVS)] = 1
     probe_period_ps: Period[Open] = derived("probe_period")
     scout_every: Annotated[int, integer(0, 255)] = 16
 
     timeout_ps: Annotated[int | Open, time(1, TIMEOUTS_PS[-1])] = derived("timeout")
+    adaptive_timeout: Flag = True
     linear_retries: Annotated[int, integer(0, 7)] = 7
     exponential_retries: Annotated[int, integer(0, RETRY_FOREVER)] = 7
     reorder_ps: Gap[Open] = derived("reorder")
@@ -63,6 +68,8 @@ class Transport(Section, Generic[Open]):
     max_md_jump: Annotated[float, number(0, 1)] = 0.5
     quick_adapt: Flag = True
     qa_gate: Annotated[int, integer(0, 7)] = 3
+    rules: tuple[Annotated[Rule, choice(Rule)], ...] = tuple(Rule)
+    """Those of our own that NSCC follows. With none it is htsim's."""
     backoff_ps: Gap[Open] = derived("backoff")
 
     initial_psn: Annotated[int, integer(0, (1 << 24) - 1)] | None = None

@@ -29,6 +29,8 @@ FEATURES = {
     "Write with Immediate": "flows",
     "several requests on a QP": "flows",
     "split over QPs": "flows",
+    "a shared window": "flows",
+    "a context for each QP": "flows",
     "both directions": "flows",
     "send ring wrap": "laps",
     "PSN wrap": "QPs that crossed it",
@@ -85,7 +87,7 @@ def _of_flows(scenario: Scenario, results: Results) -> Iterator[Firing]:
 
 
 def _traits(scenario: Scenario, flow: Flow, ways: set[tuple[int, int]]) -> list[str]:
-    size, mtu = flow.size_bytes, flow.transport.mtu
+    size, mtu, shares = flow.size_bytes, flow.transport.mtu, flow.transport.context == "peer"
     traits = {
         f"profile {scenario.nic.profile}": True,
         f"routing {scenario.fabric.routing}": True,
@@ -99,6 +101,8 @@ def _traits(scenario: Scenario, flow: Flow, ways: set[tuple[int, int]]) -> list[
         "Write with Immediate": flow.immediate,
         "several requests on a QP": len(scenario.queue_pairs()[flow.qp].flows) > flow.qps,
         "split over QPs": min(flow.qps, flow.packets) > 1,
+        "a shared window": min(flow.qps, flow.packets) > 1 and shares and flow.transport.congestion == "nscc",
+        "a context for each QP": not shares,
         "both directions": (flow.destination, flow.source) in ways and flow.id != "late",
     }
     return [name for name, has in traits.items() if has]

@@ -103,6 +103,7 @@ def _transport(dice: Dice, nic: NicConfig, planes: int, mtu: int) -> Data:
             sack_threshold=[0, mtu, 64 * mtu],
         ),
         **dice.some(0.1, reorder=["0ns", "200us"], scout_every=[0, 1], ev_min_active=[0, nic.evs]),
+        **dice.some(0.15, context=["qp"], plane_load=["equal"], adaptive_timeout=[False], rules=[[]]),
     }
 
 

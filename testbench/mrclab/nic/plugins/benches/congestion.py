@@ -10,6 +10,7 @@ from mrclab.nic.plugins.benches.rig import (
     TUNABLES,
     Rig,
     Subject,
+    about,
     check,
     require,
     same_without_idle_cycles,
@@ -31,12 +32,12 @@ class Bench(Rig):
 
     async def open(self, qp: int, congestion: dict[str, int] | None = None) -> Allowance:
         self.configure(qp, congestion)
-        await self.send(self.block.opening, {"qp": qp, "fresh": 1}, "an opening")
+        await self.send(self.block.opening, about(qp) | {"fresh": 1, "new_window": 1}, "an opening")
         return await self._allowance(qp)
 
     async def tell(self, qp: int, **signal: Any) -> Allowance:
         began = self.cycles
-        await self.send(self.block.signal, {"qp": qp} | signal, "a signal")
+        await self.send(self.block.signal, about(qp) | signal, "a signal")
         self.longest = max(self.longest, self.cycles - began)
         return await self._allowance(qp)
 
@@ -79,6 +80,8 @@ class Bench(Rig):
     async def _allowance(self, qp: int) -> Allowance:
         answer = await self.receive(self.block.allowance, "allowance")
         require(answer.qp == qp, f"the allowance for QP {qp} names QP {answer.qp}")
+        context = about(qp)["context"]
+        require(answer.context == context, f"the allowance for context {context} names {answer.context}")
         self.latest[qp] = Allowance(answer.window, answer.pause)
         return self.latest[qp]
 

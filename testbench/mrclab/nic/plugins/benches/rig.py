@@ -35,6 +35,11 @@ def require(condition: object, otherwise: str) -> None:
         raise Breach(otherwise)
 
 
+def about(qp: int) -> dict[str, int]:
+    """Whom a message is about. Each QP has a peer context of its own, under another QP's number."""
+    return {"qp": qp, "context": (qp + 1) % CONFIG.qps}
+
+
 class _Simulated:
     """A plug-in as an adapter's `Design`."""
 

@@ -9,7 +9,15 @@ from mrc_rtl.lib.streams import chain
 from mrc_rtl.paths.evs import EvTables
 from mrc_rtl.paths.health import Health
 from mrc_rtl.paths.messages import Fate
-from mrclab.nic.plugins.benches.rig import CONFIG, Rig, Subject, check, require, same_without_idle_cycles
+from mrclab.nic.plugins.benches.rig import (
+    CONFIG,
+    Rig,
+    Subject,
+    about,
+    check,
+    require,
+    same_without_idle_cycles,
+)
 
 _ALL_PORTS = (1 << CONFIG.ports) - 1
 _ROUTES = ((4, 16), (3, 5), (2, 24), (1, 1))
@@ -34,7 +42,7 @@ class _Qp:
 class Bench(Rig):
     def __init__(self, subject: Subject, seed: int) -> None:
         super().__init__(seed)
-        evs = self.add("evs", EvTables(CONFIG))
+        self._evs = evs = self.add("evs", EvTables(CONFIG))
         self._health = self.add("health", Health(self.host, evs))
         self.add_subject(subject, evs)
         chain(self.top, (self._health.verdict, self.block.report))
@@ -43,10 +51,13 @@ class Bench(Rig):
     async def open(self, qp: int) -> _Qp:
         ports, paths = _ROUTES[qp]
         route = {"ports": ports, "log_ports": (ports - 1).bit_length(), "paths": paths}
-        self.ctx.set(self.host.routes.memory.data[qp], route)
+        context = about(qp)["context"]
+        self.ctx.set(self.host.routes.memory.data[qp], route | {"context": context})
+        # There is no `Balancer` here, so every plane is always due.
+        self.ctx.set(self._evs.planes.memory.data[context], {"limited": 0, "resting": 0})
         self.configure(qp, selection=list(Selection)[qp % len(Selection)], recycled=paths)
         for block in self._health, self.block:
-            await self.send(block.opening, {"qp": qp, "fresh": 1}, "an opening")
+            await self.send(block.opening, about(qp) | {"fresh": 1, "new_paths": 1}, "an opening")
         await self.settle()
         self.set_ports(up=_ALL_PORTS, room=_ALL_PORTS)
         self.qps[qp] = _Qp([Ev(*each) for each in product(range(ports), range(paths))])
@@ -58,20 +69,20 @@ class Bench(Rig):
         self.ctx.set(self.block.port_room, room)
 
     async def order(self, qp: int, ev: Ev, *, deny: bool) -> None:
-        await self.send(self._health.order, {"qp": qp, "ev": ev._asdict(), "deny": deny}, "an order")
+        await self.send(self._health.order, about(qp) | {"ev": ev._asdict(), "deny": deny}, "an order")
         await self.settle()
         known = self.qps[qp]
         known.denied = known.denied | {ev} if deny else known.denied - {ev}
         known.bad.discard(ev)
 
     async def tell_peer_status(self, qp: int, ports: int) -> None:
-        await self.send(self._health.peer_status, {"qp": qp, "ports": ports}, "a port status")
+        await self.send(self._health.peer_status, about(qp) | {"ports": ports}, "a port status")
         await self.settle()
         self.qps[qp].peer_up = ports
 
     async def report(self, qp: int, ev: Ev, fate: Fate, *, settle: bool = True) -> None:
         """It is of the newest packet on that EV, so it decides the EV's state."""
-        await self.send(self._health.report, {"qp": qp, "ev": ev._asdict(), "fate": fate}, "a report")
+        await self.send(self._health.report, about(qp) | {"ev": ev._asdict(), "fate": fate}, "a report")
         await self.until(lambda: not self.ctx.get(self._health.busy), "a report was not taken")
         if settle:
             await self.settle()
@@ -82,7 +93,7 @@ class Bench(Rig):
 
     async def pick(self, qp: int, *, resend: bool = False) -> Ev | None:
         """None is `pathless`."""
-        self.offer(self.block.pick, {"qp": qp, "rtx": resend})
+        self.offer(self.block.pick, about(qp) | {"rtx": resend})
         return await self.choice(qp)
 
     async def choice(self, qp: int) -> Ev | None:
@@ -146,7 +157,7 @@ async def takes_reports_while_a_pick_waits_for_room(bench: Bench) -> str:
     """Otherwise a full port would hold up the feedback of every QP."""
     evs = (await bench.open(0)).evs[:8]
     bench.set_ports(up=_ALL_PORTS, room=0)
-    bench.offer(bench.block.pick, {"qp": 0})
+    bench.offer(bench.block.pick, about(0))
     for ev in evs:
         await bench.report(0, ev, Fate.DELIVERED, settle=False)
         require(not bench.ctx.get(bench.block.choice.valid), "an EV was chosen while no port had room")

@@ -58,10 +58,12 @@ def _between(case: Evidence, paths: Sequence[Path], unexplained_us: float) -> It
             return
         held &= starts >= marks["first_ns"].min() / 1e3
     else:
-        windows = sum((_window(case, each) for each in connections), np.zeros(len(starts)))
+        shared = transport.context == "peer" and transport.congestion != "none"
+        count_of_windows = 1 if shared else len(connections)
+        windows = (np.max if shared else np.sum)([_window(case, each) for each in connections], axis=0)
         planes = len({each.ev.port for each in paths})
         needed = planes * case.scenario.fabric.link_rate_bps * case.rtt_us / 8e6
-        held &= (windows > 0) & (windows < IDLE * min(needed, len(connections) * transport.window_bytes))
+        held &= (windows > 0) & (windows < IDLE * min(needed, count_of_windows * transport.window_bytes))
     if not held.any():
         return
     load = _busiest(case, paths, spans)
@@ -76,9 +78,9 @@ def _between(case: Evidence, paths: Sequence[Path], unexplained_us: float) -> It
         what = f"after {count(cnps, 'CNP')} to its host, DCQCN kept its rate low"
         keys = ["dcqcn.additive", "dcqcn.increase_period"]
     else:
-        # At the least window a QP also pauses between packets.
+        # At the least window a trim also causes a pause.
         packet = transport.mtu + WINDOW_OVERHEAD
-        least = windows <= len(connections) * packet
+        least = windows <= count_of_windows * packet
         if packet * sent[held].sum() < LEAST_USE * (windows * spans)[held & ~least].sum() / case.rtt_us:
             return
         mean = size(int(np.average(windows[held], weights=spans[held])))
