@@ -18,6 +18,7 @@ from benchmarks import (
     forms,
     icrc,
     netlist,
+    nscc,
     plugin,
     release,
     report,
@@ -30,7 +31,7 @@ from benchmarks import (
     transport,
 )
 from benchmarks.drawn import FAMILIES
-from benchmarks.drawn.figures import SEEDS, degraded, drawn
+from benchmarks.drawn.figures import SEEDS, degraded, drawn, rules
 
 BENCHMARKS: dict[str, Callable[[], Iterable[figure.Figure]]] = {
     "goodput": transport.goodput,
@@ -43,8 +44,10 @@ BENCHMARKS: dict[str, Callable[[], Iterable[figure.Figure]]] = {
     "big-incast": congestion.big_incast,
     "slow-link": congestion.slow_link,
     "duplicates": congestion.duplicates,
+    "nscc": nscc.measure,
     "drawn": drawn,
     "degraded": degraded,
+    "rules": rules,
     "all-reduce": collectives.all_reduce,
     "victim": roce.victim,
     "roce": roce.baseline,
@@ -85,14 +88,14 @@ def main() -> int:
         action="append",
         type=int,
         metavar="N",
-        help="for drawn and degraded, repeatable; by default 1",
+        help="for drawn, degraded and rules, repeatable; by default 1",
     )
     parser.add_argument(
         "--family",
         action="append",
         choices=FAMILIES,
         metavar="NAME",
-        help=f"for drawn, repeatable: {', '.join(FAMILIES)}; by default all",
+        help=f"for drawn and rules, repeatable: {', '.join(FAMILIES)}; by default all",
     )
     arguments = parser.parse_args()
     names = arguments.names or list(BENCHMARKS)
@@ -101,7 +104,11 @@ def main() -> int:
         parser.error(f"there is no benchmark {unknown[0]!r}; there are {', '.join(BENCHMARKS)}")
 
     seeds, families = arguments.seed or SEEDS, arguments.family or FAMILIES
-    benchmarks = BENCHMARKS | {"drawn": partial(drawn, seeds, families), "degraded": partial(degraded, seeds)}
+    benchmarks = BENCHMARKS | {
+        "drawn": partial(drawn, seeds, families),
+        "degraded": partial(degraded, seeds),
+        "rules": partial(rules, seeds, families),
+    }
 
     missed = False
     for name in names:

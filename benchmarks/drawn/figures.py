@@ -1,7 +1,7 @@
 """Runs drawn cases, and holds their times against the fluid bound, htsim's, and those with a dead part."""
 
 from collections.abc import Collection, Iterator, Sequence
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.drawn.bound import bound_us
 from benchmarks.drawn.case import Case
@@ -9,6 +9,7 @@ from benchmarks.drawn.degraded import draw_degraded
 from benchmarks.drawn.families import FAMILIES, draw
 from benchmarks.drawn.htsim import PROGRAM, htsim_us
 from benchmarks.figure import Figure, at_most, run
+from mrc_host.congestion import Rule
 from mrc_rtl.layouts.registers import Counter
 from mrclab.results import Results
 
@@ -46,6 +47,23 @@ def degraded(seeds: Sequence[int] = SEEDS) -> Iterator[Figure]:
             words = [f"{results.finish_us:.1f} us", f"{ratios[-1]:.3f} x dead"]
             yield Figure(what, ", ".join(words + _troubles(results)))
     yield at_most(f"time over that with the part dead, worst of {len(ratios)}", max(ratios), 1.05, "{:.3f}")
+
+
+def rules(seeds: Sequence[int] = SEEDS, families: Collection[str] = FAMILIES) -> Iterator[Figure]:
+    """What each of NSCC's own rules is worth. A rule that is worth nothing should go."""
+    cases = [(case, seed, bound_us(case)) for seed in seeds for case in draw(seed, families)]
+    choices = {"all": list(Rule)} | {
+        f"without {rule}": [each for each in Rule if each is not rule] for rule in Rule
+    }
+    for name, chosen in (choices | {"none": []}).items():
+        ratios, resent = [], 0
+        for case, seed, bound in cases:
+            transport = case.scenario.get("transport", {}) | {"rules": list(map(str, chosen))}
+            results = _run(Case(case.name, case.scenario | {"transport": transport}), seed)
+            ratios.append(results.finish_us / bound)
+            resent += results.totals.retransmits or 0
+        spread = f"median {median(ratios):.3f}, mean {mean(ratios):.3f} and worst {max(ratios):.3f} x bound"
+        yield Figure(name, f"{spread}; {resent:,} resent")
 
 
 def _run(case: Case, seed: int) -> Results:

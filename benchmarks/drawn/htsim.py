@@ -15,7 +15,7 @@ from mrclab.scenario.units import NS, US
 PROGRAM = "htsim_uec"
 _SEEDS = (1, 2, 3)
 """A single run is now and then far slower than the rest, which would flatter the lab."""
-_HEADER_BYTES = 64
+HEADER_BYTES = 64
 """htsim counts them in its MTU."""
 _END_US = 1_000_000
 """Left to itself, htsim stops after a millisecond."""
@@ -29,17 +29,20 @@ def htsim_us(case: Case) -> float | None:
     return median(_last_finish_us(case.name, scenario, seed) for seed in _SEEDS)
 
 
-def _last_finish_us(name: str, scenario: Scenario, seed: int) -> float:
-    command = [PROGRAM, "-sender_cc_only", "-paths", "128", "-topo", "case.topo", "-tm", "case.cm"]
+def run(scenario: Scenario, seed: int, *flags: str) -> subprocess.CompletedProcess[str]:
+    command = [PROGRAM, *flags, "-sender_cc_only", "-paths", "128", "-topo", "case.topo", "-tm", "case.cm"]
     command += ["-o", "case.log", "-end", str(_END_US), "-seed", str(seed)]
     command += ["-linkspeed", str(scenario.fabric.link_rate_bps // 10**6)]
     if scenario.transport.mtu != DEFAULT_MTU:
-        command += ["-mtu", str(scenario.transport.mtu + _HEADER_BYTES)]
+        command += ["-mtu", str(scenario.transport.mtu + HEADER_BYTES)]
     with TemporaryDirectory() as directory:
         Path(directory, "case.topo").write_text(_topology(scenario))
         Path(directory, "case.cm").write_text(_matrix(scenario))
-        done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+        return subprocess.run(command, cwd=directory, capture_output=True, text=True)
 
+
+def _last_finish_us(name: str, scenario: Scenario, seed: int) -> float:
+    done = run(scenario, seed)
     finishes = dict(re.findall(r"flowId (\d+) .* finished at (\S+)", done.stdout))
     if done.returncode or len(finishes) != len(scenario.flows()):
         raise RuntimeError(
