@@ -55,7 +55,8 @@ def rules(seeds: Sequence[int] = SEEDS, families: Collection[str] = FAMILIES) ->
     choices = {"all": list(Rule)} | {
         f"without {rule}": [each for each in Rule if each is not rule] for rule in Rule
     }
-    for name, chosen in (choices | {"none": []}).items():
+    choices["none"] = []
+    for name, chosen in choices.items():
         ratios, resent = [], 0
         for case, seed, bound in cases:
             transport = case.scenario.get("transport", {}) | {"rules": list(map(str, chosen))}
