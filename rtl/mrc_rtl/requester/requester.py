@@ -185,7 +185,10 @@ class Requester(Block):
             self.add(m, "limiter", limiter)
             chain(m, (sender.spend, limiter.charge))
             m.d.comb += [sender.held_tenants.eq(limiter.held), self._to_send.held.eq(limiter.held)]
-            m.d.comb += sender.urgent_waits.eq(self._to_send.urgent)
+            m.d.comb += [
+                sender.urgent_waits.eq(self._to_send.urgent),
+                self._to_send.sent.eq(moves(sender.spend)),
+            ]
         blocks = [block for block in (dcqcn, limiter) if block]
         m.d.comb += [block.now.eq(self.now) for block in blocks]
         m.d.comb += sender.holds.eq(Cat(moves(block.charge) & block.holds for block in blocks).any())

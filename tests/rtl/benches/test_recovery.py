@@ -310,7 +310,9 @@ async def each_nack_for_want_of_a_resource_uses_a_retry(bench):
 
 @case(profiles=FPGA)
 async def the_resend_for_a_nack_gets_the_first_timeout_again(bench):
-    peer = await bench.connect(timeout=TIMEOUT, linear_retries=0, exponential_retries=7)
+    peer = await bench.connect(
+        timeout=TIMEOUT, linear_retries=0, exponential_retries=7, adaptive_timeout=False
+    )
     peer.post(10)
     *_, third = await peer.wait(3 * TIMEOUT_NS + 2 * SLACK_NS)
     (fourth,) = await peer.exchange(peer.nack(third, Reason.NO_RESOURCE))

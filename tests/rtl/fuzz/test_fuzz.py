@@ -164,7 +164,7 @@ def test_spoiled_frames_stay_inside_their_region_and_leave_the_nic_working(profi
                 assert transfer(rig, peer, region) == 1
             rig.disconnect(fresh)
             # Its window and its EVs are as the spoiled feedback has left them.
-            assert len(campaign.sibling.qp._connection._context.members) == 1 + SHARERS
+            assert len(campaign.sibling.qp._connection.context.members) == 1 + SHARERS
             transfer(rig, campaign.sibling, region)
 
         counters = rig.do(rig.context.counters())

@@ -60,7 +60,8 @@ class NsccModel:
                 self.unmarked_queue = True
                 self.rules.add("unmarked queue")
         elif signal.rtt is not None:
-            sample = self.base_rtt / 4 if late and not marked else delay
+            bounded = min(delay, 2 * self.target) if t.quick_average else delay
+            sample = self.base_rtt / 4 if late and not marked else bounded
             self.avg_delay += (sample - self.avg_delay) / (4 if t.quick_average else 80)
             if signal.full and signal.rtt < self.base_rtt:
                 self.base_rtt = signal.rtt

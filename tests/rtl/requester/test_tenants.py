@@ -24,9 +24,12 @@ def with_scheduler(scenario, tenants, urgent=()):
                 await send(ctx, dut.wake[qp % 2], qp)
             await ctx.tick().repeat(2)
 
-        async def take(count):
+        async def take(count, sends=True):
             taken = []
             await consumer(dut.o, taken, count, stall=0)(ctx)
+            ctx.set(dut.sent, sends)
+            await ctx.tick()
+            ctx.set(dut.sent, 0)
             return taken
 
         for qp, tenant in enumerate(tenants):
@@ -48,6 +51,14 @@ def test_a_tenant_with_one_qp_gets_as_many_turns_as_one_with_eight():
         assert turns == {0: 32, **dict.fromkeys(range(1, 9), 4)}
 
     with_scheduler(scenario, [3] + [1] * 8)
+
+
+def test_a_tenant_keeps_its_turn_until_it_has_sent():
+    async def scenario(ctx, dut, wake, take):
+        await wake(0, 1, 2, 3)
+        assert await take(1, sends=False) + await take(1) + await take(1) == [0, 1, 3]
+
+    with_scheduler(scenario, [0, 0, 0, 1])
 
 
 def test_urgent_qps_go_first_unless_their_tenant_is_held():

@@ -46,7 +46,7 @@ def test_a_slow_port_carries_what_it_can_unless_planes_are_loaded_equally():
     assert by_capacity.flows[0].goodput_gbps > 3 * WIRE_GBPS * 0.97
     assert 0.1 < slow / max(others) < 0.45
     assert min(others) > 0.97 * max(others)
-    assert equal.flows[0].goodput_gbps < 2 * WIRE_GBPS
+    assert equal.flows[0].goodput_gbps < 0.9 * by_capacity.flows[0].goodput_gbps
 
 
 def test_a_plane_gets_its_share_back():

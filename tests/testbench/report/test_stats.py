@@ -70,7 +70,7 @@ def test_the_filter_finds_the_lost_packet_and_its_resend(name, flow):
     found = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     (sent, length), (_, again) = (line.split() for line in found.splitlines())
     assert int(length) == int(again) > 4096
-    assert 0 <= row["first_us"] - (1e6 * float(sent) - results(name)["run"]["time_zero_us"]) < 3
+    assert 0 <= row["first_us"] - round(1e6 * float(sent) - results(name)["run"]["time_zero_us"], 3) < 3
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,16 @@ from ...tables import HostTables
 class Scheduler(Block):
     """Keeps the promises of a `Worklist`, but has two queues for each tenant: urgent QPs, and the others.
 
-    Urgent ones go first. Tenants that are not `held` take turns, however many QPs each has waiting. The
-    queues are linked lists in one table. `o` is the best choice of the moment, and may change before it is
-    taken: a choice made early would leave out the tenant that is being served.
+    Urgent ones go first. Tenants that are not `held` take turns, however many QPs each has waiting. A
+    turn ends when a packet has been `sent`, for many QPs are woken only to find that they must wait.
+
+    The queues are linked lists in one table. `o` is the best choice of the moment, and may change before it
+    is taken: a choice made early would leave out the tenant that is being served.
     """
 
     wake: list[stream.Interface]
     held: Signal
+    sent: Signal
     o: stream.Interface
     urgent: Signal
 
@@ -30,7 +33,7 @@ class Scheduler(Block):
         self._waiting, self._links = Table(1, config.qps, wipe=True), Table(qp, config.qps)
         self._is_waiting, self._link = self._waiting.reader(), self._links.reader()
         self._settings = host.settings.reader()
-        ports: dict[str, wiring.Member] = {"held": In(config.tenants), "urgent": Out(1)}
+        ports: dict[str, wiring.Member] = {"held": In(config.tenants), "sent": In(1), "urgent": Out(1)}
         super().__init__({"wake": sink(qp).array(inputs), "o": source(qp), **ports})
 
     def build(self, m: Module) -> None:
@@ -70,7 +73,7 @@ class Scheduler(Block):
             emptied = self.o.payload == tails[best]
             m.d.comb += [waiting.store(self.o.payload), self._link.fetch(self.o.payload)]
             m.d.sync += [filled.bit_select(best, 1).eq(~emptied), advancing.eq(~emptied), served.eq(best)]
-            m.d.sync += turns[self.urgent].eq(tenant + 1)
+            m.d.sync += turns[self.urgent].eq(tenant)
         with m.Elif(checking):
             m.d.sync += checking.eq(0)
             queue = Cat(settings.tenant[: len(tenant)], settings.urgent)
@@ -81,3 +84,5 @@ class Scheduler(Block):
                     m.d.comb += [links.row.eq(woken), links.store(tails[queue])]
                 with m.Else():
                     m.d.sync += heads[queue].eq(woken)
+        with m.If(self.sent):
+            m.d.sync += turns[served[-1]].eq(served[:-1] + 1)

@@ -83,6 +83,7 @@ def test_the_controller_sets_the_window():
         *("fabric={planes: 2, leaves: 1, hosts_per_leaf: 2, link_rate: 1Gbps, link_delay: 40us}",),
         "traffic=[{from: h0, to: h1, size: 400kB}]",
         "faults=[{plane: 0, kind: loss, probability: 30%, until: 600us}]",
+        "transport.plane_load=equal",  # or the lossy plane would be cut back, and not the window
     )
     [theirs], [fixed] = observe(*lossy).flows, observe(*lossy, "transport.congestion=none").flows
     assert theirs.retransmits > 0 and theirs.goodput_gbps < 0.7 * fixed.goodput_gbps
