@@ -19,7 +19,7 @@ from mrclab.nic.synth import flow
 from mrclab.nic.synth.tools import Tools
 
 ECP5_BUDGET = 35_000
-"""With the shell's 3,100 and the placer's spacers, that is about 95 % of an LFE5UM-45F."""
+"""With the shell's 3,000 and the placer's spacers, that is about 95 % of an LFE5UM-45F."""
 ULTRASCALE_BUDGET = 60_000
 
 _XILINX = f"synth_xilinx -family xcup -flatten -noiopad -noclkbuf -nowidelut -uram -top {export.TOP}"
