@@ -97,7 +97,10 @@ class Dispatcher(Block):
 
             with m.State("PATH"):
                 active, chosen = Signal(evs.width), Signal.like(ev)
-                m.d.comb += active.eq(usable_paths(self._word.row, desperate))
+                # If both ends have kept only a dead EV, no probe of a good one would ever be answered.
+                gambles = _answers_probe(packet) & (self._summary.row.active <= 1) & random[-1]
+                gambles &= packet.way == Way.PREFERRED
+                m.d.comb += active.eq(usable_paths(self._word.row, desperate | gambles))
                 m.d.comb += chosen.eq(packet.ev)
                 with m.If(~exact):
                     nearest = evs.path_in(ev.path, next_one(active, ev.path[: evs.bit_bits]))
@@ -157,6 +160,9 @@ class Dispatcher(Block):
             extension_bytes=look_up(packet.opcode, sizes),
         )
         # A disabled port still receives. A plain answer to a probe of it would bring the peer back (9.3.1).
-        answers_probe = (packet.opcode == Opcode.SACK) & wire.decode(wire.SETH, packet.extension).probe_reply
-        with m.If(answers_probe & ~(self.port_up >> packet.ev.port)[0]):
+        with m.If(_answers_probe(packet) & ~(self.port_up >> packet.ev.port)[0]):
             m.d.sync += wire.decode(wire.SETH, self.o.payload.extension).m.eq(wire.Mark.ALWAYS_SKIP)
+
+
+def _answers_probe(packet: Any) -> Value:
+    return (packet.opcode == Opcode.SACK) & wire.decode(wire.SETH, packet.extension).probe_reply

@@ -94,3 +94,16 @@ def test_telemetry_shows_a_dead_path_for_every_qp_of_the_context():
     assert results.nics["h0"]["evs_assumed_bad"] == 1
     assert len(set(bad["connection"])) == 4
     assert len(set(bad["path"])) == 1
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_two_ends_that_have_both_kept_only_a_dead_path_find_the_good_one(seed):
+    """Each assumes the good path bad during its outage, and so would answer its probes on the dead one."""
+    keys = {
+        "traffic": [flow("1MB"), flow("1MB", "h2", "h0")],
+        "faults": [
+            {"switch": "p0.spine0", "kind": "down", "at": "10us", "until": "70us"},
+            {"switch": "p0.spine1", "kind": "down", "at": "60us"},
+        ],
+    }
+    assert last(deliver(describe("400g", fabric={"planes": 1, "spines": 2}, seed=seed, **keys))) < 2000
