@@ -23,7 +23,7 @@ _MERGED = "merged.dat"
 
 
 class Point(NamedTuple):
-    module: str
+    instance: str
     hits: int
 
 
@@ -31,11 +31,11 @@ def measure() -> Iterator[Figure]:
     _run_benches()
     _merge()
     points = list(_points(OUT / _MERGED))
-    missed = Counter(_block(each.module) for each in points if not each.hits)
+    missed = Counter(_block(each.instance) for each in points if not each.hits)
     covered = len(points) - missed.total()
     what = f"{covered:,} of the {len(points):,} points of {PROFILE}, with none excluded"
     yield at_least(what, covered / len(points), 0.95, "{:.1%}")
-    totals = Counter(_block(each.module) for each in points)
+    totals = Counter(_block(each.instance) for each in points)
     for block, count in missed.most_common():
         yield Figure(f"  missed in {block}", f"{count} of {totals[block]}")
 
@@ -68,9 +68,9 @@ def _points(path: Path) -> Iterator[Point]:
     """A line has a point's fields, each as \\x01 name \\x02 value, and then its count."""
     for fields, hits in re.findall(r"^C '(.*)' (\d+)$", path.read_text(), re.MULTILINE):
         named = dict(each.split("\x02") for each in fields.split("\x01")[1:])
-        yield Point(named["page"].partition("/")[2], int(hits))
+        yield Point(named["h"], int(hits))
 
 
-def _block(module: str) -> str:
+def _block(instance: str) -> str:
     """The first two levels of the hierarchy."""
-    return ".".join(module.split(".")[1:3]) or export.TOP
+    return ".".join(instance.partition(export.TOP)[2].split(".")[1:3]) or export.TOP

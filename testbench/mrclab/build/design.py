@@ -1,5 +1,7 @@
 """Which NIC to build: ours, or ours with someone's plug-ins."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +39,7 @@ class NicDesign:
 
     @property
     def digest(self) -> str:
-        """With `config`, it names the Verilog."""
+        """With `config`, it names the logic."""
         if not self.plugins:
             return export.source_digest()
         return repr(
@@ -48,25 +50,32 @@ class NicDesign:
     def hashes(self) -> dict[str, str]:
         return {key: each.source_hash for key, each in self.plugins.items()}
 
-    def verilog(self) -> str:
-        """Cached, since it takes a third of a build, and cocotb, synthesis and the lint need the same."""
+    def modules(self) -> list[export.Source]:
+        """The core's own. Cached, since cocotb, synthesis and the lint need the same."""
 
         def build(directory: Path) -> None:
-            (directory / "nic.v").write_text(export.convert(self._nic(), export.TOP) + self._theirs())
+            taken = re.findall(r"\bmodule\s+(\w+)", self.plugin_verilog())
+            (directory / "modules.json").write_text(
+                json.dumps(export.modules(self._nic(), export.TOP, taken))
+            )
 
-        return (cached("Verilog", [self.digest, repr(self.config)], build) / "nic.v").read_text()
+        built = cached("Verilog", [self.digest, export.source_digest("writer"), repr(self.config)], build)
+        return [export.Source(*each) for each in json.loads((built / "modules.json").read_text())]
+
+    def verilog(self) -> str:
+        return "\n".join(module.text for module in self.modules()) + self.plugin_verilog()
 
     def lazy_verilog(self) -> str:
         """The same logic, in the form that Verilator runs fastest."""
-        return lazy.convert(self._nic, export.TOP) + self._theirs()
+        return lazy.convert(self._nic, export.TOP) + self.plugin_verilog()
+
+    def plugin_verilog(self) -> str:
+        # One file may hold both plug-ins, and none may change how the next is read.
+        texts = dict.fromkeys(each.verilog() for each in self.plugins.values())
+        return "".join(f"\n{text}\n`resetall\n" for text in texts)
 
     def _nic(self) -> Any:
         from mrc_rtl.algorithms import Algorithms  # only a build pays for importing the NIC
         from mrc_rtl.nic import Nic
 
         return Nic(self.config, Algorithms(**{key: each.adapter for key, each in self.plugins.items()}))
-
-    def _theirs(self) -> str:
-        # One file may hold both plug-ins, and none may change how the next is read.
-        texts = dict.fromkeys(each.verilog() for each in self.plugins.values())
-        return "".join(f"\n{text}\n`resetall\n" for text in texts)

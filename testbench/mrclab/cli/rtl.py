@@ -10,7 +10,7 @@ from mrclab.cli.root import app, exit_status
 
 @app.command()
 def rtl(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the three files go.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
     profile: Annotated[str, typer.Option(metavar="P", help="fpga, 100g, 400g or 800g.")] = "100g",
     settings: Annotated[
         list[str] | None,
@@ -19,11 +19,15 @@ def rtl(
         ),
     ] = None,
 ) -> None:
-    """Export the NIC as Verilog, with a C header and a page for its registers."""
+    """Export the NIC as SystemVerilog, with constraints, a C header and a page for its registers."""
     with exit_status():
-        from mrclab.nic.export.files import write
+        from mrclab.nic.export.files import MODULES, write
         from mrclab.nic.plugins import design_of
         from mrclab.scenario.nic import lone_nic
 
-        for path in write(design_of(lone_nic(profile, settings or ())), out):
+        nic = lone_nic(profile, settings or ())
+        paths = write(design_of(nic), nic.clock_hz, out)
+        beside = [path for path in paths if path.parent == out]
+        for path in beside:
             print(f"Wrote {path}")
+        print(f"Wrote {len(paths) - len(beside)} files in {out / MODULES}")

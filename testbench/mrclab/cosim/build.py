@@ -26,8 +26,6 @@ _VERILATOR_FLAGS = (
     # What has no initial value, which is every RAM, starts as the run's seed decides.
     *("--x-initial", "unique"),
 )
-# The wires that Amaranth makes for each operator have numbers for names, and would be most of a waveform.
-_NO_TEMPORARIES = 'tracing_off -scope "*.$*"\n'
 _WAVES_FLAGS = ("--trace-fst", "--trace-max-width", "4096", "--output-split-ctrace", "2000")
 # VPI passes values as strings, for which Verilator's default allows 2048 bits.
 _COMPILE_FLAGS = ("-std=c++20", "-pthread", "-w", "-DVM_VPI=1", "-DVL_VALUE_STRING_MAX_WORDS=128")
@@ -64,7 +62,7 @@ def simulator(
         work.mkdir()
         verilog = nic.verilog()
         (work / "nic.v").write_text(_WITHOUT_PATH * coverage + verilog)
-        (work / "ports.vlt").write_text(_public_ports(verilog) + _NO_TEMPORARIES)
+        (work / "ports.vlt").write_text(_public_ports(verilog))
         tools.run([tools.verilator, *verilator_flags, "--Mdir", work, work / "ports.vlt", work / "nic.v"])
         (work / "main.cpp").write_text(f'{prelude}#include "{_MAIN}"\n')
         objects = compile_jobs(tools, work, flags, model_jobs(work, work / "main.cpp", [_PER_CYCLE]))
@@ -77,16 +75,23 @@ def simulator(
         shutil.rmtree(work)
 
     runtime = _runtime(tools, flags, ["verilated_fst_c"] * waves + ["verilated_cov"] * coverage, on_build)
-    key = [nic.digest, repr(nic.config), runtime.name, version("cocotb"), str(libs_dir)]
-    key += [*verilator_flags, *flags, _PER_CYCLE, _NO_TEMPORARIES, *filter(None, [prelude])]
+    key = [
+        nic.digest,
+        export.source_digest("writer"),
+        repr(nic.config),
+        runtime.name,
+        version("cocotb"),
+        str(libs_dir),
+    ]
+    key += [*verilator_flags, *flags, _PER_CYCLE, *filter(None, [prelude])]
     return cached("NIC for cocotb", key, build, on_build) / export.TOP
 
 
 def _public_ports(verilog: str) -> str:
     """A Verilator control file. What is public cannot be optimised away, so nothing else is."""
-    top = re.search(rf"^module {export.TOP}\(.*?^endmodule", verilog, re.MULTILINE | re.DOTALL)
+    top = re.search(rf"^module {export.TOP} ?\(.*?^endmodule", verilog, re.MULTILINE | re.DOTALL)
     assert top
-    ports = re.findall(r"^ *(input|output) (?:\[.*?\] )?(\w+);", top[0], re.MULTILINE)
+    ports = re.findall(r"^ *(input|output) +(?:wire +|logic +)?(?:\[.*?\] )?(\w+)", top[0], re.MULTILINE)
     access = {"input": "public_flat_rw", "output": "public_flat_rd"}
     lines = (f'{access[direction]} -module "{export.TOP}" -var "{name}"\n' for direction, name in ports)
     return "`verilator_config\n" + "".join(lines)

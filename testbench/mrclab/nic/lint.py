@@ -10,7 +10,7 @@ from mrc_rtl.config import PROFILES
 from mrclab.build.design import NicDesign
 from mrclab.build.toolchain import toolchain
 from mrclab.errors import LabError
-from mrclab.nic.export.verilog import standalone
+from mrclab.nic.export.verilog import whole_core
 
 
 def main() -> int:
@@ -21,7 +21,7 @@ def main() -> int:
         for name, config in configs.items():
             with TemporaryDirectory() as directory:
                 source = Path(directory, f"{export.TOP}.sv")
-                source.write_text(standalone(NicDesign(config).verilog(), config, name))
+                source.write_text(whole_core(NicDesign(config)))
                 tools.run([tools.verilator, "--lint-only", "-Wall", "--top-module", export.TOP, source])
             print(f"{name}: no warnings")
     except LabError as error:

@@ -1,1 +1,1 @@
-"""The NIC for other people's flows: its Verilog, a C header and a page for the registers."""
+"""The NIC for other people's flows: its SystemVerilog and constraints, a C header and a page of registers."""

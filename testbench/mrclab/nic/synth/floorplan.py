@@ -19,8 +19,8 @@ def fix(module: dict[str, Any], plan: Floorplan) -> None:
     for row, starts in plan.rows.items():
         ends = [*list(starts.values())[1:], len(plan.columns)]
         for (path, start), end in zip(starts.items(), ends, strict=True):
-            # Amaranth adds a $ and a number to a name that is taken.
-            own = [name for name in rams if re.sub(r"\$\d+", "", name).startswith(f"shell.{path}.")]
+            # The export adds an underscore to a name that is a keyword.
+            own = [name for name in rams if name.replace("_.", ".").startswith(f"shell.{path}.")]
             for name, site in zip(own, range(start, end), strict=False):
                 place = f"X{plan.columns[site]}/Y{row}/EBR{site % _SITES_IN_GROUP}"
                 module["cells"][name]["attributes"]["BEL"] = place

@@ -48,12 +48,15 @@ class Tools:
 
     @classmethod
     def find(cls) -> "Tools":
-        # A distribution's Yosys may be too old for the script, and is then passed over.
-        yosys = _find("yosys", needs=(("-Q", "-p", "help synth_lattice"), "-cmp2softlogic"))
-        return cls(yosys, _find("nextpnr-ecp5"), _find("ecppack"))
+        return cls(find_yosys(), _find("nextpnr-ecp5"), _find("ecppack"))
 
     def versions(self) -> dict[str, str]:
         return {tool.program.name: tool.version for tool in (self.yosys, self.nextpnr, self.ecppack)}
+
+
+def find_yosys() -> Tool:
+    # A distribution's Yosys may be too old for the scripts, and is then passed over.
+    return _find("yosys", needs=(("-Q", "-p", "help synth_lattice"), "-cmp2softlogic"))
 
 
 def _find(name: str, needs: tuple[tuple[str, ...], str] | None = None) -> Tool:

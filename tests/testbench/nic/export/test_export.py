@@ -6,9 +6,12 @@ from random import Random
 
 import pytest
 from amaranth.lib import data
+from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from benchmarks.figure import ROOT
+from mrc_rtl.config import PROFILES
+from mrc_rtl.export import Source
 from mrc_rtl.layouts import queues, registers
 from mrc_rtl.layouts.codec import Codec
 from mrclab.build.toolchain import toolchain
@@ -92,11 +95,31 @@ def test_the_page_has_every_name_with_its_remark_and_no_broken_link():
 
 
 def test_the_files_are_replaced_only_while_untouched(tmp_path, monkeypatch):
-    monkeypatch.setattr("mrclab.build.design.NicDesign.verilog", lambda self: "module mrc_nic; endmodule")
-    assert rtl("--out", tmp_path).exit_code == 0
+    def modules(design):
+        names = ["mrc_nic", *["mrc_spare", "mrc_edited"] * design.config.roce]
+        return [Source("", name, f"module {name}; endmodule\n") for name in names]
+
+    monkeypatch.setattr("mrclab.build.design.NicDesign.modules", modules)
+    assert rtl("--out", tmp_path, "--set", "roce=true").exit_code == 0
+    assert "-period 4.000 " in (tmp_path / "mrc_nic.xdc").read_text()
+    (tmp_path / "modules/mrc_edited.sv").write_text("// mine\n")
+    (tmp_path / "modules/copy.sv").write_bytes((tmp_path / "modules/mrc_spare.sv").read_bytes())
+
     assert rtl("--out", tmp_path, "--profile", "fpga", "--set", "qps=4").exit_code == 0
     assert "width=64, ports=2, qps=4," in (tmp_path / "mrc_nic.sv").read_text()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["mrc_nic.h", "mrc_nic.sv", "registers.md"]
+    period_ns = 1e9 / PROFILES["fpga"].clock_hz
+    assert f"create_clock -name clk -period {period_ns:.3f} " in (tmp_path / "mrc_nic.sdc").read_text()
+    assert {path.name for path in (tmp_path / "modules").iterdir()} == {
+        "mrc_nic.sv",
+        "mrc_edited.sv",
+        "copy.sv",
+    }
+    filesets = YAML().load(tmp_path / "mrc_nic.core")["filesets"].values()
+    assert [name for each in filesets for name in each["files"]] == [
+        "modules/mrc_nic.sv",
+        "mrc_nic.xdc",
+        "mrc_nic.sdc",
+    ]
 
     edited = "/* mine */\n" + (tmp_path / "mrc_nic.h").read_text()
     (tmp_path / "mrc_nic.h").write_text(edited)

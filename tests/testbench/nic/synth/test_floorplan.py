@@ -9,7 +9,7 @@ from mrclab.nic.synth import floorplan
 
 
 def test_rams_take_their_sites_in_order_and_the_rest_stay_free():
-    names = ["a.ram.0.10", "a.ram.0.2", "a.ram.0.11", "b$7.ram.0.0", "bb.ram.0.0"]
+    names = ["a.ram.0.10", "a.ram.0.2", "a.ram.0.11", "b_.ram.0.0", "bb.ram.0.0"]
     cells = {f"shell.{name}": {"type": "DP16KD", "attributes": {}} for name in names}
     cells["shell.b.gate"] = {"type": "LUT4", "attributes": {}}
     floorplan.fix({"cells": cells}, Floorplan([4, 6, 8, 10, 13, 15], {34: {"a": 2, "b": 4}}))

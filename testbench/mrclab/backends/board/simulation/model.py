@@ -52,7 +52,7 @@ def build(on_build: OnBuild | None = None) -> Path:
 
     sources = [(_SOURCES / name).read_bytes() for name in ("bench.cpp", "phy.h", "uart.h")]
     settings = repr((_BIT_CYCLES, _VERILATOR_FLAGS, _COMMON_FLAGS, _PER_CYCLE_FLAGS))
-    key: list[str | bytes] = [export.source_digest("shell"), tools.identity, settings, *sources]
+    key: list[str | bytes] = [export.source_digest("shell", "writer"), tools.identity, settings, *sources]
     return cached("board", key, compile_into, on_build) / "bench.so"
 
 
