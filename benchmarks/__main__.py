@@ -28,6 +28,7 @@ from benchmarks import (
     speed,
     switching,
     tenants,
+    timing,
     transport,
 )
 from benchmarks.drawn import FAMILIES
@@ -74,6 +75,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[figure.Figure]]] = {
     "size": size.ecp5,
     "ultrascale": size.ultrascale,
     "state": size.state,
+    "timing": timing.measure,
     "netlist": netlist.measure,
     "coverage": coverage.measure,
 }

@@ -11,17 +11,37 @@ from mrclab.cli.root import app, exit_status
 from mrclab.errors import InputError
 
 if TYPE_CHECKING:
+    from mrclab.nic.synth.estimate import Estimate
     from mrclab.nic.synth.report import Report
 
 
 @app.command(
-    epilog="Exit status: 0, the design fits and meets every clock; 1, it does not; 2, bad input; "
-    "3, a tool is missing; 4, a fault in mrclab itself; 130, interrupted."
+    epilog="Exit status: 0, an estimate was made, or the design fits its board and meets every clock; "
+    "1, it does not; 2, bad input; 3, a tool is missing; 4, a fault in mrclab itself; 130, interrupted."
 )
 def synth(
-    board: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(boards.names())}.")],
+    board: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"One of {', '.join(boards.names())}.")
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(metavar="P", help="Without a board: fpga, 100g, 400g or 800g.", show_default="100g"),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Without a board: a key of a scenario's nic. Repeatable."
+        ),
+    ] = None,
+    blocks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--block", metavar="PATH", help="Without a board: only this block and its children. Repeatable."
+        ),
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where it all goes.", show_default="runs/<board>")
+        Path | None,
+        typer.Option(metavar="DIR", help="Where it all goes.", show_default="runs/<board or profile>"),
     ] = None,
     seeds: Annotated[
         list[int] | None,
@@ -38,35 +58,57 @@ def synth(
         bool, typer.Option("--size-only", help="Stop when it is known whether the design fits.")
     ] = False,
 ) -> None:
-    """Build the NIC's bitstream for an FPGA board, and write report.json."""
+    """Build the NIC's bitstream for an FPGA board. Without a board, estimate a profile's timing and size."""
     with exit_status():
-        from mrclab.nic.synth.board import board_design
-        from mrclab.nic.synth.build import build
-        from mrclab.nic.synth.report import REPORT
-        from mrclab.nic.synth.tools import Tools
-        from mrclab.results.output import OutputDirectory
+        if board is None:
+            if seeds or size_only:
+                raise InputError("--seed and --size-only need a --board: an estimate places nothing")
+            _estimate(profile or "100g", settings or [], blocks or [], out)
+            return
+        if profile or settings or blocks:
+            raise InputError(
+                "A board gets the whole fpga profile, so it takes no --profile, --set or --block"
+            )
+        ok = _build(board, seeds or [], size_only, out or Path("runs", board))
+    raise typer.Exit(0 if ok else 1)
 
-        if size_only and seeds:
-            raise InputError("--size-only places nothing, so it takes no --seed")
-        if board not in boards.names():
-            raise InputError(f"There is no board '{board}'. Choose from {', '.join(boards.names())}.")
-        seeds = [] if size_only else list(dict.fromkeys(seeds or [1]))
-        out = out or Path("runs", board)
-        tools = Tools.find()
 
-        files = [
-            f"{board}.bit",
-            "yosys.log",
-            "pack.log",
-            "ecppack.log",
-            *(f"seed{seed}.log" for seed in seeds),
-        ]
-        with OutputDirectory.claim(out, files, REPORT) as directory:
-            _say("Elaborating")
-            report = build(tools, board, board_design(boards.load(board)), directory.staging, seeds, _say)
-            directory.publish(report)
-        _print(report, out / REPORT)
-    raise typer.Exit(0 if report.ok else 1)
+def _build(board: str, seeds: list[int], size_only: bool, out: Path) -> bool:
+    from mrclab.nic.synth.board import board_design
+    from mrclab.nic.synth.build import build
+    from mrclab.nic.synth.report import REPORT
+    from mrclab.nic.synth.tools import Tools
+    from mrclab.results.output import OutputDirectory
+
+    if size_only and seeds:
+        raise InputError("--size-only places nothing, so it takes no --seed")
+    if board not in boards.names():
+        raise InputError(f"There is no board '{board}'. Choose from {', '.join(boards.names())}.")
+    seeds = [] if size_only else list(dict.fromkeys(seeds or [1]))
+    tools = Tools.find()
+
+    files = [f"{board}.bit", "yosys.log", "pack.log", "ecppack.log", *(f"seed{seed}.log" for seed in seeds)]
+    with OutputDirectory.claim(out, files, REPORT) as directory:
+        _say("Elaborating")
+        report = build(tools, board, board_design(boards.load(board)), directory.staging, seeds, _say)
+        directory.publish(report)
+    _print(report, out / REPORT)
+    return report.ok
+
+
+def _estimate(profile: str, settings: list[str], blocks: list[str], out: Path | None) -> None:
+    from mrclab.nic.plugins import design_of
+    from mrclab.nic.synth.estimate import TIMING, estimate
+    from mrclab.results.output import OutputDirectory
+    from mrclab.scenario.nic import lone_nic
+
+    nic = lone_nic(profile, settings)
+    design, out = design_of(nic), out or Path("runs", nic.profile)
+    with OutputDirectory.claim(out, (), TIMING) as directory:
+        found = estimate(design, blocks, _say)
+        directory.publish(found)
+    _print_estimate(found, nic.clock_hz)
+    print(f"The report is {out / TIMING}")
 
 
 def _say(step: str) -> None:
@@ -86,3 +128,18 @@ def _print(report: "Report", path: Path) -> None:
     if report.ok:
         print(f"OK: wrote {path.with_name(report.bitstream)}" if report.bitstream else "OK: it fits")
     print(f"The report is {path}")
+
+
+def _print_estimate(found: "Estimate", clock_hz: int) -> None:
+    for part in found.parts:
+        print(f"{part.block}: {part.longest_ns:.2f} ns")
+        width = max((len(path.block) for path in part.paths), default=0)
+        for path in part.paths:
+            print(
+                f"  {path.ns:5.2f} ns  {path.luts:2} LUTs  {path.block:<{width}}  {path.start} -> {path.end}"
+            )
+        print(f"  {part.size}")
+    print(
+        "This is an estimate for Xilinx's 7 series: the delays of cells, without wires. Nothing was placed."
+    )
+    print(f"The profile's clock of {clock_hz / 1e6:g} MHz has a period of {1e9 / clock_hz:.2f} ns.")

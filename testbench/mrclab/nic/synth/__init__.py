@@ -1,1 +1,1 @@
-"""From a design to an ECP5's bitstream, with Yosys, nextpnr and Project Trellis."""
+"""From a design to an ECP5's bitstream, with Yosys, nextpnr and Project Trellis; or to a timing estimate."""
