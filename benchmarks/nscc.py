@@ -74,7 +74,7 @@ def replay(settings: Nscc, signals: Sequence[tuple[int, Mapping[str, int]]]) -> 
     """The RTL's window after each signal, which comes with its time in ps."""
     host, top, windows = HostTables(NicConfig(width=2048, qps=2, regions=2, explicit_evs=0)), Module(), []
     block = NsccBlock(host)
-    top.submodules += [host, block]
+    top.submodules += block
 
     async def bench(ctx: Any) -> None:
         async def answer(port: Any, payload: Mapping[str, int]) -> int:
@@ -85,7 +85,7 @@ def replay(settings: Nscc, signals: Sequence[tuple[int, Mapping[str, int]]]) -> 
             (window,) = await ctx.tick().sample(block.allowance.payload.window).until(block.allowance.valid)
             return window
 
-        ctx.set(host.congestion.memory.data[0], settings.fields())
+        host.congestion.preset(ctx, 0, settings.fields())
         ctx.set(block.allowance.ready, 1)
         await answer(block.opening, {})
         for at_ps, fields in signals:

@@ -51,7 +51,7 @@ def ecp5() -> Iterator[Figure]:
         "  and", ", ".join(f"{usage.used:,} {name.replace('_', ' ')}" for name, usage in size.items())
     )
     log = netlist.with_name(flow.YOSYS_LOG).read_text()
-    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory\d*$", log, re.MULTILINE)
+    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory$", log, re.MULTILINE)
     yield Figure(
         "  tables that did not become RAM", ", ".join(in_flip_flops) or "none", "none", not in_flip_flops
     )
@@ -82,8 +82,16 @@ def ultrascale() -> Iterator[Figure]:
 
 def state() -> Iterator[Figure]:
     for name, profile in PROFILES.items():
-        few, more = (_table_bits(replace(profile.config, qps=qps)) for qps in (32, 64))
-        yield Figure(f"{name}: bytes for each QP", f"{(more - few) / 32 / 8:,.0f}")
+        base = replace(profile.config, qps=256, contexts=64)
+        bits = _ram_bits(base)
+        for_qp = (_ram_bits(replace(base, qps=512)) - bits) / 256 / 8
+        what = f"{name}: bytes of RAM for each further"
+        if name == "100g":
+            yield at_most(f"{what} QP", for_qp, 2000, "{:,.0f}")
+        else:
+            yield Figure(f"{what} QP", f"{for_qp:,.0f}")
+        for_context = (_ram_bits(replace(base, contexts=128)) - bits) / 64 / 8
+        yield Figure(f"{what} peer context", f"{for_context:,.0f}")
 
 
 def _ultrascale_cells(config: NicConfig, synthesis: str = _XILINX) -> dict[str, int]:
@@ -100,12 +108,12 @@ def _ultrascale_cells(config: NicConfig, synthesis: str = _XILINX) -> dict[str, 
     return cells
 
 
-def _table_bits(config: NicConfig) -> int:
-    """Each table once, although synthesis copies a RAM for each of its readers."""
+def _ram_bits(config: NicConfig) -> int:
+    """With each reader's copy of a table."""
     fragments, bits = [Fragment.get(Nic(config), None)], 0
     while fragments:
         for child, name, _ in fragments.pop().subfragments:
             fragments.append(child)
-            if name in ("memory", "storage"):
+            if name == "memory":
                 bits += Shape.cast(child._data.shape).width * child._data.depth
     return bits

@@ -13,6 +13,7 @@ LIMIT_NS = 5.4
 
 _PLAIN = PROFILES["100g"].config
 _FULL = replace(_PLAIN, roce=True, tenants=16)
+_BUSIEST = ("requester.scoreboard", "requester.scheduler", "responder.tracker")
 
 
 def measure() -> Iterator[Figure]:
@@ -25,7 +26,9 @@ def measure() -> Iterator[Figure]:
         yield from _figures(name, part, limit_ns)
 
 
-def blocks(paths: Sequence[str], limit_ns: float = LIMIT_NS, config: NicConfig = _FULL) -> Iterator[Figure]:
+def blocks(
+    paths: Sequence[str] = _BUSIEST, limit_ns: float = LIMIT_NS, config: NicConfig = _FULL
+) -> Iterator[Figure]:
     """The quick form. Each block is synthesized alone, so no path from one to another is seen whole."""
     for part in estimate(NicDesign(config), paths).parts:
         yield from _figures(part.block, part, limit_ns)

@@ -35,8 +35,6 @@ class Rule(StrEnum):
 
     BRISK_INCREASE = "brisk_increase"
     """Larger gains; and with no delay a window doubles in each round trip."""
-    DISTANCE = "distance"
-    """A shorter path gets smaller gains, or it would take more than its share."""
     LOW_START = "low_start"
     QUICK_AVERAGE = "quick_average"
     UNMARKED_LAST_HOP = "unmarked_last_hop"
@@ -112,8 +110,6 @@ class Nscc:
         longest = min(max(longest_rtt or 0, base_rtt), _most("base_rtt") * _TICK_NS)
         target = longest * 3 // 4 if trimming else longest
         scale = bytes_per_ns * longest / _REFERENCE_BDP
-        if Rule.DISTANCE in rules:
-            scale *= (base_rtt + target) / (longest + target)
         brisk = Rule.BRISK_INCREASE in rules
         gain = mtu * scale * (3 if brisk else 1)
         most_alpha = (_most("alpha") >> ALPHA_FRACTION_BITS) / _TICK_NS

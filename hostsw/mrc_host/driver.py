@@ -50,6 +50,8 @@ class DeviceAttributes:
     """It counts for each EV."""
     steering: bool
     """EVs can have weights."""
+    contexts: int
+    """Peer contexts: destinations that can each have a window and paths of their own at once."""
 
     @property
     def max_mpr(self) -> int:
@@ -115,7 +117,11 @@ class Driver:
         driver = cls(device, DeviceAttributes(**sizes), endpoint)
         if len(endpoint.ports) > (ports := driver.attributes.ports):
             raise ValueError(f"the endpoint has {len(endpoint.ports)} ports, and the NIC only {ports}")
-        driver.command(Command.SET_ENDPOINT, seed=seed & 0xFFFF, **_identity(endpoint))
+        driver.command(
+            Command.SET_ENDPOINT,
+            seed=seed & 0xFFFF,
+            **_identity(endpoint),
+        )
         for port, macs in enumerate(endpoint.ports):
             if macs != (endpoint.mac, endpoint.gateway_mac):
                 driver.command(Command.SET_PORT, port, **macs._asdict())

@@ -19,16 +19,24 @@ class NicConfig:
     ports: int = 8
     """Ethernet ports, one for each plane. A port without a cable is simply down."""
     qps: int = 64
+    contexts: int = 64
+    """Peer contexts: destinations with a window and paths of their own. At most `qps` are built."""
     window: int = 512
     """PSNs that a QP can track beyond its oldest hole, as requester and as responder."""
     evs: int = MAX_EVS
     """Paths of one QP over all its ports."""
     mtu: int = 4096
     """The largest payload that a QP may use."""
-    requests: int = 32
+    requests: int = 256
     """Work requests of one QP that can be under way at once."""
     immediates: int = 32
     """Writes with Immediate of one QP that can be under way towards this NIC."""
+    packet_pool: int = 4
+    """The packet log that all QPs share, in `window`s. Each QP also has a page of 32 packets to itself."""
+    request_pool: int = 4
+    """The work requests that all QPs share, in `requests`. Each QP also has one to itself."""
+    immediate_pool: int = 16
+    """The immediates that all QPs share, in `immediates`."""
     explicit_evs: int = 1024
     """EVs that the host spells out, for all QPs together; 0 leaves the table out."""
     regions: int = 128
@@ -55,7 +63,9 @@ class NicConfig:
             "window": (128, 4096),
             "evs": (2, MAX_EVS),
             "mtu": (MTUS[0], MTUS[-1]),
-            "requests": (2, 256),
+            "contexts": (2, 4096),
+            "requests": (2, 4096),
+            **dict.fromkeys(("packet_pool", "request_pool", "immediate_pool"), (2, 256)),
             "immediates": (2, 256),
             **({"explicit_evs": (2, 65536)} if self.explicit_evs else {}),
             **({"tenants": (2, MAX_TENANTS)} if self.tenants else {}),
@@ -77,9 +87,13 @@ class NicConfig:
         return self.width // 8
 
     @property
+    def peer_contexts(self) -> int:
+        return min(self.contexts, self.qps)
+
+    @property
     def narrow(self) -> bool:
-        """The shortest frame takes eight beats, so cycles are cheap. They are spent on smaller queues and
-        shorter paths, which is what a small FPGA needs.
+        """The shortest frame takes eight beats, so packets come slowly. Queues and bursts can then be short,
+        which saves the area that a small FPGA lacks.
         """
         return self.width == 64
 
@@ -100,11 +114,13 @@ PROFILES = {
             width=64,
             ports=2,
             qps=16,
+            contexts=16,
             window=128,
             evs=16,
             mtu=1024,
             requests=8,
             immediates=8,
+            immediate_pool=4,
             explicit_evs=0,
             regions=16,
             cqs=4,

@@ -27,11 +27,11 @@ class Counters(Block):
 
     def __init__(self) -> None:
         super().__init__({"events": In(EVENTS), "query": sink(index_bits(EVENTS)), "total": Out(32)})
-        self._totals = Table(32, EVENTS, wipe=True, collisions=False)
-        self._reader = self._totals.reader()
 
     def build(self, m: Module) -> None:
-        totals = self.add(m, "totals", self._totals)
+        totals = Table("totals", 32, EVENTS, collisions=False, block=True)
+        old = self.read(m, totals)
+
         # A tally waits longest when all the others are served first, each after a query.
         tallies = [Signal(range(4 * EVENTS + 1), name=counter.name.lower()) for counter in Counter]
         due = Cat(tally.any() for tally in tallies)
@@ -41,7 +41,7 @@ class Counters(Block):
         queried = Signal()
         self.busy_while(adding, due.any())
 
-        m.d.comb += [self.total.eq(self._reader.row + Array(tallies)[index]), totals.row.eq(self.total)]
+        m.d.comb += [self.total.eq(old.row + Array(tallies)[index]), totals.row.eq(self.total)]
         for number, tally in enumerate(tallies):
             # Cleared behind the adder, where the flip-flops' own reset does it.
             event = self.events[number]
@@ -53,7 +53,8 @@ class Counters(Block):
         with m.Elif(self.query.valid | due.any()):
             answering = self.query.valid & ~(queried & due.any())
             chosen = Mux(answering, self.query.payload, next_one(due, turn))
-            m.d.comb += self._reader.fetch(chosen)
+            m.d.comb += old.fetch(chosen)
             m.d.sync += [adding.eq(1), index.eq(chosen), queried.eq(answering)]
             with m.If(~answering):
                 m.d.sync += turn.eq(chosen + 1)
+        self.wipe(m, totals)

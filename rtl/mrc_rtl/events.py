@@ -10,7 +10,8 @@ from .config import NicConfig
 from .layouts.registers import EVENT, EventKind
 from .lib.bits import copy, index_bits
 from .lib.block import Block
-from .lib.streams import Fifo, merge, moves, sink
+from .lib.buffers import Fifo
+from .lib.streams import merge, moves, sink
 
 
 def notice_layout(config: NicConfig) -> data.StructLayout:

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,11 +14,11 @@ from .config import NicConfig
 from .control.commands import Commands
 from .control.status import Status
 from .dma.axi import axi4, axi4_lite, axi4_stream, join_half
-from .dma.bursts import outstanding_bursts
 from .dma.reader import MemoryReader
 from .dma.writer import MemoryWriter
 from .endpoint.announcer import Announcer
 from .endpoint.listener import Listener
+from .ethernet.addresser import Addresser
 from .ethernet.admission import Admission
 from .ethernet.framer import Framer
 from .ethernet.icrc import IcrcAppender
@@ -28,11 +28,13 @@ from .ethernet.parser import Parser
 from .ethernet.vlan import TagStripper
 from .events import EventQueue
 from .layouts import registers
-from .lib.bits import copy, index_bits, ones_below
+from .lib.bits import index_bits, ones_below
 from .lib.block import Block
+from .lib.buffers import Registers, SkidBuffer
 from .lib.streams import chain, fork, moves
 from .paths.paths import NEWS_SOURCES, Paths
 from .requester.requester import Requester
+from .requester.scoreboard.events import decode
 from .responder.responder import Responder
 from .roce.pauses import Pauses
 from .roce.sequencer import Sequencer
@@ -79,8 +81,18 @@ class Nic(Block):
 
     def build(self, m: Module) -> None:
         config = self.config
-        tables = self.add(m, "tables", HostTables(config))
-        paths = self.add(m, "paths", Paths(tables, self._algorithms.selector, senders=6 + config.roce))
+        tables = HostTables(config)
+        # The rarer a kind of control packet, the higher its priority.
+        senders = (
+            "update",
+            "request",
+            "reply",
+            "probe",
+            *(["cnp"] * config.roce),
+            "transport",
+            "reliability",
+        )
+        paths = self.add(m, "paths", Paths(tables, self._algorithms.selector, senders))
         requester = self.add(m, "requester", Requester(tables, paths.tables, self._algorithms.congestion))
         responder = self.add(m, "responder", Responder(tables, requester.tables.failed))
         announcer = self.add(m, "announcer", Announcer(tables))
@@ -89,15 +101,14 @@ class Nic(Block):
         events = self.add(m, "event_queue", EventQueue(config, sources=5))
         commands = self.add(m, "commands", Commands(tables))
         status = self.add(m, "status", Status(tables, requester.tables, responder.tables, paths.tables))
+        addresser = self.add(m, "addresser", Addresser(tables))
         framer = self.add(m, "framer", Framer(tables))
         appender = self.add(m, "appender", IcrcAppender(config))
         stripper = self.add(m, "stripper", TagStripper(config))
         ingress = self.add(m, "ingress", Ingress(config))
         parser = self.add(m, "parser", Parser(tables))
         admission = self.add(m, "admission", Admission(tables))
-        arrivals = self.add(
-            m, "arrivals", packet_queue(config, arrival_layout(config), outstanding_bursts(config), narrow=2)
-        )
+        arrivals = self.add(m, "arrivals", packet_queue(config, arrival_layout(config), 32, narrow=1))
         reader = self.add(m, "reader", MemoryReader(config, clients=2))
         writer = self.add(m, "writer", MemoryWriter(config, clients=2))
         sequencers: list[Any] = []
@@ -111,7 +122,7 @@ class Nic(Block):
         enabled = Signal()
         with m.If(~self.busy):
             m.d.sync += enabled.eq(1)
-        m.d.comb += [block.enabled.eq(enabled) for block in (commands, status, ingress)]
+        m.d.comb += [block.enabled.eq(enabled) for block in (commands, status)]
         m.d.comb += self.idle.eq(enabled & ~self.busy)
 
         # To and from the host.
@@ -120,9 +131,9 @@ class Nic(Block):
         chain(
             m,
             (commands.doorbell, requester.doorbell),
-            (commands.receive_doorbell, responder.wake[0]),
+            (commands.receive_doorbell, responder.doorbell),
             (commands.cq_opening, completions.opening),
-            (commands.abort, requester.abort[0]),
+            (commands.abort, requester.host_abort),
             (commands.order, paths.order),
             (commands.steering, paths.steering),
             (commands.fence, admission.fence),
@@ -142,51 +153,48 @@ class Nic(Block):
         ):
             join_half(m, half.bus, bus)
 
-        # Out to the wire. The rarer a kind of control packet, the higher its priority.
-        control = (
-            announcer.update,
-            commands.request,
-            listener.reply,
-            requester.probe,
-            *(sequencer.cnp for sequencer in sequencers),
-            responder.transport,
-            responder.reliability,
-        )
+        # Out to the wire.
         chain(
             m,
             (requester.pick, paths.pick),
             (paths.choice, requester.choice),
-            (requester.packet, framer.data),
+            (requester.packet, addresser.data),
             (requester.payload, framer.payload),
-            *zip(control, paths.dispatch, strict=True),
-            (paths.control, framer.control),
-            (listener.response, framer.response),
+            (announcer.update, paths.update),
+            (commands.request, paths.request),
+            (listener.reply, paths.reply),
+            (requester.probe, paths.probe),
+            *((sequencer.cnp, paths.cnp) for sequencer in sequencers),
+            (responder.transport, paths.transport),
+            (responder.reliability, paths.reliability),
+            (paths.control, addresser.control),
+            (listener.response, addresser.response),
+            (addresser.o, framer.i),
             (framer.o, appender.i),
         )
         self._transmit(m, appender.o)
 
         # In from the wire.
-        wiring.connect(m, wiring.flipped(self.s_axis), stripper.i)
+        self._receive(m, stripper.i, enabled)
         wiring.connect(m, stripper.o, ingress.bus)
         chain(
             m,
             (ingress.o, parser.i),
             (parser.o, admission.i),
             (parser.store, responder.store),
-            (admission.o, arrivals.i),
+            (arrivals.o, sequencers[0].i if sequencers else responder.i),
             (admission.endpoint, listener.i),
             (listener.peer_status, paths.peer_status),
             (listener.confirmation, announcer.confirmation),
             (requester.report, paths.report),
         )
-        self._sort(m, arrivals.o, requester, sequencers[0].i if sequencers else responder.i)
+        self._sort(m, admission.o, requester, arrivals.i)
         chain(m, *((sequencer.o, responder.i) for sequencer in sequencers))
 
         # A failure of either half of a QP ends both.
-        chain(m, (responder.abort, requester.abort[1]), (requester.failed, responder.wake[1]))
+        chain(m, (responder.abort, requester.responder_abort), (requester.failed, responder.failure))
 
         ticks, usable = self.now[registers.TICK_SHIFT :], self.port_up & ~commands.switches.disabled_ports
-        room: Value = self.port_room
         alarms = [requester.alarm, announcer.alarm]
         if config.roce:
             pauses = self.add(m, "pauses", Pauses(tables))
@@ -194,18 +202,19 @@ class Nic(Block):
                 pauses.now.eq(ticks),
                 pauses.beat.eq(ingress.o.payload),
                 pauses.taken.eq(moves(ingress.o)),
+                paths.paused.eq(pauses.paused),
             ]
-            room &= ~Mux(requester.lossless, pauses.paused, 0)
             alarms.append(pauses.alarm)
         alarm = earliest(m, *alarms)
-        timed: tuple[Any, ...] = (requester, paths, announcer, framer, parser, *sequencers)
+        timed: tuple[Any, ...] = (requester, paths, announcer, addresser, parser, *sequencers)
         counted: tuple[Any, ...] = (framer, admission, listener, paths, requester, responder, *sequencers)
         m.d.comb += [
             [block.now.eq(ticks) for block in timed],
             [block.port_up.eq(usable) for block in (paths, announcer, listener)],
-            paths.port_room.eq(room),
+            paths.port_room.eq(self.port_room),
+            addresser.is_ending.eq(framer.is_ending),
             listener.on_evs.eq(commands.switches.respond_on_evs),
-            commands.fenced.eq(paths.fenced),
+            commands.fenced.eq(Cat(paths.fenced, requester.fenced)),
             status.port_up.eq(self.port_up),
             status.switches.eq(commands.switches),
             status.query.eq(commands.query),
@@ -214,8 +223,9 @@ class Nic(Block):
             events.remove.eq(status.remove_event),
             self.alarm.eq(alarm.deadline << registers.TICK_SHIFT),
             self.alarm_set.eq(alarm.running),
-            self.irq.eq(completions.irq | (events.raised & commands.switches.event_interrupts)),
         ]
+        m.d.sync += self.irq.eq(completions.irq | (events.raised & commands.switches.event_interrupts))
+        self.busy_while(self.irq)
 
     @staticmethod
     def _open(m: Module, opening: stream.Interface, requester: Requester, paths: Paths, *others: Any) -> None:
@@ -239,32 +249,39 @@ class Nic(Block):
         ]
 
     def _sort(
-        self, m: Module, arrivals: stream.Interface, requester: Requester, requests: stream.Interface
+        self, m: Module, admitted: stream.Interface, requester: Requester, requests: stream.Interface
     ) -> None:
-        packet, feedback = arrivals.payload, requester.feedback
-        is_feedback = packet.kind == Kind.FEEDBACK
-        # A fence goes through the responder, once the requester has dealt with the feedback before it.
-        for_responder = ~is_feedback & ((packet.kind != Kind.FENCE) | feedback.ready)
-        m.d.comb += [
-            requests.payload.eq(packet),
-            requests.valid.eq(arrivals.valid & for_responder),
-            copy(feedback.payload, packet, "qp", "opcode", "psn", "rtx", "extension"),
-            feedback.valid.eq(arrivals.valid & is_feedback),
-            arrivals.ready.eq(Mux(is_feedback, feedback.ready, for_responder & requests.ready)),
-        ]
+        """Feedback has a queue of its own, so that requests do not wait behind it. A fence goes both ways."""
+        packet, feedback = admitted.payload, requester.feedback
+        is_feedback, is_cnp = packet.kind == Kind.FEEDBACK, packet.kind == Kind.CNP
+        wanted = [(feedback, is_feedback | (packet.kind == Kind.FENCE)), (requests, ~is_feedback & ~is_cnp)]
+        m.d.comb += requests.payload.eq(packet)
+        decode(m, self.config, feedback.payload, packet)
         if self.config.roce:
-            with m.If(packet.kind == Kind.CNP):
-                m.d.comb += [requester.cnp.valid.eq(arrivals.valid), requester.cnp.payload.eq(packet.qp)]
-                m.d.comb += [requests.valid.eq(0), arrivals.ready.eq(requester.cnp.ready)]
+            cnps = self.add(m, "cnps", Registers(len(packet.qp)))
+            chain(m, (cnps.o, requester.cnp))
+            m.d.comb += cnps.i.payload.eq(packet.qp)
+            wanted.append((cnps.i, is_cnp))
+        m.d.comb += admitted.ready.eq(Cat(port.ready | ~wants for port, wants in wanted).all())
+        m.d.comb += [port.valid.eq(moves(admitted) & wants) for port, wants in wanted]
 
     def _transmit(self, m: Module, frames: Any) -> None:
         bus, beat = self.m_axis, frames.payload
+        fields = Cat(bus.tdata, bus.tkeep, bus.tlast, bus.tdest, bus.tuser)
+        skid = self.add(m, "transmit_skid", SkidBuffer(len(fields)))
+        keep = ones_below(beat.count, self.config.beat_bytes)[: len(bus.tkeep)]
+        m.d.comb += skid.i.payload.eq(Cat(beat.data, keep, beat.last, beat.port, beat.control))
+        m.d.comb += [skid.i.valid.eq(frames.valid), frames.ready.eq(skid.i.ready)]
+        m.d.comb += [fields.eq(skid.o.payload), bus.tvalid.eq(skid.o.valid), skid.o.ready.eq(bus.tready)]
+
+    def _receive(self, m: Module, inner: Any, enabled: Signal) -> None:
+        bus = self.s_axis
+        fields = [Cat(each.tdata, each.tkeep, each.tlast, each.tid) for each in (bus, inner)]
+        skid = self.add(m, "receive_skid", SkidBuffer(len(fields[0])))
+        m.d.comb += [skid.i.payload.eq(fields[0]), skid.i.valid.eq(bus.tvalid & enabled)]
+        m.d.comb += bus.tready.eq(skid.i.ready & enabled)
         m.d.comb += [
-            bus.tvalid.eq(frames.valid),
-            bus.tdata.eq(beat.data),
-            bus.tkeep.eq(ones_below(beat.count, self.config.beat_bytes)),
-            bus.tlast.eq(beat.last),
-            bus.tdest.eq(beat.port),
-            bus.tuser.eq(beat.control),
-            frames.ready.eq(bus.tready),
+            fields[1].eq(skid.o.payload),
+            inner.tvalid.eq(skid.o.valid),
+            skid.o.ready.eq(inner.tready),
         ]

@@ -44,11 +44,16 @@ def age(now: Value, stamp: Value) -> Value:
     return saturate((now - stamp)[:STAMP_BITS], AGE_BITS)
 
 
-def packet_row(config: NicConfig, qp: Value, number: Value) -> Value:
-    """Where a PSN lives in a table with a ring of `config.window` rows for each QP."""
-    return Cat(number[: index_bits(config.window)], qp)
+def short_bits(config: NicConfig) -> int:
+    """Of a *short* PSN: the low bits, which are enough to order those that lie within a few windows."""
+    return index_bits(config.window) + 3
+
+
+def precedes(a: Value, b: Value) -> Value:
+    """`before`, for two short PSNs, or for other numbers that wrap at the width of `a`."""
+    return (a - b)[len(a) - 1]
 
 
 def word_row(config: NicConfig, qp: Value, number: Value) -> Value:
-    """The same for a bitmap."""
-    return packet_row(config, qp, number)[WORD_SHIFT:]
+    """Where a PSN lives in a bitmap with a ring of `config.window` bits for each QP."""
+    return Cat(number[WORD_SHIFT : index_bits(config.window)], qp)

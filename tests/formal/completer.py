@@ -15,24 +15,40 @@ class Completions(Harness):
     def build(self, m):
         host, tables = HostTables(self.config), RequesterTables(self.config)
         dut = Completer(host, tables)
-        completion, qp = dut.completion.payload, dut.abort.payload
-        request_now = self.peek(tables.requests, tables.request_row(qp, completion.index))
-        at = self.add("completer", dut).at
-        self.add("host", host)
-        self.add("tables", tables)
-        for table in (host.numbers, host.settings, tables.intake, tables.requests, tables.sender):
+        completion = dut.completion.payload
+        inside = self.add("completer", dut)
+        at, read = inside.at, lambda table: table.readers[0]
+        for table in (
+            host.numbers,
+            host.settings,
+            tables.validator,
+            tables.tails,
+            tables.requests,
+            tables.scheduler,
+            tables.acked,
+            tables.scoreboard,
+        ):
             self.scribble(table)
-        self.scribble(tables.scoreboard)
         self.offer("turn", dut.turn)
         self.offer("opening", dut.opening)
-        self.free(dut.completion.ready, dut.abort.ready, dut.freed.ready, dut.wake_sender.ready)
+        self.free(
+            *(
+                port.ready
+                for port in (dut.completion, dut.abort, dut.freed, dut.wake_fetcher, dut.wake_scheduler)
+            )
+        )
 
-        request, board = self.kept(request_now, at("OLDEST")), dut._board.row
-        self.lemma("request", at("JUDGE", "END"), dut._request.row == request, board.staged == 0)
+        request, acked = read(tables.requests).row, read(tables.acked).row
+        self.check(
+            "the_oldest_is_fetched",
+            read(tables.requests).fetching,
+            read(tables.requests).index == read(tables.completer).row.slot,
+        )
+        self.lemma("no_resend", at("JUDGE", "END"), ~acked.is_resending)
         self.check(
             "success_only_if_acked",
             at("END") & (completion.status == Status.SUCCESS),
-            ~is_after(request.last_psn, board.acked),
+            ~is_after(request.last_psn, acked.acked),
             request.status == Status.SUCCESS,
         )
-        self.check("no_resend_is_reading", dut.completion.valid, at("END"), board.staged == 0)
+        self.check("no_resend_is_reading", dut.completion.valid, at("END"), ~acked.is_resending)

@@ -41,10 +41,23 @@ class Inside:
         driven = (signal for group in self._fragment.statements.values() for signal in group._lhs_signals())
         return [signal for signal in driven if signal.name == name]
 
-    def at(self, *states):
+    def at(self, *states, machine="fsm"):
         """In one of those states; with none named, in any that exists."""
-        fsm = self._fragment.generated["fsm"]
-        return self["fsm_state"].matches(*(fsm.encoding[state] for state in states or fsm.encoding))
+        fsm = self._fragment.generated[machine]
+        return self[f"{machine}_state"].matches(*(fsm.encoding[state] for state in states or fsm.encoding))
+
+
+class _Readers(list):
+    """Of a table. It shows the first to those who wait for it, before its RAM is elaborated."""
+
+    def __init__(self):
+        super().__init__()
+        self.waiting = []
+
+    def append(self, reader):
+        super().append(reader)
+        while self.waiting:
+            self.waiting.pop()(reader)
 
 
 class Harness(Elaboratable):
@@ -122,10 +135,18 @@ class Harness(Elaboratable):
         return signal
 
     def peek(self, table, index):
-        """What a row holds now. This adds a read port, so it comes before the block is added."""
-        port = table.memory.read_port(domain="comb")
-        self.m.d.comb += port.addr.eq(index)
-        return port.data
+        """What a row holds now, in the first block that reads it. It comes before that block is added."""
+        row = Signal(table.shape, name=f"{table.name}_now")
+
+        def watch(reader):
+            port = reader.memory.read_port(domain="comb")
+            kept = Cat(row[name] for name in reader.fields) if reader.fields else row
+            self.m.d.comb += [port.addr.eq(index), kept.eq(port.data)]
+
+        if not isinstance(table.readers, _Readers):
+            table.readers = _Readers()
+        table.readers.waiting.append(watch)
+        return row
 
     def free(self, *signals):
         """Any value in any cycle."""
@@ -135,12 +156,12 @@ class Harness(Elaboratable):
 
     def scribble(self, table):
         """Anything is written to any row at any time."""
-        self.free(table.row, table._index, table._storing)
+        self.free(table.row, table.index, table.storing)
 
     def fill(self, table, **row):
         """In a story: the first row of a table that is scribbled on."""
         self.steer(table.row, _const(row, table.row))
-        self.steer(table._storing, 1)
+        self.steer(table.storing, 1)
 
     def offer(self, name, port):
         """Anything at any time, but an offer stands until it is taken."""
@@ -158,23 +179,35 @@ class Harness(Elaboratable):
         self._cell("assert", name, when, then)
         self.cover(name, when)
 
-    def no_collisions(self, name, table, reader):
+    def no_collisions(self, name, table):
         """What a table with `collisions=False` relies on: block RAM would not give the old row, as here."""
-        apart = implies(reader.wanted, reader._port.addr != table._index)
-        self.check(f"{name}_is_not_read_while_written", table._storing, apart)
+        (reader,) = table.readers
+        apart = implies(reader.fetching, reader.index != table.index)
+        self.check(f"{name}_is_not_read_while_written", table.storing, apart)
+
+    def for_all(self, add, name, cases):
+        """One property of several (when, then), which is covered if any of them is."""
+        cases = list(cases)
+        add(name, Cat(when for when, _ in cases).any(), *(implies(when, then) for when, then in cases))
 
     def lemma(self, name, when, *then):
         """Proved like any other, but only there to make the induction go through."""
         self.check(f"lemma_{name}", when, *then)
 
     def lemma_for_all(self, name, when, holds, used_for):
-        """A lemma about every index, of which the induction needs the one `used_for`.
+        """A lemma about every index, of which the induction needs those `used_for`.
 
         It is proved for a witness, and taken to have held for that index a cycle ago. That is not circular:
         in the first cycle in which it failed for some index, it would have held for all in the cycle before.
         """
-        self.lemma(name, when, holds(self.witness(f"{name}_index", len(used_for))))
-        self._cell("assume", name, self.past(when), [self.past(holds(used_for))], prefix="hypothesis")
+        self.lemma(name, when, holds(self.witness(f"{name}_index", len(used_for[0]))))
+        self._cell(
+            "assume",
+            name,
+            self.past(when),
+            [self.past(holds(each)) for each in used_for],
+            prefix="hypothesis",
+        )
 
     def assume(self, name, when, *then):
         self._cell("assume", name, when, then)

@@ -5,7 +5,6 @@ from itertools import product
 from mrc_rtl.layouts import wire
 from mrc_rtl.layouts.wire import Syndrome
 from mrc_rtl.lib.bits import index_bits
-from mrc_rtl.lib.streams import moves
 from mrc_rtl.regions import RegionCheck
 from mrc_rtl.responder.checker import Checker
 from mrc_rtl.responder.state import ResponderTables
@@ -59,9 +58,8 @@ class Writes(Harness):
         reth = wire.decode(wire.WRITE, packet.extension).reth
         region_now = self.peek(host.regions, reth.rkey[: index_bits(config.regions)])
         pd_now = self.peek(host.settings, packet.qp).pd
-        fetched = self.add("checker", checker)["fetched"]
-        self.add("host", host)
-        self.add("tables", tables)
+        inside = self.add("checker", checker)
+        fetched = ~inside.at("IDLE")
         for table in (host.regions, host.settings, host.routes, tables.receiver):
             self.scribble(table)
         self.offer("packet", checker.i)
@@ -70,13 +68,14 @@ class Writes(Harness):
         # The tables as they stood in the packet's first cycle here.
         is_new = checker.i.valid & ~self.past(checker.i.valid & ~checker.i.ready)
         region, pd = self.kept(region_now, is_new), self.kept(pd_now, is_new)
-        self.lemma("offer_stands", fetched, checker.i.valid, ~is_new)
+        self.lemma("offer_stands", fetched, inside.at(), checker.i.valid, ~is_new)
         self.lemma("waiting_is_fetched", checker.i.valid & ~is_new, fetched)
         self.lemma("rows", fetched, checker._region.row == region, checker._settings.row.pd == pd)
 
-        taken = moves(checker.i)
-        region, pd, key = (self.kept(each, taken) for each in (region, pd, reth.rkey))
-        address, length = self.kept(reth.address, taken), self.kept(packet.length, taken)
+        is_checked = inside["allowed"] == inside.child("check")["allowed"]
+        self.lemma("checked", inside.at("OFFER"), is_checked)
+
+        key, address, length = reth.rkey, reth.address, packet.length
         offset = self.witness("offset", len(length))
         first, some, last = (
             opens(region, key, pd, byte, remote=True)

@@ -5,10 +5,13 @@ import os
 import pytest
 
 from tests.formal import sby
+from tests.formal.acknowledgements import Sequences
+from tests.formal.bitmap import Walks
 from tests.formal.completer import Completions
-from tests.formal.line import Rings
+from tests.formal.in_flight import Releases, Settlements
+from tests.formal.line import Queues
+from tests.formal.losses import Retransmission
 from tests.formal.regions import Regions, Writes
-from tests.formal.scoreboard import Retransmission
 from tests.formal.tracker import Reordering
 from tests.rtl.harness import small_config
 
@@ -21,17 +24,20 @@ def config(**changes):
     return small_config(immediates=2, explicit_evs=0, **changes)
 
 
-@pytest.mark.parametrize("harness", [Regions, Writes, Completions])
+FOR_EVERY_PSN = [Regions, Writes, Completions, Sequences, Walks, Retransmission, Settlements, Releases]
+
+
+@pytest.mark.parametrize("harness", FOR_EVERY_PSN)
 def test_proof(harness, tmp_path):
     sby.prove(harness(config()), tmp_path)
 
 
 def test_proof_of_the_lines(tmp_path):
-    sby.prove(Rings(config(qps=4)), tmp_path)
+    sby.prove(Queues(config(qps=4)), tmp_path)
 
 
 def test_covers_of_the_lines(tmp_path):
-    sby.reach_covers(Rings(config(qps=4)), tmp_path)
+    sby.reach_covers(Queues(config(qps=4)), tmp_path)
 
 
 @thorough
@@ -39,20 +45,22 @@ def test_proof_for_a_narrow_bus(tmp_path):
     sby.prove(Writes(config(address_bits=32)), tmp_path)
 
 
+@thorough
+@pytest.mark.parametrize("harness", [Sequences, Walks, Retransmission])
+def test_proof_for_a_larger_window(harness, tmp_path):
+    sby.prove(harness(config(window=256)), tmp_path)
+
+
 @pytest.mark.parametrize("window", [128, pytest.param(256, marks=thorough)])
-@pytest.mark.parametrize("harness", [Reordering, Retransmission])
-def test_proof_for_the_psn_at_the_wrap(harness, window, tmp_path):
-    sby.prove(harness(config(window=window), **AT_THE_WRAP), tmp_path)
+def test_proof_of_the_tracker_for_the_psn_at_the_wrap(window, tmp_path):
+    sby.prove(Reordering(config(window=window), **AT_THE_WRAP), tmp_path)
 
 
 @thorough
-@pytest.mark.parametrize("harness", [Reordering, Retransmission])
-def test_proof_for_every_psn_and_qp(harness, tmp_path):
-    sby.prove(harness(config()), tmp_path)
+def test_proof_of_the_tracker_for_every_psn_and_qp(tmp_path):
+    sby.prove(Reordering(config()), tmp_path)
 
 
-@pytest.mark.parametrize(
-    "harness", [Regions, Writes, Completions, Reordering, pytest.param(Retransmission, marks=thorough)]
-)
+@pytest.mark.parametrize("harness", [*FOR_EVERY_PSN, Reordering])
 def test_covers(harness, tmp_path):
-    sby.reach_covers(harness(config(), **AT_THE_WRAP), tmp_path)
+    sby.reach_covers(harness(config(), **AT_THE_WRAP, slot=0), tmp_path)

@@ -11,7 +11,6 @@ from mrc_rtl.lib.bits import index_bits
 from mrc_rtl.lib.streams import moves
 from mrc_rtl.lib.table import Table
 from mrc_rtl.responder.messages import Answer
-from mrc_rtl.responder.state import ResponderTables
 from mrc_rtl.responder.tracker import Tracker
 from mrc_rtl.serial import WORD, WORD_SHIFT
 from mrc_rtl.tables import HostTables
@@ -26,34 +25,33 @@ class Reordering(Harness):
     comes round again after 2^24, so its history is forgotten while it lies 2^22 to 2^23 ahead of the cack.
     """
 
-    cover_depth = 66
+    cover_depth = 120
 
     def build(self, m):
         config = self.config
-        host, tables, failed = HostTables(config), ResponderTables(config), Table(1, config.qps)
-        self.dut = dut = Tracker(host, tables, failed)
+        host, failed = HostTables(config), Table("failed", 1, config.qps)
+        self.dut = dut = Tracker(host, failed)
         self.qp, self.psn = self.witness("qp", index_bits(config.qps)), self.witness("psn", PSN_BITS)
-        self.stored = self.peek(dut._states, self.qp)
+        self.stored = self.peek(dut.states, self.qp)
         words = config.window // WORD
         rows = (Cat(Const(row, index_bits(words)), self.qp) for row in range(words))
-        self.ring = self.named("ring", Cat(self.peek(dut._bitmap, row).arrived for row in rows))
+        self.ring = self.named("ring", Cat(self.peek(dut.bitmap, row).arrived for row in rows))
         self.inside = self.add("tracker", dut)
-        self.wiping = min(self.inside.all("row"), key=len)  # the others are the rows of tables
-        for name, block in {"host": host, "tables": tables, "failed": failed}.items():
-            self.add(name, block)
+        self.wiping = self.inside["wiped"]
 
         self.settings, self.failed = host.settings, failed
         self.scribble(host.settings)
         self.scribble(failed)
         self.offer("opening", dut.opening)
         self.offer("packet", dut.i)
-        self.free(dut.placement.ready, dut.reply.ready)
+        self.readies = (dut.placement.ready, dut.reply.ready, dut.immediate.ready, dut.stash_has_room)
+        self.free(*self.readies)
         in_range = dut._settings.row.mpr * wire.MPR_UNIT <= config.window
         self.assume("mpr_fits_the_window", self.inside.at("CLASSIFY"), in_range)
 
         self._follow(m)
         self._promises()
-        self.no_collisions("bitmap", dut._bitmap, dut._word)
+        self.no_collisions("bitmap", dut.bitmap)
         self._control_lemmas()
         self._bitmap_lemmas()
         self._sack_lemmas()
@@ -67,18 +65,23 @@ class Reordering(Harness):
             return self.dut.i, {"psn": psn % PSN_MODULUS, **good, **more}
 
         self.fill(self.settings, mpr=1, sack_threshold=10_000)
-        self.steer(self.failed._storing, 1)
-        self.steer(self.dut.placement.ready, 1)
-        self.steer(self.dut.reply.ready, 1)
+        self.steer(self.failed.storing, 1)
+        for ready in self.readies:
+            self.steer(ready, 1)
         window = self.config.window
         self.tell(
             *(opening(-window), packet(-window), packet(0)),
-            *(opening(-1), packet(0, ack_request=1), packet(0), packet(-1, ack_request=1)),
+            *(
+                opening(-1),
+                packet(0, ack_request=1),
+                packet(0),
+                packet(-1, ack_request=1, immediate={"valid": 1}),
+            ),
             *(opening(0), packet(0, Kind.PROBE), packet(0, Kind.DISCARD)),
         )
 
     def _follow(self, m):
-        dut, at, packet = self.dut, self.inside.at, self.dut.i.payload
+        dut, at, packet = self.dut, self.inside.at, self.dut._packet
         opened, self.arrived, self.written = (Signal(name=name) for name in ("opened", "arrived", "written"))
         self.opening = at("OPEN") & (dut.opening.payload.qp == self.qp)
         self.open = self.named("open", opened & ~self.opening)
@@ -87,9 +90,7 @@ class Reordering(Harness):
 
         # The QP's state is in a register while one of its packets is in hand, and otherwise in RAM.
         self.passes_through = (packet.kind == Kind.DISCARD) | (packet.kind == Kind.FENCE)
-        self.in_hand = self.named(
-            "in_hand", self.ours & ~at("IDLE", "OPEN", "CLASSIFY") & ~self.passes_through
-        )
+        self.in_hand = self.named("in_hand", self.ours & ~at("IDLE", "OPEN", "LOAD"))
         self.state = data.View(dut._state.shape(), Mux(self.in_hand, dut._state, self.stored))
         self.ahead = self.named("ahead", distance(self.state.cack + 1, self.psn))
 
@@ -106,7 +107,7 @@ class Reordering(Harness):
             m.d.sync += self.arrived.eq(~is_after(self.psn, dut.opening.payload.psn - 1))
 
     def _promises(self):
-        dut, packet, placement = self.dut, self.dut.i.payload, self.dut.placement.payload
+        dut, packet, placement = self.dut, self.dut._packet, self.dut.placement.payload
         psn, arrived = self.psn, self.arrived
 
         self.check("taken_once", self.takes, ~arrived)
@@ -143,18 +144,17 @@ class Reordering(Harness):
         self.cover("end_of_the_window", self.takes & (self.ahead == self.config.window - 1))
 
     def _control_lemmas(self):
-        dut, at, packet, outcome = self.dut, self.inside.at, self.dut.i.payload, self.dut._outcome
-        classified = ~at("IDLE", "OPEN", "CLASSIFY")
+        dut, at, packet, outcome = self.dut, self.inside.at, self.dut._packet, self.dut._outcome
+        classified = ~at("IDLE", "OPEN", "LOAD", "LOOK", "CLASSIFY")
         is_probe = packet.kind == Kind.PROBE
         self.lemma("states", Const(1), at(), implies(~at("OPEN"), self.wiping == 0))
         self.lemma("opening_stands", at("OPEN"), dut.opening.valid)
-        self.lemma("packet_stands", ~at("IDLE", "OPEN"), dut.i.valid)
         self.lemma("nothing_served", ~at("ANSWER"), self.inside["served"] == 0)
-        self.lemma("no_outcome_yet", at("CLASSIFY", "REFUSE"), outcome.as_value() == 0)
+        self.lemma("no_outcome_yet", at("LOAD", "LOOK", "CLASSIFY", "REFUSE"), outcome.as_value() == 0)
         self.lemma("passes_through", classified & self.passes_through, at("ANSWER"), outcome.as_value() == 0)
-        self.lemma("advances_for_a_new_packet", at("ADVANCE"), outcome.placed)
-        self.lemma("sack_is_planned", at("ADVANCE", "PLAN"), ~outcome.sack)
-        self.lemma("sack_is_gathered", at("GATHER"), outcome.sack)
+        self.lemma("advances_for_a_new_packet", at("STASH", "ADVANCE", "PASS"), outcome.placed)
+        self.lemma("sack_is_planned", at("STASH", "ADVANCE", "PASS", "PLAN"), ~outcome.sack)
+        self.lemma("sack_is_gathered", at("ANCHOR", "GATHER"), outcome.sack)
         self.lemma(
             "sack_has_a_cause",
             at("PLAN") | (classified & outcome.sack),
@@ -172,7 +172,7 @@ class Reordering(Harness):
         self.lemma("refusal_is_a_nak", self.open, self.state.refusal != Syndrome.ACK)
 
     def _bitmap_lemmas(self):
-        dut, at, packet, outcome = self.dut, self.inside.at, self.dut.i.payload, self.dut._outcome
+        dut, at, packet, outcome = self.dut, self.inside.at, self.dut._packet, self.dut._outcome
         state, ahead, arrived, window = self.state, self.ahead, self.arrived, self.config.window
         start = dut.opening.payload.psn - 1
         wiped = (
@@ -186,18 +186,35 @@ class Reordering(Harness):
             dut._state.refusal == 0,
             *wiped,
         )
+        ours, inside, word, stored = self.ours, self.inside, dut._word.row.arrived, self.stored
+        fields = ("cack", "max_rcv", "refusal", "refused_psn")
+        self.lemma("fetched", ours & at("LOAD"), dut._own.row == stored)
         self.lemma(
-            "fetched",
-            self.ours & at("CLASSIFY"),
-            dut._own.row == self.stored,
-            dut._word.row.arrived == self._word(packet.psn),
+            "unchanged",
+            self.in_hand & (self.passes_through | at("LOOK", "CLASSIFY")),
+            *(state[each] == stored[each] for each in fields),
         )
+        self.lemma("word", ours & at("LOAD", "LOOK", "CLASSIFY"), word == self._word(packet.psn))
+        is_followed = packet.psn[:WORD_SHIFT].all() | self._bit(packet.psn + 1)
         self.lemma(
-            "advancing",
-            self.in_hand & at("ADVANCE"),
-            distance(state.cack, dut._expected) == 1,
-            dut._word.row.arrived == self._word(dut._expected),
+            "looked",
+            ours & at("CLASSIFY"),
+            inside["ahead"] == distance(state.cack + 1, packet.psn),
+            inside["is_marked"] == self._bit(packet.psn),
+            inside["is_newest"] == is_after(packet.psn, state.max_rcv),
+            inside["is_followed"] == is_followed,
+            distance(packet.psn, dut._expected) == 1,
         )
+        will_advance = at("STASH") & (inside["ahead"] == 0) & ~inside["is_newest"] & inside["is_followed"]
+        advancing = self.in_hand & (at("ADVANCE", "PASS") | will_advance)
+        self.lemma("advancing", advancing, distance(state.cack, dut._expected) == 1)
+        self.lemma("advancing_word", self.in_hand & at("ADVANCE", "PASS"), word == self._word(dut._expected))
+        first, stop = dut._expected[:WORD_SHIFT], inside["stop"]
+        run = (
+            implies((first <= bit) & (bit < stop), word[bit]) & implies(stop == bit, ~word[bit])
+            for bit in range(WORD)
+        )
+        self.lemma("run", self.in_hand & at("PASS"), first <= stop, stop <= WORD, *run)
 
         reach = self.named("reach", distance(state.cack, state.max_rcv))
         bits = index_bits(window)
@@ -206,9 +223,9 @@ class Reordering(Harness):
             "nothing_beyond_max_rcv",
             self.open,
             lambda slot: implies(self._bit(slot), (slot - state.cack - 1)[:bits] < reach),
-            used_for=(state.max_rcv + 1)[:bits],
+            used_for=[each[:bits] for each in (state.max_rcv + 1, state.max_rcv + 2, self.psn)],
         )
-        self.lemma("hole_after_cack", self.open & ~(self.in_hand & at("ADVANCE")), ~self._bit(state.cack + 1))
+        self.lemma("hole_after_cack", self.open & ~advancing, ~self._bit(state.cack + 1))
         self.lemma("behind", self.open & ahead[-1], arrived)
         self.lemma("in_the_window", self.open & (ahead < window), self._bit(self.psn) == arrived)
         self.lemma("beyond_the_window", self.open & (ahead >= window) & (ahead[-2:] == 0), ~arrived)
@@ -225,8 +242,8 @@ class Reordering(Harness):
         self.lemma("duplicate", handled & outcome.duplicate, arrived, ahead[-1] | (ahead < window))
 
     def _sack_lemmas(self):
-        dut, at, packet, state = self.dut, self.inside.at, self.dut.i.payload, self.state
-        base, words, gathered = dut._sack_base, dut._sack_words, self.inside["gathered"]
+        dut, at, packet, state = self.dut, self.inside.at, self.dut._packet, self.state
+        base, bits, gathered = dut._sack_base, dut._sack_bits, self.inside["gathered"]
         sacking = self.in_hand & dut._outcome.sack
         offset = distance(state.cack, packet.psn).as_signed()
         self.lemma(
@@ -235,12 +252,19 @@ class Reordering(Harness):
             distance(state.cack, base) <= self.config.window - SACK_BITS,
             (packet.kind == Kind.PROBE) | (offset == offset[:16].as_signed()),
         )
-        wanted = [self._word(base + WORD * index) for index in range(len(words) // WORD)]
-        self.lemma("gathered", sacking & at("ANSWER"), words == Cat(wanted))
-        so_far = Cat(words, dut._word.row.arrived)
-        for count in range(1, len(wanted) + 1):
-            gathering = sacking & at("GATHER") & (gathered == count)
-            self.lemma(f"gathering_{count}", gathering, so_far[-WORD * count :] == Cat(wanted[:count]))
+        self.lemma("anchor", sacking & at("ANCHOR"), ~is_after(state.cack, state.lowest_unsacked))
+        words = [self._word(base + WORD * index) for index in range(SACK_BITS // WORD + 1)]
+        wanted = (Cat(words) >> base[:WORD_SHIFT])[:SACK_BITS]
+        in_order = (state.max_rcv == state.cack) & (base == state.cack) & (bits == 0)
+        self.lemma("gathered", sacking & at("ANSWER"), in_order | (bits == wanted))
+        for count, word in enumerate(words, 1):
+            self.lemma(
+                f"gathering_{count}",
+                sacking & at("GATHER") & (gathered == count),
+                dut._word.row.arrived == word,
+                *([self.inside["lower"] == words[count - 2]] if count > 1 else []),
+                *([bits[WORD:] == wanted[:WORD]] if count > 2 else []),
+            )
 
     def _bit(self, number):
         return self.ring.bit_select(number[: index_bits(self.config.window)], 1)

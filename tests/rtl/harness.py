@@ -43,6 +43,12 @@ async def until_idle(ctx, block):
         await ctx.tick()
 
 
+def peek(ctx, table, index):
+    """A row, from a copy that has all its fields."""
+    whole = next(reader for reader in table.readers if reader.row.shape() == table.row.shape())
+    return ctx.get(whole.memory.data[index])
+
+
 async def send(ctx, port, payload):
     ctx.set(port.payload, payload)
     ctx.set(port.valid, 1)

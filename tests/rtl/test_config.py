@@ -20,7 +20,7 @@ from mrc_rtl.dma.bursts import outstanding_bursts
         ("immediates", 1),
         ("explicit_evs", 3),
         ("requests", 0),
-        ("requests", 512),
+        ("requests", 8192),
         ("regions", -2),
         ("cqs", 512),
         ("tx_buffer", 4096),

@@ -32,7 +32,7 @@ class Context:
         self._events = events = EventQueue(driver)
         self._mailbox = mailbox = Mailbox[AsyncEvent](events)
         qp_numbers = Handles("QPs", nic.qps, QP_OPENING["qp_number"].width)
-        self._services = QpServices(driver, qp_numbers, PeerContexts(nic.qps), events, mailbox)
+        self._services = QpServices(driver, qp_numbers, PeerContexts(nic.contexts), events, mailbox)
         self.controller = Controller(driver, events, qp_numbers)
 
         events.on_drop = lambda count: mailbox.put(EventsDropped(count))

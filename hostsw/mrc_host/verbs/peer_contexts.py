@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mrc_host.control import EvProfile
+from mrc_host.errors import ResourceError
 from mrc_host.verbs.attributes import QpAttributes
 
 if TYPE_CHECKING:
@@ -34,11 +35,10 @@ class PeerContext:
 
 
 class PeerContexts:
-    """There is one for each QP, so they never run out. One whose QPs have all closed keeps its paths' states
-    for the next, until its row is needed.
-    """
+    """One whose QPs have all closed keeps its paths' states for the next, until its row is needed."""
 
     def __init__(self, rows: int) -> None:
+        self._rows = rows
         self._unused = [PeerContext(row) for row in reversed(range(rows))]
         self._idle: dict[int, PeerContext] = {}
         self._by_key: dict[Hashable, PeerContext] = {}
@@ -48,6 +48,8 @@ class PeerContexts:
         known = self._by_key.get(_key(pd, wanted))
         if known:
             return known, bool(known.members) or known.orders == _orders(wanted)
+        if not self._unused and not self._idle:
+            raise ResourceError(f"all {self._rows} peer contexts are in use; the NIC needs more 'contexts'")
         return self._unused[-1] if self._unused else next(iter(self._idle.values())), False
 
     def join(self, context: PeerContext, pd: int, member: "Connection") -> None:

@@ -10,9 +10,10 @@ _FLOORPLAN = Floorplan(
     columns=[group + step for group in (4, 13, 22, 31, 42, 51, 60, 69, 78) for step in (0, 2, 4, 6)],
     rows={
         10: {
-            "core.paths": 1,
-            "core.requester.tables.requests": 4,
-            "core.requester.stager": 19,
+            "core.paths": 0,
+            "core.requester.scheduler": 7,
+            "core.requester.segmenter": 10,
+            "core.requester.prefetcher": 19,
             "host.deframer": 23,
             "ethernet.port0.data": 24,
             "ethernet.port0.control": 28,
@@ -21,11 +22,12 @@ _FLOORPLAN = Floorplan(
         },
         34: {"host.memory": 0, "ethernet.port0.received": 32, "ethernet.port1.received": 34},
         58: {
-            "core.responder.tracker": 2,
-            "core.responder.tables.stash": 4,
-            "core.requester.scoreboard.desk.marks": 8,
-            "core.requester.scoreboard.desk.log": 10,
-            "core.responder.placer": 22,
+            "core.requester.controller": 0,
+            "core.requester.scoreboard": 10,
+            "core.requester.completer": 17,
+            "core.responder.tracker": 20,
+            "core.responder.stash": 22,
+            "core.responder.placer": 28,
         },
     },
 )

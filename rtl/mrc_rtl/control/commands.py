@@ -26,8 +26,9 @@ class Commands(Block):
     """Drives the write channels of `bus`. Unknown writes are ignored, and so are a doorbell or a command
     whose index is beyond its table.
 
-    A fence goes in behind the packets that have been received, and comes out as `fenced` behind the
-    replies to them. It then waits, on `completion_fence`, for the completions that they made.
+    A fence goes in behind the packets that have been received, and comes out twice, as a bit of `fenced`:
+    behind the replies to them, and behind the feedback among them.
+    It then waits, on `completion_fence`, for the completions that they made.
     """
 
     bus: Any
@@ -51,8 +52,6 @@ class Commands(Block):
         self._host = host
         self._words = [Signal(32, name=f"argument{index}") for index in range(registers.ARGUMENT_WORDS)]
         self._value = Signal(32, name="value")
-        self._route = host.routes.reader()
-        self._context = context_of(config, self._route.row)
         qp = index_bits(config.qps)
         super().__init__(
             {
@@ -69,13 +68,16 @@ class Commands(Block):
                 "steering": source(steering_layout(config)),
                 "request": source(dispatch_layout(config)),
                 "fence": source(1),
-                "fenced": In(1),
+                "fenced": In(2),
                 "completion_fence": source(1),
             }
         )
 
     def build(self, m: Module) -> None:
         bus, host, value = self.bus, self._host, self._value
+        self._route = self.read(m, host.routes, "context")
+        self._context, fenced = context_of(self._config, self._route.row), Signal.like(self.fenced)
+        m.d.sync += [fenced.eq(fenced | self.fenced), bus.awready.eq(0), bus.wready.eq(0)]
         doorbells = {
             Register.DOORBELL: (host.posted, Outbox(m, self.doorbell)),
             Register.RECEIVE_DOORBELL: (host.receives, Outbox(m, self.receive_doorbell)),
@@ -90,7 +92,7 @@ class Commands(Block):
         with m.FSM() as fsm:
             can_ring = Cat(box.free for _, box in doorbells.values()).all()
             with m.State("IDLE"), m.If(bus.awvalid & bus.wvalid & self.enabled & ~bus.bvalid & can_ring):
-                m.d.comb += [bus.awready.eq(1), bus.wready.eq(1)]
+                m.d.sync += [bus.awready.eq(1), bus.wready.eq(1)]  # AXI holds both until then
                 m.d.sync += [address.eq(bus.awaddr), value.eq(bus.wdata)]
                 m.next = "WRITE"
 
@@ -119,8 +121,8 @@ class Commands(Block):
             with m.State("OPENED"):
                 with m.If(self.opening.payload.fresh):
                     m.d.comb += [host.numbers.row.open.eq(1), host.numbers.store(self.opening.payload.qp)]
-                with m.If(self._context > host.last_qp):
-                    m.d.sync += host.last_qp.eq(self._context)
+                with m.If(self._context > host.last_context):
+                    m.d.sync += host.last_context.eq(self._context)
                 self._answer(m)
 
             with m.State("REQUEST"):
@@ -129,13 +131,18 @@ class Commands(Block):
             with m.State("FENCE"):
                 self._hand_to(m, self.fence, then="FENCED")
 
-            with m.State("FENCED"), m.If(self.fenced):
+            with m.State("FENCED"), m.If(fenced.all()):
+                m.d.sync += fenced.eq(0)
                 m.next = "LANDED"
 
             with m.State("LANDED"):
                 self._hand_to(m, self.completion_fence)
 
         self.busy_while(~fsm.ongoing("IDLE"), bus.bvalid)
+        self.wipe(m, host.numbers, "open")
+        self.wipe(m, host.regions, "valid")
+        if self._config.tenants:
+            self.wipe(m, host.limits)
 
     def _answer(self, m: Module) -> None:
         m.d.sync += self.bus.bvalid.eq(1)
@@ -198,7 +205,7 @@ class Commands(Block):
             m.d.comb += [about.qp.eq(command.index), copy(about.ev, request, *registers.EV.members)]
         for about in (self.order.payload, self.steering.payload, self.query):
             m.d.comb += about.context.eq(self._context)
-        if host.entries is not None:
+        if self._config.explicit_evs:
             m.d.comb += host.entries.row.eq(arguments(Command.SET_EV_ENTRY))
         if self._config.roce:
             m.d.comb += host.dcqcn.row.eq(arguments(Command.SET_DCQCN))
@@ -218,12 +225,12 @@ class Commands(Block):
             Command.SET_ROUTE: [host.peers, host.routes],
             Command.SET_SETTINGS: [host.settings],
             Command.SET_CONGESTION: [host.congestion],
-            **({} if host.entries is None else {Command.SET_EV_ENTRY: [host.entries]}),
+            **({Command.SET_EV_ENTRY: [host.entries]} if config.explicit_evs else {}),
             **({Command.SET_DCQCN: [host.dcqcn]} if config.roce else {}),
             **({Command.SET_LIMIT: [host.limits]} if config.tenants else {}),
         }
         for which, tables in fills.items():
-            with m.If(given(which, limit=tables[0].memory.depth)):
+            with m.If(given(which, limit=tables[0].depth)):
                 m.d.comb += [table.store(index) for table in tables]
         with m.If(command.command == Command.SET_ENDPOINT):
             m.d.sync += host.endpoint.eq(self._arguments(Command.SET_ENDPOINT))

@@ -14,7 +14,7 @@ from ..layouts.registers import EventKind, RecordKind, Register
 from ..lib.bits import assign, copy, index_bits
 from ..lib.block import Block
 from ..paths.evs import EvTables, ev_state
-from ..requester.state import RequesterTables, has_failed, peer_mpr
+from ..requester.state import RequesterTables
 from ..responder.state import ResponderTables
 from ..tables import HostTables
 from .commands import query_layout
@@ -40,10 +40,7 @@ class Status(Block):
     ) -> None:
         self._config = config = host.config
         self._evs = evs
-        self._word = evs.words.reader()
-        tables = (host.settings, requester.sender, requester.scoreboard, requester.completer)
-        self._of_qp = [table.reader() for table in (*tables, responder.receiver)]
-        self._of_context = [table.reader() for table in (requester.windows, evs.summaries)]
+        self._host, self._requester, self._responder = host, requester, responder
         super().__init__(
             {
                 "bus": In(wiring.Signature(axi4_lite_read(registers.ADDRESS_BITS))),
@@ -77,9 +74,9 @@ class Status(Block):
         address = Signal.like(bus.araddr)
         reading, has_record = Signal(), Signal()
         self.busy_while(reading, bus.rvalid)
-        m.d.comb += bus.arready.eq(self.enabled & ~reading & ~bus.rvalid)
-        with m.If(bus.arvalid & bus.arready):
-            m.d.sync += [reading.eq(1), address.eq(bus.araddr)]
+        m.d.sync += bus.arready.eq(0)
+        with m.If(bus.arvalid & self.enabled & ~reading & ~bus.rvalid):
+            m.d.sync += [bus.arready.eq(1), reading.eq(1), address.eq(bus.araddr)]
         with m.If(bus.rready):
             m.d.sync += bus.rvalid.eq(0)
 
@@ -126,25 +123,33 @@ class Status(Block):
         packed = Codec(registers.CAPABILITIES).pack(
             **{name: getattr(config, name) for name in plain},
             **{f"log_{name}": index_bits(getattr(config, name)) for name in sizes},
+            log_contexts=index_bits(config.peer_contexts),
         )
         return Const(packed, registers.CAPABILITIES.size)
 
     def _ev_state(self, m: Module) -> Value:
-        query, word = self.query, self._word.row
+        query, word = self.query, self.read(m, self._evs.words)
         bit = Signal(self._evs.width)
         with m.If(query.of_ev):
-            m.d.comb += self._word.fetch(self._evs.row(query.context, query.ev.port, query.ev.path))
+            m.d.comb += word.fetch(self._evs.row(query.context, query.ev.port, query.ev.path))
             m.d.sync += bit.eq(self._evs.bit(query.ev.path))
-        return ev_state(word, bit)
+        return ev_state(word.row, bit)
 
     def _qp_status(self, m: Module) -> Value:
-        settings, sender, board, completer, receiver = (reader.row for reader in self._of_qp)
-        window, evs = (reader.row for reader in self._of_context)
+        requester = self._requester
+        of_qp = (
+            self.read(m, requester.scheduler, "in_line"),
+            self.read(m, requester.scoreboard, "packets", "retransmits", "timeouts", "peer_mpr", "failure"),
+            self.read(m, requester.completer, "completed"),
+            self.read(m, self._responder.receiver, "received"),
+        )
+        of_context = (self.read(m, requester.windows), self.read(m, self._evs.summaries, "active", "peer_up"))
+        sender, board, completer, receiver, window, evs = (reader.row for reader in (*of_qp, *of_context))
         with m.If(self.query.of_qp):
-            m.d.comb += [reader.fetch(self.query.qp) for reader in self._of_qp]
-            m.d.comb += [reader.fetch(self.query.context) for reader in self._of_context]
+            m.d.comb += [reader.fetch(self.query.qp) for reader in of_qp]
+            m.d.comb += [reader.fetch(self.query.context) for reader in of_context]
         found: Any = Signal(registers.QP_STATUS)
-        m.d.comb += copy(found, board, "packets", "retransmits", "timeouts")
+        m.d.comb += copy(found, board, "packets", "retransmits", "timeouts", "peer_mpr")
         m.d.comb += assign(
             found,
             window=window,
@@ -152,8 +157,7 @@ class Status(Block):
             received=receiver.received,
             active_evs=evs.active,
             peer_ports=evs.peer_up,
-            peer_mpr=peer_mpr(board, settings),
-            failed=has_failed(board),
+            failed=board.failure != 0,
             in_line=sender.in_line,
         )
         return found.as_value()

@@ -6,11 +6,21 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream
 
 from ..config import NicConfig
+from ..layouts.queues import WQE_BYTES
 from ..lib.bits import index_bits
 from ..lib.block import Block
+from ..lib.buffers import Fifo
 from ..lib.realign import beats_spanned
-from ..lib.streams import Fifo, chain, fork, moves, sink, source
+from ..lib.streams import Outbox, chain, moves, sink, source
 from .axi import BURST_INCR
+
+BYTES_PER_BURST = 512
+"""Of the transmit buffer, for each burst that the NIC may have under way."""
+
+
+def fetch_burst(config: NicConfig) -> int:
+    """The most work requests that one read fetches."""
+    return min(8, config.requests // 2, config.mtu // WQE_BYTES)
 
 
 def span_layout(config: NicConfig) -> data.StructLayout:
@@ -24,12 +34,12 @@ def page_beats(config: NicConfig) -> int:
 
 
 def outstanding_bursts(config: NicConfig) -> int:
-    """Enough to hide the memory latency that the buffers are sized for, with packets of 1 KiB.
+    """Enough to hide the memory latency that the buffers are sized for, even with the shortest packets.
 
-    The stager holds as many packets. They must be fewer than a window, or a resend could wait there while
-    the scoreboard gave its entry to a later PSN (assumption 6 of docs/formal.md).
+    The payload prefetcher holds as many packets. They must be fewer than a window, or a resend could wait
+    there while its short PSN came to mean another (docs/formal.md).
     """
-    return min(max(16, config.tx_buffer // 1024), config.window // 2)
+    return min(max(16, config.tx_buffer // BYTES_PER_BURST), config.window // 2)
 
 
 class BurstSplitter(Block):
@@ -82,6 +92,7 @@ class AddressChannel(Block):
     """Puts the bursts of each span on the channel `ar` or `aw` of `bus`.
 
     `pending` has the tag of every burst whose answer is due, and of every empty one, in order.
+    Latency: 2 cycles. Throughput: a burst every 2 cycles.
     """
 
     i: stream.Interface
@@ -100,18 +111,22 @@ class AddressChannel(Block):
         chain(m, (self.i, splitter.i), (tags.o, self.pending))
 
         burst = splitter.o.payload
-        address = stream.Signature(0).create()
-        issued = fork(m, splitter.o.valid, [address, tags.i], [~burst.tag.empty, 1])
+        request = stream.Signature(burst.shape()).create(path=("request",))
+        register = Outbox(m, request)
+        self.busy_while(request.valid)
+        m.d.comb += [
+            splitter.o.ready.eq(register.free & tags.i.ready),
+            tags.i.valid.eq(moves(splitter.o)),
+            tags.i.payload.eq(burst.tag),
+        ]
+        with m.If(moves(splitter.o) & ~burst.tag.empty):
+            register.post(burst)
         outputs = {
-            "addr": burst.address,
-            "len": burst.len,
+            "addr": request.payload.address,
+            "len": request.payload.len,
             "size": index_bits(self._config.beat_bytes),
             "burst": BURST_INCR,
-            "valid": address.valid,
+            "valid": request.valid,
         }
-        m.d.comb += [
-            [getattr(self._bus, self._channel + name).eq(value) for name, value in outputs.items()],
-            address.ready.eq(getattr(self._bus, self._channel + "ready")),
-            tags.i.payload.eq(burst.tag),
-            splitter.o.ready.eq(issued),
-        ]
+        m.d.comb += [getattr(self._bus, self._channel + name).eq(value) for name, value in outputs.items()]
+        m.d.comb += request.ready.eq(getattr(self._bus, self._channel + "ready"))

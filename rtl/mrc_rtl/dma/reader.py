@@ -3,19 +3,20 @@
 from typing import Any
 
 from amaranth import Module, Signal
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import NicConfig
 from ..lib.bits import assign
 from ..lib.block import Block
-from ..lib.streams import Outbox, sink, source
+from ..lib.buffers import SkidBuffer
+from ..lib.streams import moves, sink, source
 from .axi import axi4_read, is_error
 from .bursts import AddressChannel, span_layout
 
 
 def beat_layout(config: NicConfig) -> data.StructLayout:
-    """`failed`, on the `last` beat of a span, tells that the bus gave an error for one of its beats."""
+    """`failed` tells that the bus gave an error for this beat of its span, or for an earlier one."""
     return data.StructLayout({"data": config.width, "last": 1, "failed": 1})
 
 
@@ -43,6 +44,7 @@ class MemoryReader(Block):
         addresses = self.add(m, "addresses", AddressChannel(self._config, len(self.clients), bus, "ar"))
         pending = addresses.pending
 
+        m.d.comb += addresses.i.payload.span.eq(self.clients[-1].span.payload)
         with m.If(~addresses.i.ready):
             pass
         for index, client in enumerate(self.clients):
@@ -50,20 +52,17 @@ class MemoryReader(Block):
                 m.d.comb += [client.span.ready.eq(1), addresses.i.valid.eq(1)]
                 m.d.comb += assign(addresses.i.payload, span=client.span.payload, client=index)
 
-        beat = stream.Signature(beat_layout(self._config)).create()
-        owner = Signal(range(len(self.clients)))
-        for index, client in enumerate(self.clients):
-            m.d.comb += client.beats.payload.eq(beat.payload)
-            with m.If(owner == index):
-                m.d.comb += [client.beats.valid.eq(beat.valid), beat.ready.eq(client.beats.ready)]
-        self.busy_while(beat.valid)
+        answer = data.StructLayout({"data": self._config.width, "last": 1, "failed": 1})
+        skid = self.add(m, "skid", SkidBuffer(answer))
+        m.d.comb += assign(skid.i.payload, data=bus.rdata, last=bus.rlast, failed=is_error(bus.rresp))
+        m.d.comb += [skid.i.valid.eq(bus.rvalid), bus.rready.eq(skid.i.ready)]
 
-        out = Outbox(m, beat)
-        failed = Signal()
-        tag = pending.payload
-        m.d.comb += bus.rready.eq(pending.valid & out.free)
-        with m.If(bus.rvalid & bus.rready):
-            last = bus.rlast & tag.last
-            out.post(data=bus.rdata, last=last, failed=failed | is_error(bus.rresp))
-            m.d.sync += [owner.eq(tag.client), failed.eq(~last & (failed | is_error(bus.rresp)))]
-            m.d.comb += pending.ready.eq(bus.rlast)
+        beat, tag, failed = skid.o.payload, pending.payload, Signal()
+        last = beat.last & tag.last
+        for index, client in enumerate(self.clients):
+            m.d.comb += assign(client.beats.payload, data=beat.data, last=last, failed=failed | beat.failed)
+            with m.If(pending.valid & (tag.client == index)):
+                m.d.comb += [client.beats.valid.eq(skid.o.valid), skid.o.ready.eq(client.beats.ready)]
+        with m.If(moves(skid.o)):
+            m.d.sync += failed.eq(~last & (failed | beat.failed))
+            m.d.comb += pending.ready.eq(beat.last)

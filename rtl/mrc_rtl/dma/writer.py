@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
-from amaranth.lib import data, wiring
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import NicConfig
-from ..lib.bits import assign, index_bits, ones_below
+from ..lib.bits import assign, first_one, index_bits, ones_below
 from ..lib.block import Block
+from ..lib.buffers import Registers, SkidBuffer
 from ..lib.realign import Realigner, move_layout
-from ..lib.streams import Fifo, Outbox, moves, sink, source
+from ..lib.streams import Outbox, merge, moves, sink, source
 from .axi import axi4_write, is_error
 from .bursts import AddressChannel, page_beats, span_layout
 
@@ -26,7 +27,7 @@ def write_port(config: NicConfig) -> wiring.Signature:
 
 
 class MemoryWriter(Block):
-    """The first client has priority. Throughput: a beat per cycle, and up to 2 cycles more for each job."""
+    """The first client has priority. Throughput: a beat per cycle, and at most one more for each job."""
 
     clients: list[Any]
     bus: Any
@@ -47,26 +48,19 @@ class MemoryWriter(Block):
                 "beat": page_bits,
             }
         )
-        runs = self.add(m, "runs", Fifo(run, 1))
+        runs = self.add(m, "runs", Registers(run))
 
-        with m.If(~(addresses.i.ready & runs.i.ready)):
-            pass
-        for index, client in enumerate(self.clients):
-            job = client.job.payload
-            with m.Elif(client.job.valid):
-                m.d.comb += [
-                    client.job.ready.eq(1),
-                    addresses.i.valid.eq(1),
-                    assign(addresses.i.payload, span=job.span, client=index),
-                    runs.i.valid.eq(job.span.length != 0),
-                    assign(runs.i.payload, client=index, beat=job.span.address[lane_bits:]),
-                    assign(
-                        runs.i.payload.move,
-                        from_lane=job.lane,
-                        to_lane=job.span.address,
-                        length=job.span.length,
-                    ),
-                ]
+        first = stream.Signature(self.clients[0].job.payload.shape()).create(path=("first",))
+        merge(m, [client.job for client in self.clients], first)
+        job, client = first.payload, first_one(Cat(each.job.valid for each in self.clients))
+        m.d.comb += [
+            first.ready.eq(addresses.i.ready & runs.i.ready),
+            addresses.i.valid.eq(moves(first)),
+            assign(addresses.i.payload, span=job.span, client=client),
+            runs.i.valid.eq(moves(first) & (job.span.length != 0)),
+            assign(runs.i.payload, client=client, beat=job.span.address[lane_bits:]),
+            assign(runs.i.payload.move, from_lane=job.lane, to_lane=job.span.address, length=job.span.length),
+        ]
 
         self._send_data(m, runs.o)
         self._answer(m, addresses.pending)
@@ -94,26 +88,34 @@ class MemoryWriter(Block):
         with m.Elif(moves(realigner.o) & ~aligned.last):
             m.d.sync += beat.eq(beat + 1)
 
+        width = self._config.width
+        skid = self.add(m, "skid", SkidBuffer(data.StructLayout({"data": width, "strb": lanes, "last": 1})))
+        strobes = ones_below(aligned.end, lanes) & ~ones_below(aligned.start, lanes)
         m.d.comb += [
-            bus.wvalid.eq(realigner.o.valid),
-            bus.wdata.eq(aligned.data),
-            bus.wstrb.eq(ones_below(aligned.end, lanes) & ~ones_below(aligned.start, lanes)),
-            bus.wlast.eq(aligned.last | beat.all()),
-            realigner.o.ready.eq(bus.wready),
+            assign(skid.i.payload, data=aligned.data, strb=strobes, last=aligned.last | beat.all()),
+            skid.i.valid.eq(realigner.o.valid),
+            realigner.o.ready.eq(skid.i.ready),
+            Cat(bus.wdata, bus.wstrb, bus.wlast).eq(skid.o.payload),
+            bus.wvalid.eq(skid.o.valid),
+            skid.o.ready.eq(bus.wready),
         ]
 
     def _answer(self, m: Module, pending: Any) -> None:
-        bus = self.bus
-        tag = pending.payload
-        failed = Signal()
-        failed_now = failed | (~tag.empty & is_error(bus.bresp))
+        bus, tag, failed = self.bus, pending.payload, Signal()
+        empty, is_bad = Signal(init=1), Signal()  # the register of a response
+        self.busy_while(~empty)
+        m.d.comb += bus.bready.eq(empty)
+        with m.If(bus.bvalid & empty):
+            m.d.sync += [empty.eq(0), is_bad.eq(is_error(bus.bresp))]
+
+        failed_now = failed | (~tag.empty & is_bad)
         for index, client in enumerate(self.clients):
             done = Outbox(m, client.done)
             self.busy_while(client.done.valid)
-            with m.If(pending.valid & (tag.client == index) & done.free):
-                m.d.comb += bus.bready.eq(~tag.empty)
-                with m.If(tag.empty | bus.bvalid):
-                    m.d.comb += pending.ready.eq(1)
-                    m.d.sync += failed.eq(failed_now & ~tag.last)
-                    with m.If(tag.last):
-                        done.post(failed_now)
+            with m.If(pending.valid & (tag.client == index) & done.free & (tag.empty | ~empty)):
+                m.d.comb += pending.ready.eq(1)
+                m.d.sync += failed.eq(failed_now & ~tag.last)
+                with m.If(~tag.empty):
+                    m.d.sync += empty.eq(1)
+                with m.If(tag.last):
+                    done.post(failed_now)

@@ -42,9 +42,6 @@ class Announcer(Block):
     def __init__(self, host: HostTables) -> None:
         self._config = config = host.config
         self._host = host
-        self._number, self._route = host.numbers.reader(), host.routes.reader()
-        self._owed = Table(1, config.qps, collisions=False)
-        self._is_owed = self._owed.reader()
         super().__init__(
             {
                 "now": In(TICK_BITS),
@@ -58,7 +55,13 @@ class Announcer(Block):
         )
 
     def build(self, m: Module) -> None:
-        config, host, owed = self._config, self._host, self.add(m, "owed", self._owed)
+        config, host = self._config, self._host
+        owed = Table("owed", 1, config.qps, collisions=False)
+        self._number, self._route = (
+            self.read(m, host.numbers, "open"),
+            self.read(m, host.routes, "ports", "roce"),
+        )
+        self._is_owed = self.read(m, owed)
         notice, period = Outbox(m, self.notice), host.endpoint.announce_period
         announced = Signal(config.ports)
         version = Signal(IDENTIFIER["version"].width)

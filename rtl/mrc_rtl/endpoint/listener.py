@@ -7,13 +7,13 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ..counters import EVENTS
-from ..ethernet.entropy import path_of
+from ..ethernet.entropy import entropy_offset, path_of
 from ..ethernet.packets import endpoint_layout, packet_queue
 from ..events import notice_layout
 from ..layouts import wire
 from ..layouts.registers import ANNOUNCEMENT, Counter, EventKind
 from ..layouts.wire import EndpointOperation, Opcode
-from ..lib.bits import assign, copy, index_bits
+from ..lib.bits import assign, copy, index_bits, latched
 from ..lib.block import Block
 from ..lib.streams import chain, sink, source
 from ..paths.messages import Way, dispatch_layout, peer_status_layout
@@ -28,7 +28,7 @@ class Listener(Block):
     one, and mirrors the request's path as a SACK would (7.4.7).
 
     A response goes to the announcer or to the host, whichever made the request.
-    Cycles: 2 for each QP that must be searched.
+    Cycles: 3 for each QP that must be searched.
     """
 
     port_up: Signal
@@ -43,9 +43,7 @@ class Listener(Block):
 
     def __init__(self, host: HostTables) -> None:
         self._config = config = host.config
-        self._last_qp = host.last_qp
-        self._number, self._peer = host.numbers.reader(), host.peers.reader()
-        self._route = host.routes.reader()
+        self._host, self._last_qp = host, host.last_qp
         super().__init__(
             {
                 "port_up": In(config.ports),
@@ -61,7 +59,9 @@ class Listener(Block):
         )
 
     def build(self, m: Module) -> None:
-        config = self._config
+        config, host = self._config, self._host
+        self._number, self._peer = self.read(m, host.numbers, "open"), self.read(m, host.peers, "address")
+        self._route = self.read(m, host.routes, "context", "roce", "entropy", "entropy_shift")
         queue = self.add(m, "queue", packet_queue(config, endpoint_layout(config), 16, narrow=1))
         chain(m, (self.i, queue.i))
         packet = queue.o.payload
@@ -121,16 +121,22 @@ class Listener(Block):
 
             with m.State("FETCH"):
                 m.d.comb += [self._number.fetch(qp), self._peer.fetch(qp), self._route.fetch(qp)]
+                m.next = "COMPARE"
+
+            with m.State("COMPARE"):
+                matches = latched(
+                    m, "matches", self._number.row.open & (self._peer.row.address == packet.address)
+                )
+                offset = latched(m, "entropy_offset", entropy_offset(self._route.row, packet.entropy))
                 m.next = "MATCH"
 
             with m.State("MATCH"):
-                matches = self._number.row.open & (self._peer.row.address == packet.address)
                 answers = matches & self.on_evs & ~is_roce(config, self._route.row)
                 with m.If(answers & ~found):
                     m.d.sync += [
                         found.eq(1),
                         answerer.eq(qp),
-                        path.eq(path_of(self._route.row, packet.entropy)),
+                        path.eq(path_of(self._route.row, offset)),
                     ]
                 m.d.comb += self.peer_status.valid.eq(matches & is_update)
                 with m.If(~self.peer_status.valid | self.peer_status.ready):

@@ -10,10 +10,11 @@ from ..counters import EVENTS
 from ..layouts import wire
 from ..layouts.registers import Counter
 from ..layouts.wire import Opcode
-from ..lib.bits import assign, copy
+from ..lib.bits import assign, copy, latched
 from ..lib.block import Block
-from ..lib.streams import Outbox, moves, sink, source
-from ..tables import HostTables
+from ..lib.stage import Stage
+from ..lib.streams import chain, moves, sink, source
+from ..tables import HostTables, is_roce
 from .packets import Kind, arrival_layout, endpoint_layout
 from .parser import parsed_layout
 
@@ -24,7 +25,8 @@ class Admission(Block):
     The whole QP number must match, and not only the bits that index the tables: the driver changes the
     others whenever it reuses an index, which shuts out the stragglers of the last connection.
     Endpoint operations need no QP and leave on `endpoint`. They are best effort, and do not wait for it.
-    A `fence` goes out behind every packet that was let in before it. Latency: 1 cycle; a packet per cycle.
+    A `fence` goes out behind every packet that was let in before it.
+    Latency: 2 cycles. Throughput: a packet every 2 cycles.
     """
 
     i: stream.Interface
@@ -34,10 +36,7 @@ class Admission(Block):
     events: Signal
 
     def __init__(self, tables: HostTables) -> None:
-        config = tables.config
-        self._number = tables.numbers.reader()
-        self._peer = tables.peers.reader()
-        self._route = tables.routes.reader() if config.roce else None
+        self._tables, config = tables, tables.config
         super().__init__(
             {
                 "i": sink(parsed_layout(config)),
@@ -49,25 +48,30 @@ class Admission(Block):
         )
 
     def build(self, m: Module) -> None:
-        held = stream.Signature(self.i.payload.shape()).create()
-        stage = Outbox(m, held)
-        self.busy_while(held.valid)
+        tables = self._tables
+        readers = number, peer, route = (
+            self.read(m, tables.numbers),
+            self.read(m, tables.peers, "address"),
+            self.read(m, tables.routes, "roce"),
+        )
+        first = stream.Signature(self.i.payload.shape()).create(path=("first",))
+        chain(m, (self.i, first))
+        with m.If(self.fence.valid):
+            m.d.comb += [first.valid.eq(1), self.fence.ready.eq(first.ready), self.i.ready.eq(0)]
+            m.d.comb += assign(first.payload.packet, kind=Kind.FENCE, beats=0)
+        m.d.comb += self.events[Counter.FRAMES_RECEIVED].eq(moves(self.i))
 
-        with m.If(stage.free):
-            with m.If(self.fence.valid):
-                m.d.comb += self.fence.ready.eq(1)
-                stage.post()
-                m.d.sync += [held.payload.packet.kind.eq(Kind.FENCE), held.payload.packet.beats.eq(0)]
-            with m.Elif(self.i.valid):
-                qp = self.i.payload.qp_number
-                m.d.comb += [self.i.ready.eq(1), self.events[Counter.FRAMES_RECEIVED].eq(1)]
-                m.d.comb += [self._number.fetch(qp), self._peer.fetch(qp)]
-                m.d.comb += self._route.fetch(qp) if self._route else []
-                stage.post(self.i.payload)
+        stage = Stage(m, self, first)
+        frame = stage.event
+        with m.If(stage.accepted):
+            m.d.comb += [reader.fetch(self.i.payload.qp_number) for reader in readers]
+        with m.If(stage.during("LOOK")):
+            is_known = latched(m, "is_known", number.row.open & (number.row.qp_number == frame.qp_number))
+            is_peer = latched(m, "is_peer", peer.row.address == frame.source)
+            is_supported = latched(m, "is_supported", is_roce(tables.config, route.row) == frame.packet.roce)
 
-        frame, number = held.payload, self._number.row
         is_endpoint = frame.packet.kind == Kind.ENDPOINT
-        m.d.comb += self.endpoint.valid.eq(held.valid & is_endpoint)
+        m.d.comb += self.endpoint.valid.eq(stage.during("COMMIT") & is_endpoint)
         self._describe_endpoint_operation(m, frame)
 
         dropped = Signal()
@@ -78,24 +82,23 @@ class Admission(Block):
             m.d.comb += [dropped.eq(1), reason.eq(frame.reason)]
         with m.Elif(is_endpoint):
             m.d.comb += [dropped.eq(~self.endpoint.ready), reason.eq(Counter.DROP_NO_BUFFER)]
-        with m.Elif(~number.open | (number.qp_number != frame.qp_number)):
+        with m.Elif(~is_known):
             m.d.comb += [dropped.eq(1), reason.eq(Counter.DROP_UNKNOWN_QP)]
-        with m.Elif(self._peer.row.address != frame.source):
+        with m.Elif(~is_peer):
             m.d.comb += [dropped.eq(1), reason.eq(Counter.DROP_WRONG_PEER)]
-        if self._route:
-            with m.Elif(self._route.row.roce != frame.packet.roce):
-                m.d.comb += [dropped.eq(1), reason.eq(Counter.DROP_UNSUPPORTED)]
+        with m.Elif(~is_supported):
+            m.d.comb += [dropped.eq(1), reason.eq(Counter.DROP_UNSUPPORTED)]
 
         vanishes = is_endpoint | (dropped & (frame.packet.beats == 0))
         m.d.comb += [
             self.o.payload.eq(frame.packet),
             self.o.payload.qp.eq(frame.qp_number),
-            self.o.valid.eq(held.valid & ~vanishes),
-            held.ready.eq(self.o.ready | vanishes),
+            self.o.valid.eq(stage.during("COMMIT") & ~vanishes),
+            stage.done.eq(self.o.ready | vanishes),
         ]
         with m.If(dropped):
             m.d.comb += self.o.payload.kind.eq(Kind.DISCARD)
-            with m.If(moves(held)):
+            with m.If(stage.commits):
                 m.d.comb += self.events.bit_select(reason, 1).eq(1)
 
     def _describe_endpoint_operation(self, m: Module, frame: Any) -> None:

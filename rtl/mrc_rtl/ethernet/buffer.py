@@ -30,11 +30,10 @@ class ReceiveBuffer(Block):
             {"i": sink(config.width), "release": sink(release_layout(config)), "o": source(config.width)}
         )
         self._depth = config.rx_buffer // config.beat_bytes
-        self._ring = Table(config.width, self._depth, collisions=False)
-        self._reader = self._ring.reader()
+        self._ring = Table("beats", config.width, self._depth, collisions=False, block=True)
 
     def build(self, m: Module) -> None:
-        ring = self.add(m, "ring", self._ring)
+        ring, oldest = self._ring, self.read(m, self._ring)
         release = self.release.payload
         head = Signal(range(2 * self._depth))
         tail = Signal.like(head)
@@ -45,7 +44,7 @@ class ReceiveBuffer(Block):
             m.d.comb += ring.store(head)
             m.d.sync += head.eq(head + 1)
 
-        m.d.comb += self.o.payload.eq(self._reader.row)
+        m.d.comb += self.o.payload.eq(oldest.row)
         with m.If(self.o.ready):
             m.d.sync += self.o.valid.eq(0)
         with m.If(self.release.valid):
@@ -53,5 +52,5 @@ class ReceiveBuffer(Block):
                 m.d.comb += self.release.ready.eq(1)
                 m.d.sync += [tail.eq(tail + (release.stored - release.wanted)), emitted.eq(0)]
             with m.Elif(~self.o.valid | self.o.ready):
-                m.d.comb += self._reader.fetch(tail)
+                m.d.comb += oldest.fetch(tail)
                 m.d.sync += [self.o.valid.eq(1), tail.eq(tail + 1), emitted.eq(emitted + 1)]

@@ -29,6 +29,10 @@ def entropy_of(route: Any, path: Value) -> Value:
     return (route.entropy + (path << route.entropy_shift))[:32]
 
 
-def path_of(route: Any, entropy: Value) -> Value:
-    """The inverse. It tells which of our paths mirrors a peer's, if both ends number them alike."""
-    return ((entropy - route.entropy)[:32] >> route.entropy_shift)[:PATH_BITS]
+def entropy_offset(route: Any, entropy: Value) -> Value:
+    return (entropy - route.entropy)[:32]
+
+
+def path_of(route: Any, offset: Value) -> Value:
+    """The inverse, from that offset: which of our paths mirrors a peer's, if both number them alike."""
+    return (offset >> route.entropy_shift)[:PATH_BITS]

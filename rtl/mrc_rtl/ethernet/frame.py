@@ -10,7 +10,6 @@ from ..layouts.wire import Framing, Opcode
 from ..lib.bits import derived, look_up
 from ..lib.splice import extract
 from ..tables import HostTables
-from .ipv4 import header_sum
 
 _ADDRESS_BYTES = 32
 """Of an IPv6 header. Those of an outer one are not kept."""
@@ -92,8 +91,11 @@ class Frame:
         ):
             extract(m, target, beat.data, index, beat.framing, offsets)
 
-    def faults(self, m: Module, port: Value, intact: Value) -> list[tuple[Value, Counter]]:
-        """Reasons to drop it, in order. No field is believed before the frame is known to reach it."""
+    def faults(self, m: Module, port: Value, intact: Value) -> list[tuple[Value | None, Counter]]:
+        """Reasons to drop it, in order. No field is believed before the frame is known to reach it.
+
+        The one without a condition is a wrong IPv4 checksum, which takes a cycle more to find.
+        """
         host = self._host
         endpoint, length, trimmed, is_ipv4 = host.endpoint, self.length, self.trimmed, self.is_ipv4
         outer, srh, ipv6, ipv4, udp, bth = self.outer, self.srh, self.ipv6, self.ipv4, self.udp, self.bth
@@ -113,7 +115,6 @@ class Frame:
         # A switch that trims need not put any length or the IPv4 checksum right, and it cuts off the iCRC.
         # The IP length must only reach the BTH's end, or else that would be Ethernet's padding.
         length_fits = Mux(trimmed, stated >= self.extension_at, stated == length)
-        bad_checksum = ~header_sum(m, ipv4).all() & ~trimmed
         is_ours = Mux(
             is_ipv4, ipv4.destination == endpoint.address[:32], ipv6.destination == endpoint.address
         )
@@ -142,7 +143,8 @@ class Frame:
             ((length < self.extension_at - wire.size(wire.TRANSPORT)), Counter.DROP_MALFORMED),
             (Mux(is_ipv4, ~plain_ipv4, has_srh & ~known_srh), Counter.DROP_UNSUPPORTED),
             (has_srh & (srh.next_header != wire.PROTOCOL_IPV6), Counter.DROP_NOT_MRC),
-            (Mux(is_ipv4, bad_checksum, ipv6.version != 6), Counter.DROP_MALFORMED),
+            (~is_ipv4 & (ipv6.version != 6), Counter.DROP_MALFORMED),
+            (None, Counter.DROP_MALFORMED),
             (Mux(is_ipv4, ipv4.next_header, ipv6.next_header) != wire.PROTOCOL_UDP, Counter.DROP_NOT_MRC),
             (length < self.extension_at, Counter.DROP_MALFORMED),
             (udp.destination_port != udp_port, Counter.DROP_NOT_MRC),

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from ..layouts import wire
 from ..layouts.wire import Framing
 from ..lib.bits import assign, copy, look_up
 from ..tables import HostTables
-from .ipv4 import header_sum
 
 HOP_LIMIT = 64
 
@@ -26,13 +25,33 @@ ADDRESSING = data.StructLayout(
         "segment": 128,
         "segments_left": 1,
         "roce": 1,
+        "udp_length": 16,
+        "checksum": 16,  # of an IPv4 header
     }
 )
 
 
-def build(m: Module, host: HostTables, to: Any, packet: Any, udp_length: Value) -> dict[int, list[Value]]:
+def ipv4_header(m: Module, host: HostTables, to: Any, checksum: Value | int) -> Any:
+    header = Signal(wire.IPV4, name="ipv4")
+    m.d.comb += copy(header, to, "dscp", "ecn", "destination")
+    m.d.comb += assign(
+        header,
+        version=4,
+        header_words=wire.size(wire.IPV4) // 4,
+        total_length=to.udp_length + wire.size(wire.IPV4),
+        dont_fragment=1,
+        hop_limit=HOP_LIMIT,
+        next_header=wire.PROTOCOL_UDP,
+        checksum=checksum,
+        source=host.endpoint.address,
+    )
+    return header
+
+
+def build(m: Module, host: HostTables, to: Any, packet: Any) -> dict[int, list[Value]]:
     """The headers of each framing, encoded. `to` is an ADDRESSING."""
     endpoint, macs = host.endpoint, host.macs_of(packet.ev.port)
+    udp_length = to.udp_length
 
     def header(name: str, layout: data.StructLayout, **fields: Any) -> Any:
         signal = Signal(layout, name=name)
@@ -74,20 +93,7 @@ def build(m: Module, host: HostTables, to: Any, packet: Any, udp_length: Value) 
         "inner", payload_length=udp_length, next_header=wire.PROTOCOL_UDP, destination=to.destination
     )
 
-    fields = {
-        "version": 4,
-        "header_words": wire.size(wire.IPV4) // 4,
-        "dscp": to.dscp,
-        "ecn": to.ecn,
-        "total_length": udp_length + wire.size(wire.IPV4),
-        "dont_fragment": Const(1),
-        "hop_limit": HOP_LIMIT,
-        "next_header": wire.PROTOCOL_UDP,
-        "source": endpoint.address,
-        "destination": to.destination,
-    }
-    ipv4 = header("ipv4", wire.IPV4, **fields, checksum=~header_sum(m, header("summed", wire.IPV4, **fields)))
-
+    ipv4 = ipv4_header(m, host, to, to.checksum)
     udp = header(
         "udp",
         wire.UDP,

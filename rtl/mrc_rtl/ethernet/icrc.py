@@ -17,7 +17,7 @@ from ..config import NicConfig
 from ..layouts import wire
 from ..layouts.codec import Codec
 from ..layouts.wire import Framing
-from ..lib.bits import copy, index_bits, xor_map
+from ..lib.bits import assign, index_bits, xor_map
 from ..lib.block import Block
 from ..lib.streams import Outbox, moves, sink, source
 from .packets import beat_layout
@@ -116,7 +116,7 @@ def unsealed_layout(config: NicConfig) -> data.StructLayout:
 class IcrcAppender(Block):
     """Ends each frame with its iCRC.
 
-    Latency: 2 cycles. Throughput: a beat per cycle; the iCRC may take a beat of its own.
+    Latency: 1 cycle. Throughput: a beat per cycle; the iCRC may take a beat of its own.
     """
 
     i: stream.Interface
@@ -128,9 +128,9 @@ class IcrcAppender(Block):
 
     def build(self, m: Module) -> None:
         lanes = self._lanes
-        summed = stream.Signature(self.i.payload.shape()).create()
+        summed = stream.Signature(self.i.payload.shape()).create(path=("summed",))
         beat = summed.payload
-        stage, out = Outbox(m, summed), Outbox(m, self.o)
+        stage = Outbox(m, summed, full_rate=True)
         self.busy_while(summed.valid)
 
         m.d.comb += self.i.ready.eq(stage.free)
@@ -150,16 +150,12 @@ class IcrcAppender(Block):
         placed = Cat(Const(0, 8 * _END_LANE), *(Mux(word == each, ~crc, 0) for each in range(lanes // 4)))
         straddles = word.all()
         spilling = Signal()
-        with m.If(summed.valid & out.free):
-            m.d.sync += copy(self.o.payload, beat, "port", "control")
-            m.d.comb += summed.ready.eq(1)
-            with m.If(spilling):
-                out.post(data=placed[8 * lanes :], count=_END_LANE, last=1)
-                m.d.sync += spilling.eq(0)
-            with m.Elif(beat.last):
-                count = Mux(straddles, lanes, beat.count + wire.ICRC_BYTES)
-                out.post(data=beat.data | placed[: 8 * lanes], count=count, last=~straddles)
-                m.d.sync += spilling.eq(straddles)
-                m.d.comb += summed.ready.eq(~straddles)
-            with m.Else():
-                out.post(data=beat.data, count=lanes, last=0)
+        out, spills = self.o.payload, beat.last & straddles & ~spilling
+        m.d.comb += [out.eq(beat), self.o.valid.eq(summed.valid), summed.ready.eq(self.o.ready & ~spills)]
+        with m.If(moves(self.o)):
+            m.d.sync += spilling.eq(spills)
+        with m.If(spilling):
+            m.d.comb += assign(out, data=placed[8 * lanes :], count=_END_LANE)
+        with m.Elif(beat.last):
+            count = Mux(straddles, lanes, beat.count + wire.ICRC_BYTES)
+            m.d.comb += assign(out, data=beat.data | placed[: 8 * lanes], count=count, last=~straddles)

@@ -10,7 +10,7 @@ from ..config import NicConfig
 from ..dma.axi import axi4_stream
 from ..layouts import wire
 from ..layouts.wire import Framing
-from ..lib.bits import bytes_below, index_bits, lowest_one, position
+from ..lib.bits import bytes_below, first_one, index_bits
 from ..lib.block import Block
 from ..lib.streams import Outbox, chain, source
 from .packets import beat_layout
@@ -26,18 +26,17 @@ class Ingress(Block):
     """
 
     bus: Any
-    enabled: Signal
     o: stream.Interface
 
     def __init__(self, config: NicConfig) -> None:
         self._config = config
         bus = axi4_stream(config.width, id=index_bits(config.ports))
-        super().__init__({"bus": In(bus), "enabled": In(1), "o": source(beat_layout(config))})
+        super().__init__({"bus": In(bus), "o": source(beat_layout(config))})
 
     def build(self, m: Module) -> None:
         bus, lanes = self.bus, self._config.beat_bytes
-        raw = stream.Signature(beat_layout(self._config)).create()
-        stage = Outbox(m, raw)
+        raw = stream.Signature(beat_layout(self._config)).create(path=("raw",))
+        stage = Outbox(m, raw, full_rate=True)
         decided = _SRH_LENGTH_AT // lanes + 1
         index = Signal(range(decided + 1))
 
@@ -53,9 +52,9 @@ class Ingress(Block):
         ):
             framing = Mux((framing == before) & shows(offset, value), after, framing)
 
-        m.d.comb += bus.tready.eq(stage.free & self.enabled)
+        m.d.comb += bus.tready.eq(stage.free)
         with m.If(bus.tvalid & bus.tready):
-            count = Mux(bus.tlast & ~bus.tkeep.all(), position(lowest_one(~bus.tkeep)), lanes)
+            count = Mux(bus.tlast & ~bus.tkeep.all(), first_one(~bus.tkeep), lanes)
             stage.post(data=bus.tdata, count=count, last=bus.tlast, port=bus.tid, framing=framing)
             m.d.sync += index.eq(Mux(bus.tlast, 0, index + (index != decided)))
 

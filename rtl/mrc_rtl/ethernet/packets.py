@@ -8,7 +8,7 @@ from amaranth.lib import data, enum
 from ..config import NicConfig
 from ..layouts import wire
 from ..lib.bits import index_bits
-from ..lib.streams import Fifo
+from ..lib.buffers import Fifo, Registers
 from ..serial import TIMESTAMP_BITS
 
 PATH_BITS = 8
@@ -26,9 +26,9 @@ def timestamp_of(stamp: Any, now: Value) -> Value:
     return (stamp.value + Mux(stamp.running, now, 0))[:TIMESTAMP_BITS]
 
 
-def packet_queue(config: NicConfig, shape: Any, depth: int, *, narrow: int) -> Fifo:
+def packet_queue(config: NicConfig, shape: Any, depth: int, *, narrow: int) -> Fifo | Registers:
     """For an entry a packet. On a narrow datapath they come slowly, and so few registers are enough."""
-    return Fifo(shape, narrow, rare=True) if config.narrow else Fifo(shape, depth)
+    return Registers(shape, narrow) if config.narrow else Fifo(shape, depth)
 
 
 def beat_layout(config: NicConfig) -> data.StructLayout:

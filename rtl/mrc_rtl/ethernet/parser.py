@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In
 
@@ -10,13 +10,14 @@ from ..config import NicConfig
 from ..layouts import wire
 from ..layouts.registers import Counter
 from ..layouts.wire import Opcode
-from ..lib.bits import assign, copy, index_bits
+from ..lib.bits import assign, copy, index_bits, latched
 from ..lib.block import Block
-from ..lib.streams import Outbox, moves, sink, source
+from ..lib.streams import Outbox, chain, moves, sink, source
 from ..serial import TIMESTAMP_BITS
 from ..tables import HostTables
 from . import icrc
 from .frame import Frame
+from .ipv4 import folded, word_sum
 from .packets import Kind, arrival_layout, beat_layout, stored_beats
 
 
@@ -31,7 +32,8 @@ class Parser(Block):
     """Emits one entry on `o` for every frame, good or bad, and passes the payload of writes to `store`.
 
     It never waits for `store`: a payload that does not fit is reported as overflowed, so that the responder
-    can say so (7.5.3). Latency: 2 cycles from the last beat. Throughput: a beat per cycle.
+    can say so (7.5.3). Latency: 2 cycles from the last beat.
+    Throughput: a beat per cycle, and a frame every 2 at most.
     """
 
     now: Signal
@@ -53,9 +55,10 @@ class Parser(Block):
 
     def build(self, m: Module) -> None:
         config, lanes = self._config, self._config.beat_bytes
-        captured = stream.Signature(beat_layout(config)).create()
+        captured = stream.Signature(beat_layout(config)).create(path=("captured",))
         beat = captured.payload
-        stage, out = Outbox(m, captured), Outbox(m, self.o, rare=config.narrow)
+        parsed = stream.Signature(parsed_layout(config)).create(path=("parsed",))
+        stage, out = Outbox(m, captured, full_rate=True), Outbox(m, parsed)
         self.busy_while(captured.valid)
 
         # First stage. When a beat has passed it, the headers, the length and the CRC include that beat.
@@ -91,14 +94,20 @@ class Parser(Block):
 
         faults = frame.faults(m, beat.port, icrc.is_intact(crc, beat.count, lanes))
         with m.If(moves(captured) & beat.last):
-            packet = self.o.payload.packet
+            packet = parsed.payload.packet
             out.post(qp_number=frame.bth.destination_qp, source=frame.source)
             m.d.sync += [stored.eq(0), overflowed.eq(0)]
             m.d.sync += assign(packet, port=beat.port, beats=stored_now, overflowed=overflowed_now)
             self._describe(m, frame, packet)
-            for fault, counter in reversed(faults):
-                with m.If(fault):
-                    m.d.sync += [packet.kind.eq(Kind.DISCARD), self.o.payload.reason.eq(counter)]
+            found = latched(m, "faults", Cat(Const(0) if fault is None else fault for fault, _ in faults))
+            total = latched(m, "header_sum", word_sum(frame.ipv4))
+            is_summed = latched(m, "is_summed", frame.is_ipv4 & ~frame.trimmed)
+
+        # Third stage.
+        chain(m, (parsed, self.o))
+        for rank, (fault, counter) in reversed(list(enumerate(faults))):
+            with m.If(is_summed & ~folded(total).all() if fault is None else found[rank]):
+                m.d.comb += [self.o.payload.packet.kind.eq(Kind.DISCARD), self.o.payload.reason.eq(counter)]
 
     def _describe(self, m: Module, frame: Frame, packet: Any) -> None:
         opcode, extension = frame.opcode, frame.extension

@@ -56,5 +56,5 @@ CQE = data.StructLayout(
 )
 
 WQE_BYTES = 64
-"""From one entry to the next. The NIC reads only as far as `WQE` goes."""
+"""From one entry to the next."""
 CQE_BYTES = CQE.size // 8

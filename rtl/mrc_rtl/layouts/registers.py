@@ -10,7 +10,7 @@ from .queues import INDEX_BITS
 from .wire import PSN_BITS, Framing
 
 ADDRESS_BITS = 12
-IDENTITY = 0x4D524306
+IDENTITY = 0x4D524307
 """'MRC' and the version of this map."""
 
 TICK_SHIFT = 7
@@ -170,6 +170,7 @@ CAPABILITIES = data.StructLayout(
         "tenants": 6,
         "telemetry": 1,
         "steering": 1,
+        "log_contexts": 8,
     }
 )
 SWITCHES = data.StructLayout(
@@ -230,7 +231,7 @@ QP_RECORD = data.StructLayout(
         "timeouts": 32,
     }
 )
-"""As in QP_STATUS. It follows the records of the QP's EVs."""
+"""As in QP_STATUS. Those of a pass follow all its EVs' records."""
 
 CODE_POINTS = data.StructLayout(
     dict.fromkeys(("no_trim", "trimmable", "retransmit", "trimmed", "trimmed_last_hop", "control"), 6)
@@ -294,7 +295,7 @@ QP_ROUTE = data.StructLayout(
         "trimmable": 1,
         "dscp": 6,  # of its data, resends too; with 0, the endpoint's code points hold
         "roce": 1,  # it speaks standard RoCEv2, on the last of its ports alone
-        # Its peer context (8.3), of which the NIC has as many as QPs. Those that share one must have the same
+        # Its peer context (8.3), one of those that CAPABILITIES counts. QPs that share one must have the same
         # route but for the peer's QP number, and the same settings of paths and of congestion control.
         "context": 12,
     }
@@ -326,7 +327,7 @@ QP_SETTINGS = data.StructLayout(
         "report_bad": 1,
         "probe_period": 14,  # ticks between rounds of probes; it must not be below a round trip
         "tail_probes": 2,  # how many follow when a QP's last packets meet with silence
-        "scout_every": 8,  # SACKs sent for each probe of their way back; 0 for none
+        "scout_every": 8,  # SACKs sent for each probe of their reverse path; 0 for none
         "cnp_period": 14,  # RoCE: the least ticks between two CNPs
         "tenant": 5,
         "urgent": 1,  # it is served before the QPs that are not

@@ -11,20 +11,28 @@ def index_bits(count: int) -> int:
     return max(1, (count - 1).bit_length())
 
 
-def derived(m: Module, name: str, value: Value, *, late: Value | None = None) -> Signal:
-    """A named value. With `late` it is a register, which follows `value` in the cycles when that is high."""
+def derived(m: Module, name: str, value: Value) -> Signal:
+    """A named value."""
+    signal = Signal(value.shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def latched(m: Module, name: str, value: Value) -> Signal:
+    """A pipeline register. It takes `value` in the state, or under the condition, in which it is made."""
     signal = Signal(value.shape(), name=name, reset_less=True)
-    if late is None:
-        m.d.comb += signal.eq(value)
-    else:
-        with m.If(late):
-            m.d.sync += signal.eq(value)
+    m.d.sync += signal.eq(value)
     return signal
 
 
 def assign(target: Any, /, **fields: Any) -> list[Any]:
     """Statements that set the named fields of a structure."""
     return [target[name].eq(value) for name, value in fields.items()]
+
+
+def forward(target: Any, source: Any) -> list[Any]:
+    """Statements that set every field which `source` has too."""
+    return copy(target, source, *(name for name in target.shape().members if name in source.shape().members))
 
 
 def copy(target: Any, source: Any, *names: str) -> list[Any]:
@@ -67,10 +75,19 @@ def count_ones(bits: Value) -> Value:
     return count_ones(bits[:half]) + count_ones(bits[half:])
 
 
+def first_one(bits: Value) -> Value:
+    """The index of the lowest set bit, by a tree and not a carry chain; any index if there is none."""
+    if len(bits) <= 2:
+        return ~bits[0]
+    half = 1 << index_bits(len(bits)) - 1
+    low = bits[:half].any()
+    return Cat(Mux(low, first_one(bits[:half]), first_one(Cat(bits[half:], Const(0, half))[:half])), ~low)
+
+
 def next_one(bits: Value, start: Value) -> Value:
     """The index of the first set bit at or after `start`, going round; 0 if there is none."""
     later = bits & ~ones_below(start, len(bits))
-    return position(lowest_one(Mux(later.any(), later, bits)))
+    return Mux(bits.any(), first_one(Mux(later.any(), later, bits)), 0)
 
 
 def xor_map(columns: list[int], bits: Value, width: int) -> Value:

@@ -6,6 +6,8 @@ from amaranth import Cat, Elaboratable, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import Out
 
+from .table import Reader, Table
+
 Child = TypeVar("Child", bound=Elaboratable)
 
 
@@ -31,6 +33,22 @@ class Block(wiring.Component):
         if isinstance(child, Block):
             self._work.append(child.busy)
         return child
+
+    def read(self, m: Module, table: Table, *fields: str, name: str | None = None) -> Reader:
+        """This block's own copy of those fields of a table; with none named, of whole rows."""
+        return self.add(m, f"{name or table.name}_ram", Reader(table, *fields))
+
+    def wipe(self, m: Module, table: Table, field: str | None = None, *, to_index: bool = False) -> None:
+        """Reset does not reach RAM. So clear that field of each row after reset, or else the whole row, and
+        be busy meanwhile. Call it after the last `store`, which it overrides.
+        """
+        wiped = Signal(range(table.depth + 1), name=f"{table.name}_wiped")
+        wiping = wiped != table.depth
+        self.busy_while(wiping)
+        with m.If(wiping):
+            cleared = table.row[field] if field else table.row
+            m.d.comb += [cleared.eq(wiped if to_index else 0), table.store(wiped)]
+            m.d.sync += wiped.eq(wiped + 1)
 
     def busy_while(self, *conditions: Value) -> None:
         self._work += conditions

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream
 
 from .bits import index_bits
 from .block import Block
-from .streams import Outbox, sink, source
+from .streams import Outbox, moves, sink, source
 
 
 def beats_spanned(offset: Value | int, length: Value, lanes: int) -> Value:
@@ -27,7 +27,7 @@ def aligned_layout(lanes: int) -> data.StructLayout:
 class Realigner(Block):
     """For each `move` (of at least one byte), takes exactly the beats that hold the run, and emits it moved.
 
-    Latency: 1 cycle. Throughput: a beat per cycle, and up to 2 cycles more for each run.
+    Latency: 1 cycle. Throughput: a beat per cycle, and at most one cycle more for each run.
     """
 
     move: stream.Interface
@@ -47,7 +47,7 @@ class Realigner(Block):
 
     def build(self, m: Module) -> None:
         lanes, move = self._lanes, self.move.payload
-        out = Outbox(m, self.o)
+        out = Outbox(m, self.o, full_rate=True)
 
         previous = Signal(8 * lanes)
         shift = Signal(range(lanes))
@@ -59,20 +59,18 @@ class Realigner(Block):
             m.d.comb += self.i.ready.eq(1)
             m.d.sync += [previous.eq(self.i.payload), to_take.eq(to_take - 1)]
 
+        def begin() -> None:
+            with m.If(~self.move.valid):
+                m.next = "IDLE"
+            with m.Elif(move.from_lane > move.to_lane):
+                m.next = "PRIME"
+            with m.Else():
+                m.next = "RUN"
+
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 m.d.comb += self.move.ready.eq(1)
-                with m.If(self.move.valid):
-                    m.d.sync += [
-                        shift.eq(move.from_lane - move.to_lane - 1),
-                        start.eq(move.to_lane),
-                        to_take.eq(beats_spanned(move.from_lane, move.length, lanes)),
-                        to_give.eq(move.to_lane + move.length),
-                    ]
-                    with m.If(move.from_lane > move.to_lane):
-                        m.next = "PRIME"
-                    with m.Else():
-                        m.next = "RUN"
+                begin()
 
             # Bytes that move to a lower lane leave room in the first beat for some of the second.
             with m.State("PRIME"), m.If(self.i.valid):
@@ -92,6 +90,14 @@ class Realigner(Block):
                 with m.If(to_take != 0):
                     take()
                 with m.If(last):
-                    m.next = "IDLE"
+                    m.d.comb += self.move.ready.eq(1)
+                    begin()
 
+        with m.If(moves(self.move)):
+            m.d.sync += [
+                shift.eq(move.from_lane - move.to_lane - 1),
+                start.eq(move.to_lane),
+                to_take.eq(beats_spanned(move.from_lane, move.length, lanes)),
+                to_give.eq(move.to_lane + move.length),
+            ]
         self.busy_while(~fsm.ongoing("IDLE"))

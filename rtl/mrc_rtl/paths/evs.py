@@ -9,9 +9,11 @@ from ..config import NicConfig
 from ..ethernet.packets import PATH_BITS
 from ..layouts.registers import EvState
 from ..lib.bits import ones_below
-from ..lib.block import Block
 from ..lib.table import Table
 from ..serial import WORD
+
+PORT_FIELDS = ("allowed", "live", "peer_up")
+"""Of a summary: those that `usable_ports` needs."""
 
 
 def _two_ended(low: Value, high: Value, bits: int) -> Value:
@@ -19,22 +21,22 @@ def _two_ended(low: Value, high: Value, bits: int) -> Value:
     return Cat(low, Const(0, bits))[:bits] | Cat(high, Const(0, bits))[:bits][::-1]
 
 
-class EvTables(Block):
+class EvTables:
     """A word holds `width` consecutive paths of one port. A route with fewer ports has more words for each.
 
     An EV that the route does not have is marked as denied, so no reader needs the route to avoid it.
     """
 
     def __init__(self, config: NicConfig) -> None:
-        super().__init__({})
         self.config = config
         self.width = min(WORD, config.evs >> (config.ports - 1).bit_length())
         self.rows = config.evs // self.width
         """Words of one context."""
         self.bit_bits = (self.width - 1).bit_length()
         self.row_bits = (self.rows - 1).bit_length()
+        contexts = config.peer_contexts
         self.words = Table(
-            data.StructLayout({"bad": self.width, "denied": self.width}), config.qps * self.rows
+            "ev_states", data.StructLayout({"bad": self.width, "denied": self.width}), contexts * self.rows
         )
         summary = {
             "allowed": config.ports,  # ports with an EV that is not denied
@@ -43,14 +45,11 @@ class EvTables(Block):
             "active": range(config.evs + 1),
             "any_bad": 1,
         }
-        self.summaries = Table(data.StructLayout(summary), config.qps)
-        self.planes = Table(data.StructLayout({"limited": config.ports, "resting": config.ports}), config.qps)
+        self.summaries = Table("ev_summaries", data.StructLayout(summary), contexts)
+        self.planes = Table(
+            "planes", data.StructLayout({"limited": config.ports, "resting": config.ports}), contexts
+        )
         """`Balancer`'s: the ports that get less than an equal share, and those that have had it for now."""
-
-    def build(self, m: Module) -> None:
-        self.add(m, "words", self.words)
-        self.add(m, "summaries", self.summaries)
-        self.add(m, "planes", self.planes)
 
     def row(self, context: Value, port: Value, path: Value) -> Value:
         """Of the word that holds an EV."""

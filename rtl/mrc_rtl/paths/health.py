@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..counters import EVENTS
 from ..events import notice_layout
 from ..layouts.registers import Counter, EventKind
-from ..lib.bits import assign, copy, count_ones, minus, ones_below
+from ..lib.bits import assign, copy, count_ones, latched, minus, ones_below
 from ..lib.block import Block
 from ..lib.streams import Outbox, sink, source
 from ..lib.table import Table
@@ -26,7 +26,7 @@ class Health(Block):
     One loss thus takes a dead path out of use, while a busy path with random loss stays in. An answered
     probe is a delivery like any other. Each `report` goes on to `verdict`.
 
-    Cycles: 2 for a report; when an EV changes state, 3 more and one for each of the context's words.
+    Cycles: 3 for a report; when an EV changes state, 2 more and 2 for each of the context's words.
     """
 
     now: Signal
@@ -39,14 +39,12 @@ class Health(Block):
     events: Signal
 
     def __init__(self, host: HostTables, evs: EvTables) -> None:
-        config = host.config
-        self._evs = evs
-        self._route, self._settings = host.routes.reader(), host.settings.reader()
-        self._summary, self._word = evs.summaries.reader(), evs.words.reader()
+        self._host, self._evs, config = host, evs, host.config
         # When that last packet was sent. A stale or unwritten time can only excuse one loss by chance.
-        self._witnesses = Table(AGE_BITS, config.qps * config.evs, collisions=False)
-        self._witness = self._witnesses.reader()
-        self._context = Signal(range(config.qps), name="context")
+        self._witnesses = Table(
+            "witnesses", AGE_BITS, config.peer_contexts * config.evs, collisions=False, block=True
+        )
+        self._context = Signal(range(config.peer_contexts), name="context")
         self._tally: Any = Signal(evs.summaries.row.shape(), name="tally")
         super().__init__(
             {
@@ -62,7 +60,10 @@ class Health(Block):
         )
 
     def build(self, m: Module) -> None:
-        self.add(m, "witnesses", self._witnesses)
+        self._route = self.read(m, self._host.routes, "ports", "log_ports", "paths", "roce")
+        self._settings = self.read(m, self._host.settings, "min_active", "report_good", "report_bad")
+        self._summary, self._word = self.read(m, self._evs.summaries), self.read(m, self._evs.words)
+        self._witness = self.read(m, self._witnesses)
         evs, context, summary, word = self._evs, self._context, self._summary.row, self._word.row
         verdict, notice = Outbox(m, self.verdict), Outbox(m, self.notice)
         order, report = self.order.payload, self.report.payload
@@ -90,7 +91,7 @@ class Health(Block):
                 with m.Elif(self.report.valid):
                     m.d.comb += self._word.fetch(evs.row(report.context, report.ev.port, report.ev.path))
                     m.d.comb += self._witness.fetch(evs.slot(report.context, report.ev.port, report.ev.path))
-                    take(report, "REPORT")
+                    take(report, "LOOK")
 
             with m.State("OPEN"):
                 port, first = evs.locate(row, self._route.row)
@@ -119,9 +120,17 @@ class Health(Block):
                 m.d.comb += self.peer_status.ready.eq(1)
                 m.next = "IDLE"
 
-            with m.State("REPORT"), m.If(verdict.free & notice.free):
+            with m.State("LOOK"):
                 # A probe's EV is whatever the peer has echoed. One beyond the route would pass for another.
-                exists = (report.ev.port < self._route.row.ports) & (report.ev.path < self._route.row.paths)
+                route, bit = self._route.row, evs.bit(report.ev.path)
+                exists = latched(m, "exists", (report.ev.port < route.ports) & (report.ev.path < route.paths))
+                self._since = latched(m, "since_witness", (self.now - self._witness.row)[:AGE_BITS])
+                self._is_bad = latched(m, "is_bad", (word.bad & bit).any())
+                may_go = ~(word.denied & bit).any() & (summary.active > self._settings.row.min_active)
+                self._may_go = latched(m, "may_go", may_go)
+                m.next = "REPORT"
+
+            with m.State("REPORT"), m.If(verdict.free & notice.free):
                 with m.If(exists):
                     self._judge(m, verdict, notice)
                 with m.Else():
@@ -144,12 +153,11 @@ class Health(Block):
         failed = (report.fate == Fate.LOST) | (report.fate == Fate.CONDEMNED)
         # An answered probe's age is only the peer's word, so its answer counts as news of this moment.
         age = Mux((report.fate == Fate.CONDEMNED) | (report.probe & ~failed), 0, report.age)
-        superseded = ((self.now - self._witness.row)[:AGE_BITS] < age) & ~age.all()
-        is_bad, is_denied = (word.bad & bit).any(), (word.denied & bit).any()
+        superseded = (self._since < age) & ~age.all()
         condemns, restores = Signal(), Signal()
         m.d.comb += [
-            condemns.eq(~superseded & failed & ~is_bad & ~is_denied & (summary.active > settings.min_active)),
-            restores.eq(~superseded & ~failed & is_bad),
+            condemns.eq(~superseded & failed & ~self._is_bad & self._may_go),
+            restores.eq(~superseded & ~failed & self._is_bad),
             self.events[Counter.EVS_ASSUMED_BAD].eq(condemns),
             self.events[Counter.EVS_RESTORED].eq(restores),
             self.report.ready.eq(1),
@@ -178,11 +186,14 @@ class Health(Block):
         with m.State("RECOUNT"):
             m.d.comb += self._word.fetch(Cat(row, self._context))
             m.d.sync += assign(tally, allowed=0, live=0, active=0, any_bad=0)
+            m.next = "MASK"
+
+        with m.State("MASK"):
+            active = latched(m, "active", ~word.denied & ~word.bad)
             m.next = "COUNT"
 
         with m.State("COUNT"):
             port, _ = self._evs.locate(row, self._route.row)
-            active = ~word.denied & ~word.bad
             m.d.comb += self._word.fetch(Cat((row + 1)[: len(row)], self._context))
             m.d.sync += row.eq(row + 1)
             m.d.sync += assign(
@@ -192,5 +203,6 @@ class Health(Block):
                 active=tally.active + count_ones(active),
                 any_bad=tally.any_bad | word.bad.any(),
             )
+            m.next = "MASK"
             with m.If(row.all()):
                 m.next = "SUMMARY"

@@ -43,17 +43,18 @@ def report_layout(config: NicConfig) -> data.StructLayout:
             "probe": 1,
             "restores": 1,  # set by `Health`: the EV was ASSUMED_BAD until this report
             "slow": 1,  # it was trimmed, even on the last hop; or `Balancer` has found it overtaken
+            "queued": 1,  # set by `Balancer`: other paths of its port are faster by a whole base RTT
         }
     )
 
 
 def pick_layout(config: NicConfig) -> data.StructLayout:
     """Asks for the EV of the next data packet."""
-    return data.StructLayout({**subject_fields(config), "rtx": 1})
+    return data.StructLayout({**subject_fields(config), "rtx": 1, "roce": 1})
 
 
 def choice_layout(config: NicConfig) -> data.StructLayout:
-    return data.StructLayout({"ev": ev_layout(config), "pathless": 1})
+    return data.StructLayout({**subject_fields(config), "ev": ev_layout(config), "pathless": 1})
 
 
 def order_layout(config: NicConfig) -> data.StructLayout:
@@ -70,7 +71,7 @@ def steering_layout(config: NicConfig) -> data.StructLayout:
 
 def news_layout(config: NicConfig) -> data.StructLayout:
     """For telemetry."""
-    return data.StructLayout({"qp": index_bits(config.qps), "ev": ev_layout(config), "what": NEWS})
+    return data.StructLayout({**subject_fields(config), "ev": ev_layout(config), "what": NEWS})
 
 
 def peer_status_layout(config: NicConfig) -> data.StructLayout:

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In
 
 from ..ethernet.packets import ev_layout
 from ..layouts.wire import Opcode
-from ..lib.bits import assign, count_ones, lowest_one, position, smaller
+from ..lib.bits import assign, count_ones, first_one, latched, smaller
 from ..lib.block import Block
 from ..lib.streams import Outbox, sink, source
 from ..lib.table import Table
@@ -30,12 +30,12 @@ class Prober(Block):
     *Rounds* find repaired paths. Once in each `probe_period`, the bad EVs of the next word that has any are
     probed; on a port that the peer has reported down, only one EV.
 
-    *Scouts* find a dead way back, which a QP that only receives would never notice. All active EVs in the
+    *Scouts* find a dead reverse path, which a QP that only receives would never notice. All active EVs in the
     word of a SACK are probed at once. A period later each is reported lost, which `Health` disregards if it
     was answered. Every `scout_every` SACKs pay for one probe, and a word is scouted once a quarter of it is
     paid for; or at once, if the peer has had to ask again.
 
-    Cycles: 3 for traffic that starts nothing. It is a sample, so whoever offers it need not wait.
+    Cycles: 4 for traffic that starts nothing. It is a sample, so whoever offers it need not wait.
     """
 
     now: Signal
@@ -46,11 +46,7 @@ class Prober(Block):
     report: stream.Interface
 
     def __init__(self, host: HostTables, evs: EvTables) -> None:
-        self._config = config = host.config
-        self._evs = evs
-        self._number = host.numbers.reader()
-        self._route, self._settings = host.routes.reader(), host.settings.reader()
-        self._summary, self._word = evs.summaries.reader(), evs.words.reader()
+        self._host, self._evs, config = host, evs, host.config
         state = {
             "last_round": STAMP_BITS,
             "row": evs.row_bits,  # of the word that it probed
@@ -63,8 +59,7 @@ class Prober(Block):
             "scouted_row": evs.row_bits,
             "scouted_at": STAMP_BITS,
         }
-        self._states = Table(data.StructLayout(state), config.qps, collisions=False)
-        self._own = self._states.reader()
+        self._states = Table("probing", data.StructLayout(state), config.peer_contexts, collisions=False)
         super().__init__(
             {
                 "now": In(STAMP_BITS),
@@ -77,18 +72,21 @@ class Prober(Block):
         )
 
     def build(self, m: Module) -> None:
-        states, evs = self.add(m, "states", self._states), self._evs
+        host, states, evs = self._host, self._states, self._evs
+        self._number = self.read(m, host.numbers, "open")
+        self._route = self.read(m, host.routes, "context", "log_ports", "paths")
+        self._settings = self.read(m, host.settings, "probe_period", "scout_every")
+        self._summary = self.read(m, evs.summaries, "allowed", "peer_up", "any_bad")
+        self._own, self._word = self.read(m, states), self.read(m, evs.words)
         state, settings, summary = self._own.row, self._settings.row, self._summary.row
-        probe, report = Outbox(m, self.probe, rare=True), Outbox(m, self.report, rare=True)
+        probe, report = Outbox(m, self.probe), Outbox(m, self.report)
         traffic: Any = Signal(self.traffic.payload.shape())
-        qp, context = traffic.qp, context_of(self._config, self._route.row)
+        qp, context = traffic.qp, context_of(host.config, self._route.row)
         row, rows_left = Signal(evs.row_bits), Signal(range(evs.rows + 1))
         targets, task = Signal(evs.width), Signal(_Task)
         port, first = evs.locate(row, self._route.row)
-        scout_age = age(self.now, state.scouted_at)
         m.d.comb += states.row.eq(state)
         troubled = summary.any_bad | (summary.allowed & ~summary.peer_up).any()
-        round_is_due = troubled & (age(self.now, state.last_round) > settings.probe_period)
 
         def start_round() -> None:
             m.d.sync += [task.eq(_Task.ROUND), row.eq(state.row + 1), rows_left.eq(evs.rows)]
@@ -110,24 +108,32 @@ class Prober(Block):
                 m.d.comb += [self._own.fetch(context), self._summary.fetch(context)]
                 m.next = "IDLE"
                 with m.If(self._number.row.open):  # a QP's last SACKs may leave after it has been closed
-                    m.next = "PLAN"
+                    m.next = "AGE"
+
+            with m.State("AGE"):
+                scout_age = latched(m, "scout_age", age(self.now, state.scouted_at))
+                round_age = latched(m, "round_age", age(self.now, state.last_round))
+                round_is_due = troubled & (round_age > settings.probe_period)
+                counts = traffic.is_sack & (settings.scout_every != 0)
+                pays = latched(m, "pays", counts & (state.sacks + 1 >= settings.scout_every))
+                is_paid = latched(
+                    m, "is_paid", state.credit + 1 >= smaller(self._route.row.paths, evs.width) >> 2
+                )
+                m.next = "PLAN"
 
             with m.State("PLAN"):
                 m.d.comb += states.store(context)
-                counts = traffic.is_sack & (settings.scout_every != 0)
-                pays = counts & (state.sacks + 1 >= settings.scout_every)
                 with m.If(pays):
                     m.d.comb += assign(states.row, sacks=0, credit=state.credit + (state.credit < evs.width))
                 with m.Elif(counts):
                     m.d.comb += states.row.sacks.eq(state.sacks + 1)
 
                 suspects = counts & traffic.repeats & (state.credit >= -evs.width)
-                is_due = pays & (state.credit + 1 >= smaller(self._route.row.paths, evs.width) >> 2)
                 m.d.sync += rows_left.eq(1)
                 m.next = "FETCH"
                 with m.If(state.scouted.any() & (scout_age > settings.probe_period)):
                     m.d.sync += [task.eq(_Task.JUDGE), row.eq(state.scouted_row)]
-                with m.Elif(~state.scouted.any() & (suspects | is_due)):
+                with m.Elif(~state.scouted.any() & (suspects | (pays & is_paid))):
                     m.d.sync += [
                         task.eq(_Task.SCOUT),
                         row.eq(evs.row(context, traffic.ev.port, traffic.ev.path)),
@@ -142,21 +148,28 @@ class Prober(Block):
                 m.next = "SELECT"
 
             with m.State("SELECT"):
-                word, wanted = self._word.row, Signal(evs.width)
+                word = self._word.row
                 with m.If(task == _Task.ROUND):
-                    m.d.comb += wanted.eq(
-                        Mux((summary.peer_up >> port)[0], word.bad, lowest_one(~word.denied))
-                    )
-                    m.d.comb += assign(states.row, last_round=self.now, row=row)
+                    m.d.sync += targets.eq(Mux((summary.peer_up >> port)[0], word.bad, ~word.denied))
                 with m.Elif(task == _Task.SCOUT):
-                    m.d.comb += wanted.eq(~word.denied & ~word.bad)
-                    m.d.comb += assign(states.row, scouted=wanted, scouted_row=row, scouted_at=self.now - 1)
-                    m.d.comb += states.row.credit.eq(state.credit - count_ones(wanted))
+                    m.d.sync += targets.eq(~word.denied & ~word.bad)
                 with m.Else():
                     # If the answers are too old to be remembered, there is no verdict.
-                    m.d.comb += [wanted.eq(Mux(scout_age.all(), 0, state.scouted)), states.row.scouted.eq(0)]
-                found = wanted.any() & (self.port_up >> port)[0]
-                m.d.sync += [targets.eq(Mux(found, wanted, 0)), rows_left.eq(rows_left - 1)]
+                    m.d.sync += targets.eq(Mux(scout_age.all(), 0, state.scouted))
+                just_one = latched(m, "just_one", (task == _Task.ROUND) & ~(summary.peer_up >> port)[0])
+                is_up = latched(m, "is_up", (self.port_up >> port)[0])
+                m.next = "NOTE"
+
+            with m.State("NOTE"):
+                with m.If(task == _Task.ROUND):
+                    m.d.comb += assign(states.row, last_round=self.now, row=row)
+                with m.Elif(task == _Task.SCOUT):
+                    m.d.comb += assign(states.row, scouted=targets, scouted_row=row, scouted_at=self.now - 1)
+                    m.d.comb += states.row.credit.eq(state.credit - count_ones(targets))
+                with m.Else():
+                    m.d.comb += states.row.scouted.eq(0)
+                found = targets.any() & is_up
+                m.d.sync += [targets.eq(Mux(found, targets, 0)), rows_left.eq(rows_left - 1)]
                 with m.If(found | (rows_left == 1)):
                     m.d.comb += [states.row.sequence.eq(state.sequence + 1), states.store(context)]
                     m.next = "SEND"
@@ -165,15 +178,15 @@ class Prober(Block):
                     m.next = "FETCH"
 
             with m.State("SEND"):
-                ev: Any = Signal(ev_layout(self._config))
-                m.d.comb += assign(ev, port=port, path=evs.path_in(first, position(lowest_one(targets))))
+                ev: Any = Signal(ev_layout(host.config))
+                m.d.comb += assign(ev, port=port, path=evs.path_in(first, first_one(targets)))
                 with m.If(~targets.any()):
                     m.next = "IDLE"
                     # Scouts and their verdicts could take every turn of sparse traffic.
                     with m.If((task != _Task.ROUND) & round_is_due):
                         start_round()
                 with m.Elif(probe.free & report.free):
-                    m.d.sync += targets.eq(targets & (targets - 1))
+                    m.d.sync += targets.eq(Mux(just_one, 0, targets & (targets - 1)))
                     with m.If(task == _Task.JUDGE):
                         report.post(qp=qp, context=context, ev=ev, fate=Fate.LOST, age=scout_age, probe=1)
                     with m.Else():

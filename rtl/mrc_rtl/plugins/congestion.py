@@ -30,7 +30,7 @@ class CongestionAdapter(Block):
 
     def __init__(self, host: HostTables, design: Design) -> None:
         config = host.config
-        self._tunables, self._settings = host.congestion.reader(), host.settings.reader()
+        self._host = host
         self._socket = Socket(host, CONGESTION, design)
         super().__init__(
             {
@@ -43,6 +43,10 @@ class CongestionAdapter(Block):
 
     def build(self, m: Module) -> None:
         socket = self.add(m, "socket", self._socket)
+        self._tunables = self.read(
+            m, self._host.congestion, "enabled", "base_rtt", "target_delay", "min_cwnd", "max_cwnd"
+        )
+        self._settings = self.read(m, self._host.settings, "mtu")
         tunables, allowance = self._tunables.row, Outbox(m, self.allowance)
         m.d.comb += socket.tell(
             now=self.now,

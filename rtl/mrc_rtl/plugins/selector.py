@@ -12,7 +12,7 @@ from ..lib.bits import index_bits, next_one
 from ..lib.block import Block
 from ..lib.random import pick_below
 from ..lib.streams import Outbox, sink, source
-from ..paths.evs import EvTables, due_ports, usable_paths, usable_ports
+from ..paths.evs import PORT_FIELDS, EvTables, due_ports, usable_paths, usable_ports
 from ..paths.messages import choice_layout, pick_layout, report_layout
 from ..serial import TICK_BITS
 from ..tables import HostTables, opening_layout
@@ -43,9 +43,7 @@ class SelectorAdapter(Block):
     def __init__(self, host: HostTables, evs: EvTables, design: Design) -> None:
         self._config = config = host.config
         self._evs = evs
-        self._route, self._tunables = host.routes.reader(), host.congestion.reader()
-        self._summary, self._word = evs.summaries.reader(), evs.words.reader()
-        self._planes = evs.planes.reader()
+        self._host = host
         self._socket = Socket(host, SELECTOR, design)
         super().__init__(
             {
@@ -61,8 +59,14 @@ class SelectorAdapter(Block):
         )
 
     def build(self, m: Module) -> None:
-        socket = self.add(m, "socket", self._socket)
-        choice, route, report = Outbox(m, self.choice), self._route.row, self.report.payload
+        socket, host, evs = self.add(m, "socket", self._socket), self._host, self._evs
+        self._route, self._tunables = (
+            self.read(m, host.routes, "ports", "paths"),
+            self.read(m, host.congestion, "base_rtt"),
+        )
+        self._summary, self._word = self.read(m, evs.summaries, *PORT_FIELDS), self.read(m, evs.words)
+        self._planes = self.read(m, evs.planes)
+        choice, route, report = Outbox(m, self.choice, full_rate=True), self._route.row, self.report.payload
         m.d.comb += socket.tell(
             now=self.now,
             base_rtt=self._tunables.row.base_rtt,
@@ -111,7 +115,7 @@ class SelectorAdapter(Block):
             m.next = then
 
         def finish(chosen: Value, *, pathless: bool = False) -> None:
-            choice.post(ev=Cat(port, chosen), pathless=pathless)
+            choice.post(qp=self.pick.payload.qp, context=context, ev=Cat(port, chosen), pathless=pathless)
             m.d.comb += self.pick.ready.eq(1)
             m.next = "IDLE"
 

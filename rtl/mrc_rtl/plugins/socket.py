@@ -8,7 +8,7 @@ from amaranth import Module, Signal, Value
 
 from ..lib.block import Block
 from ..lib.random import random_bits
-from ..lib.table import Table
+from ..lib.table import Reader, Table
 from ..tables import HostTables
 from .interfaces import Interface, Ports, state_bits
 
@@ -37,8 +37,8 @@ class Socket(Block):
         self._design = design
         self._seed = host.endpoint.seed
         self._wires = {name: Signal(port.shape, name=name) for name, port in interface.ports(bits).items()}
-        self._states = Table(max(1, bits), host.config.qps, collisions=False)
-        self._state = self._states.reader()
+        self._states = Table("plugin_state", max(1, bits), host.config.peer_contexts, collisions=False)
+        self._state = Reader(self._states)
         self._taken = Signal(name="taken")
 
     def __getitem__(self, name: str) -> Signal:
@@ -61,7 +61,7 @@ class Socket(Block):
             yield
 
     def build(self, m: Module) -> None:
-        states = self.add(m, "states", self._states)
+        states, m.submodules.plugin_state_ram = self._states, self._state
         self._design.place(m, self._wires)
         m.d.comb += [
             states.row.eq(self["next_state"]),

@@ -9,6 +9,7 @@ from ..config import NicConfig
 from ..ethernet.packets import ev_layout
 from ..layouts import wire
 from ..lib.bits import index_bits
+from ..serial import short_bits
 from ..tables import subject_fields
 from .state import slot_bits
 
@@ -20,17 +21,37 @@ def header_bytes(segment: Any) -> Value:
     return wire.write_header_bytes(segment.timestamped, segment.opcode.matches(*wire.IMMEDIATES))
 
 
-def nominal_size(segment: Any) -> Value:
-    """What it counts for in the window (8.3.1)."""
-    return ((segment.length + 3)[2:] << 2) + header_bytes(segment) + _OVERHEAD
+def nominal_size(length: Value, headers: Value) -> Value:
+    """What a packet counts for in the window (8.3.1). `headers` are those after its BTH."""
+    return ((length + (headers + _OVERHEAD + 3))[2:]) << 2
 
 
 def nominal_sizes(config: NicConfig) -> range:
     return range(config.mtu + wire.size(wire.TIMESTAMPED_WRITE) + _OVERHEAD + 1)
 
 
+def grant_layout(config: NicConfig) -> data.StructLayout:
+    """A packet that is certain to be sent: a PSN of the request in `slot`."""
+    return data.StructLayout(
+        {
+            **subject_fields(config),
+            "slot": slot_bits(config),
+            "psn": wire.PSN_BITS,
+            "ack_request": 1,
+            "rtx": 1,
+            "is_last": 1,  # of its request
+            "length": range(config.mtu + 1),
+            "roce": 1,
+            "framing": wire.Framing,
+            "timestamped": 1,
+            "mtu": 3,
+            "tenant": index_bits(config.tenants),
+        }
+    )
+
+
 def segment_layout(config: NicConfig) -> data.StructLayout:
-    """A packet that is certain to be sent, before its payload is read and its path chosen."""
+    """The same with its headers, before its payload is read and its path chosen."""
     return data.StructLayout(
         {
             **subject_fields(config),
@@ -76,19 +97,11 @@ def departure_layout(config: NicConfig) -> data.StructLayout:
     )
 
 
+def resend_request_layout(config: NicConfig) -> data.StructLayout:
+    """The scheduler asks the scoreboard what to resend. `next_psn` is the first that it has not granted."""
+    return data.StructLayout({"qp": index_bits(config.qps), "next_psn": short_bits(config)})
+
+
 def resend_layout(config: NicConfig) -> data.StructLayout:
-    """The scoreboard's answer when the sender asks what to resend."""
-    return data.StructLayout({"found": 1, "psn": wire.PSN_BITS, "slot": slot_bits(config)})
-
-
-def feedback_layout(config: NicConfig) -> data.StructLayout:
-    """An ACK, SACK or NACK."""
-    return data.StructLayout(
-        {
-            "qp": index_bits(config.qps),
-            "opcode": 8,
-            "psn": wire.PSN_BITS,
-            "rtx": 1,
-            "extension": wire.EXTENSION_BITS,
-        }
-    )
+    """The answer."""
+    return data.StructLayout({"found": 1, "psn": short_bits(config), "slot": slot_bits(config)})

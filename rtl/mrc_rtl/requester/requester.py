@@ -11,13 +11,14 @@ from ..completions import completion_layout
 from ..counters import EVENTS
 from ..dma.bursts import outstanding_bursts
 from ..dma.reader import read_port
-from ..ethernet.packets import outbound_layout
+from ..ethernet.packets import outbound_layout, packet_queue
 from ..events import notice_layout
 from ..lib.bits import index_bits
 from ..lib.block import Block
+from ..lib.buffers import Fifo, Registers
 from ..lib.realign import aligned_layout
-from ..lib.streams import Fifo, arbitrate, broadcast, chain, fork, merge, moves, sink, source
-from ..lib.worklist import Worklist
+from ..lib.streams import chain, fork, merge, sink, source
+from ..lib.worklist import WakeFilter, Worklist
 from ..paths.evs import EvTables
 from ..paths.messages import choice_layout, dispatch_layout, pick_layout, report_layout
 from ..roce.dcqcn import Dcqcn
@@ -25,28 +26,38 @@ from ..serial import TICK_BITS
 from ..tables import HostTables, opening_layout
 from ..timers import TIMER, Timers, earliest
 from .completer import Completer
-from .congestion.gate import Gate
-from .fetcher import Fetcher, fetch_layout
-from .intake import Intake
-from .messages import feedback_layout
+from .congestion.merger import SignalMerger
+from .congestion.pacer import Pacer
+from .fetcher import WqeFetcher, fetch_layout
+from .prefetcher import PayloadPrefetcher
+from .rate_limits import RateCharger
+from .scheduler import PacketScheduler
 from .scoreboard import Scoreboard
-from .sender import Sender
-from .stager import Stager
+from .scoreboard.events import feedback_layout
+from .segmenter import Segmenter
 from .state import RequesterTables
 from .tenants.limiter import Limiter
-from .tenants.scheduler import Scheduler
+from .tenants.queues import TenantQueues
+from .validator import WqeValidator
+
+_FEEDBACK_ROWS, _FEEDBACK_BACKLOG = 512, 32
+"""The queue of feedback, and the level from which no packet is sent. The rest is for what is under way."""
 
 
 class Requester(Block):
-    """Either `abort` puts a QP in ERROR. `failed` names a QP, perhaps often, once `tables.failed` says so."""
+    """Either abort puts a QP in ERROR. `failed` names a QP, perhaps often, once `tables.failed` says so.
+
+    Feedback that comes faster than the scoreboard takes it holds up new packets, and so limits itself.
+    """
 
     now: Signal
     opening: stream.Interface
-    abort: list[stream.Interface]
+    host_abort: stream.Interface
+    responder_abort: stream.Interface
     doorbell: stream.Interface
     feedback: stream.Interface
     cnp: stream.Interface
-    lossless: Signal
+    fenced: Signal
     pick: stream.Interface
     choice: stream.Interface
     packet: stream.Interface
@@ -62,29 +73,19 @@ class Requester(Block):
     events: Signal
 
     def __init__(self, host: HostTables, evs: EvTables, congestion: Callable[[HostTables], Any]) -> None:
-        self._config = config = host.config
+        self._host, self._evs, self._congestion, config = host, evs, congestion, host.config
         self.tables = RequesterTables(config)
-        self._fetcher = Fetcher(host, self.tables)
-        self._intake = Intake(host, self.tables)
-        self._sender = Sender(host, self.tables)
-        self._scoreboard = Scoreboard(host, self.tables, evs)
-        self._completer = Completer(host, self.tables)
-        self._controller = congestion(host)
-        self._gate = Gate(host, self.tables)
-        self._timers = Timers(host)
-        self._dcqcn = Dcqcn(host) if config.roce else None
-        self._limiter = Limiter(host) if config.tenants else None
-        self._to_send = Scheduler(host, inputs=4) if config.tenants else Worklist(config.qps, inputs=4)
         qp = index_bits(config.qps)
         super().__init__(
             {
                 "now": In(TICK_BITS),
                 "opening": sink(opening_layout(config)),
-                "abort": sink(qp).array(2),
+                "host_abort": sink(qp),
+                "responder_abort": sink(qp),
                 "doorbell": sink(qp),
                 "feedback": sink(feedback_layout(config)),
                 "cnp": sink(qp),
-                "lossless": Out(1),
+                "fenced": Out(1),
                 "pick": source(pick_layout(config)),
                 "choice": sink(choice_layout(config)),
                 "packet": source(outbound_layout(config)),
@@ -102,93 +103,136 @@ class Requester(Block):
         )
 
     def build(self, m: Module) -> None:
-        config = self._config
-        self.add(m, "tables", self.tables)
-        fetcher = self.add(m, "fetcher", self._fetcher)
-        intake = self.add(m, "intake", self._intake)
-        sender = self.add(m, "sender", self._sender)
-        scoreboard = self.add(m, "scoreboard", self._scoreboard)
-        completer = self.add(m, "completer", self._completer)
-        controller = self.add(m, "controller", self._controller)
-        gate = self.add(m, "gate", self._gate)
-        timers = self.add(m, "timers", self._timers)
-        stager = self.add(m, "stager", Stager(config))
+        host, config, tables = self._host, self._host.config, self.tables
+        fetcher = self.add(m, "fetcher", WqeFetcher(host, tables))
+        validator = self.add(m, "validator", WqeValidator(host, tables))
+        scheduler = self.add(m, "scheduler", PacketScheduler(host, tables))
+        segmenter = self.add(m, "segmenter", Segmenter(tables))
+        prefetcher = self.add(m, "prefetcher", PayloadPrefetcher(config))
+        scoreboard = self.add(m, "scoreboard", Scoreboard(host, tables, self._evs))
+        completer = self.add(m, "completer", Completer(host, tables))
+        controller = self.add(m, "controller", self._congestion(host))
+        pacer = self.add(m, "pacer", Pacer(host, tables))
+        timers = self.add(m, "timers", Timers(config.qps))
         fetches = self.add(m, "fetches", Fifo(fetch_layout(config), outstanding_bursts(config)))
-        feedback = self.add(m, "feedback_queue", Fifo(feedback_layout(config), 1, rare=config.narrow))
-
-        def schedule(name: str, block: Any, *wakers: Any, worklist: Any = None) -> None:
-            worklist = self.add(m, name, worklist or Worklist(config.qps, len(wakers)))
-            chain(m, (worklist.o, block.turn), *zip(wakers, worklist.wake, strict=True))
-
-        # A request that comes after a failure is flushed, so the intake wakes the completer too.
-        to_send, to_flush = (stream.Signature(intake.wake.payload.shape()).create() for _ in range(2))
-        broadcast(m, intake.wake, [to_send, to_flush])
-        schedule("to_fetch", fetcher, self.doorbell, completer.freed, fetcher.again)
-        schedule(
-            "to_send", sender, sender.again, gate.wake, to_send, completer.wake_sender, worklist=self._to_send
+        feedback = self.add(
+            m, "feedback_queue", packet_queue(config, feedback_layout(config), _FEEDBACK_ROWS, narrow=1)
         )
-        schedule("to_complete", completer, sender.stopped, scoreboard.wake_completer, to_flush)
+        dcqcn = self.add(m, "dcqcn", Dcqcn(host)) if config.roce else None
+        limiter = self.add(m, "limiter", Limiter(host)) if config.tenants else None
+
+        def wake(name: str, block: Any, *wakers: Any) -> Any:
+            chain(m, *zip(wakers, self.add(m, name, block).wake, strict=True))
+            return block.o
+
+        has_room = wake("fetch_filter", WakeFilter(tables.fetch_waits, 1), completer.wake_fetcher)
+        may_send = wake(
+            "send_filter",
+            WakeFilter(tables.send_waits, 2),
+            scoreboard.wake_scheduler,
+            completer.wake_scheduler,
+        )
+        to_send = TenantQueues(host, inputs=4) if config.tenants else Worklist(config.qps, inputs=4)
+        chain(
+            m,
+            (wake("to_fetch", Worklist(config.qps, 3), fetcher.again, has_room, self.doorbell), fetcher.turn),
+            (wake("to_send", to_send, scheduler.again, pacer.wake, may_send, validator.wake), scheduler.turn),
+            (
+                wake("to_complete", Worklist(config.qps, 2), scheduler.stopped, scoreboard.wake_completer),
+                completer.turn,
+            ),
+        )
+
         of_qp = [
-            block.opening for block in (fetcher, intake, sender, scoreboard, completer, self._dcqcn) if block
+            block.opening for block in (fetcher, validator, scheduler, scoreboard, completer, dcqcn) if block
         ]
-        of_context, opening = [controller.opening, gate.opening], self.opening.payload
+        of_context, opening = [controller.opening, pacer.opening], self.opening.payload
         m.d.comb += [port.payload.eq(opening) for port in (*of_qp, *of_context)]
         wanted = [1] * len(of_qp) + [opening.new_window] * len(of_context)
         opened = fork(m, self.opening.valid, [*of_qp, *of_context], wanted)
         m.d.comb += self.opening.ready.eq(opened)
-        arbitrate(m, [*self.abort, completer.abort], scoreboard.abort)
 
         chain(
             m,
             (fetcher.span, self.request_memory.span),
             (fetcher.fetch, fetches.i),
-            (fetches.o, intake.fetch),
-            (self.request_memory.beats, intake.beats),
-            (sender.ask, scoreboard.ask),
-            (scoreboard.resend, sender.resend),
-            (sender.o, stager.i),
-            (stager.pick, self.pick),
-            (self.choice, stager.choice),
-            (stager.packet, self.packet),
-            (stager.payload, self.payload),
-            (stager.departure, scoreboard.departure),
+            (fetches.o, validator.fetch),
+            (self.request_memory.beats, validator.beats),
+            (scheduler.resend_request, scoreboard.resend_request),
+            (scoreboard.resend, scheduler.resend),
+            (self._charge(m, scheduler, dcqcn, limiter), segmenter.i),
+            (segmenter.o, prefetcher.i),
+            (prefetcher.pick, self.pick),
+            (self.choice, prefetcher.choice),
+            (prefetcher.packet, self.packet),
+            (prefetcher.payload, self.payload),
+            (prefetcher.departure, scoreboard.departure),
             (self.feedback, feedback.i),
-            (feedback.o, scoreboard.feedback),
+            (self.host_abort, scoreboard.host_abort),
+            (self.responder_abort, scoreboard.responder_abort),
+            (completer.abort, scoreboard.completer_abort),
             (scoreboard.report, self.report),
             (scoreboard.probe, self.probe),
             (scoreboard.notice, self.notice),
-            (scoreboard.wake_receiver, self.failed),
-            (scoreboard.signal, controller.signal),
+            (scoreboard.wake_responder, self.failed),
             (scoreboard.timer, timers.setting),
             (timers.expired, scoreboard.expired),
             (completer.completion, self.completion),
+            (completer.freed, validator.freed),
         )
-        wiring.connect(m, stager.memory, wiring.flipped(self.payload_memory))
-        m.d.comb += [
-            [block.now.eq(self.now) for block in (sender, stager, scoreboard, controller, gate, timers)],
-            self.alarm.eq(earliest(m, *(block.alarm for block in (timers, gate, self._limiter) if block))),
-            self.events.eq(scoreboard.events | (self._dcqcn.events if self._dcqcn else 0)),
-            self.lossless.eq(stager.lossless),
-        ]
-        self._limit_rates(m)
-
-    def _limit_rates(self, m: Module) -> None:
-        sender, dcqcn, limiter = self._sender, self._dcqcn, self._limiter
-        if dcqcn:
-            self.add(m, "dcqcn", dcqcn)
-            chain(m, (sender.pace, dcqcn.charge), (self.cnp, dcqcn.cnp))
-            merge(m, [dcqcn.allowance, self._controller.allowance], self._gate.allowance)
+        wiring.connect(m, prefetcher.memory, wiring.flipped(self.payload_memory))
+        is_deciding = scoreboard.signal.valid | controller.busy
+        if isinstance(feedback, Fifo):
+            merger = self.add(m, "merger", SignalMerger(config))
+            oldest = self.add(m, "oldest_feedback", Registers(feedback_layout(config)))
+            chain(m, (feedback.o, oldest.i), (oldest.o, scoreboard.feedback))
+            chain(m, (scoreboard.signal, merger.i), (merger.o, controller.signal))
+            is_deciding |= merger.busy
+            m.d.comb += scheduler.throttled.eq(feedback.level >= _FEEDBACK_BACKLOG)
         else:
-            chain(m, (self._controller.allowance, self._gate.allowance))
+            chain(m, (feedback.o, scoreboard.feedback), (scoreboard.signal, controller.signal))
+        m.d.sync += scoreboard.is_deciding.eq(is_deciding)
+        if dcqcn:
+            chain(m, (self.cnp, dcqcn.cnp))
+            merge(m, [dcqcn.allowance, controller.allowance], pacer.allowance)
+        else:
+            chain(m, (controller.allowance, pacer.allowance))
         if limiter:
-            assert isinstance(self._to_send, Scheduler)
-            self.add(m, "limiter", limiter)
-            chain(m, (sender.spend, limiter.charge))
-            m.d.comb += [sender.held_tenants.eq(limiter.held), self._to_send.held.eq(limiter.held)]
+            assert isinstance(to_send, TenantQueues)
+            m.d.comb += [scheduler.held_tenants.eq(limiter.held), to_send.held.eq(limiter.held)]
             m.d.comb += [
-                sender.urgent_waits.eq(self._to_send.urgent),
-                self._to_send.sent.eq(moves(sender.spend)),
+                scheduler.others_wait.eq(to_send.any_waits),
+                scheduler.urgent_waits.eq(to_send.urgent_waits),
             ]
-        blocks = [block for block in (dcqcn, limiter) if block]
-        m.d.comb += [block.now.eq(self.now) for block in blocks]
-        m.d.comb += sender.holds.eq(Cat(moves(block.charge) & block.holds for block in blocks).any())
+            m.d.comb += to_send.sent.eq(scheduler.granted)
+        else:
+            m.d.comb += scheduler.others_wait.eq(scheduler.turn.valid)
+
+        timed = (scheduler, prefetcher, scoreboard, controller, pacer, timers, dcqcn, limiter)
+        m.d.comb += [
+            [block.now.eq(self.now) for block in timed if block],
+            self.alarm.eq(earliest(m, *(block.alarm for block in (timers, pacer, limiter) if block))),
+            self.events.eq(scoreboard.events | (dcqcn.events if dcqcn else 0)),
+            self.fenced.eq(scoreboard.fenced),
+            fetcher.returned.eq(completer.returned),
+        ]
+
+    def _charge(
+        self, m: Module, scheduler: PacketScheduler, dcqcn: Dcqcn | None, limiter: Limiter | None
+    ) -> Any:
+        """Returns the grants, once their rates have been charged."""
+        if not dcqcn and not limiter:
+            return scheduler.o
+        charger = self.add(m, "charger", RateCharger(self._host.config))
+        chain(m, (scheduler.o, charger.i))
+        chain(
+            m,
+            *(
+                (port, block.charge)
+                for port, block in ((charger.pace, dcqcn), (charger.spend, limiter))
+                if block
+            ),
+        )
+        holds = Cat(block.holds for block in (dcqcn, limiter) if block).any()
+        m.d.comb += [charger.holds.eq(holds), scheduler.holds.eq(holds)]
+        return charger.o

@@ -1,60 +1,51 @@
-"""The requester's state of QPs and peer contexts. A table has one writer; others read it and are woken."""
+"""The requester's tables that more than one block reads. A table has one writer, which wakes its readers."""
 
-from typing import Any
-
-from amaranth import Module, Mux, Value
+from amaranth import Cat, Value
 from amaranth.lib import data
 
 from ..config import NicConfig
 from ..layouts.queues import INDEX_BITS, Status
 from ..layouts.registers import WINDOW_BITS
-from ..layouts.wire import MPR_UNIT, PSN_BITS
+from ..layouts.wire import PSN_BITS
 from ..lib.bits import index_bits
-from ..lib.block import Block
 from ..lib.table import Table
-from ..serial import AGE_BITS, TICK_BITS, before, psn
+from ..serial import AGE_BITS, WORD_SHIFT, short_bits
 
-BYTE_COUNT_BITS = 32
+BYTE_COUNT_BITS = WINDOW_BITS + 2
+"""Of counts of bytes that wrap. The difference of two is what is in flight."""
 RTT_FRACTION_BITS = 8
 
-INTAKE = data.StructLayout({"fetched": INDEX_BITS, "next_psn": PSN_BITS, "rqmsn": 16})
-SENDER = data.StructLayout(
-    {
-        "index": INDEX_BITS,  # of the request being sent
-        "next_psn": PSN_BITS,
-        "charged": BYTE_COUNT_BITS,  # bytes ever sent; less the scoreboard's `settled`, the bytes in flight
-        "stopped": 1,  # it will send no new packet again
-        "in_line": 1,
-        "burst": 3,  # packets sent, modulo those of a turn in its line
-        "asked_at": AGE_BITS,  # for a SACK
-    }
-)
-COMPLETER = data.StructLayout(
-    {
-        "completed": INDEX_BITS,
-        "rqmsn": 16,  # of the last of them
-        "flushing": 1,  # a request has not succeeded, so no later one may
-        "blamed": 1,  # a completion has told why
-    }
-)
-SHARED = data.StructLayout(
-    {
-        "released": BYTE_COUNT_BITS,  # the sum of its QPs'; what it lacks of `charged` is in flight
-        "slowest": AGE_BITS + RTT_FRACTION_BITS,  # a fading maximum of the round trip, in ticks
-    }
-)
-"""The scoreboard's row for a peer context."""
+
+def request_rows(config: NicConfig) -> int:
+    """Besides the shared ones, each QP has one for a request, and the empty one at the tail of its list."""
+    return config.request_pool * config.requests + 2 * config.qps
 
 
-def line_layout(config: NicConfig) -> data.StructLayout:
-    """Of the QPs that have something to send through one peer context."""
-    return data.StructLayout({"filled": 1, "head": index_bits(config.qps)})
+def slot_bits(config: NicConfig) -> int:
+    """Of a row in the pool of requests."""
+    return index_bits(request_rows(config))
+
+
+def shared_pages(config: NicConfig) -> int:
+    """A page of the packet log is for 32 aligned PSNs of one QP. Each QP has a right to one besides these."""
+    return config.packet_pool * config.window >> WORD_SHIFT
+
+
+def log_pages(config: NicConfig) -> int:
+    return shared_pages(config) + config.qps
+
+
+def page_bits(config: NicConfig) -> int:
+    """Of a short PSN's page number."""
+    return short_bits(config) - WORD_SHIFT
 
 
 def request_layout(config: NicConfig) -> data.StructLayout:
-    """A work request, which the intake keeps until it completes, so that any packet can be made again."""
+    """A work request, which is kept until it completes, so that any of its packets can be made again."""
     return data.StructLayout(
         {
+            "next": slot_bits(config),  # of the QP's next request, which may not have come yet
+            "borrowed": 1,  # it takes one of the shared rows
             "status": Status,  # a request that fails its checks has no packets
             "signaled": 1,
             "msn": 16,
@@ -63,7 +54,9 @@ def request_layout(config: NicConfig) -> data.StructLayout:
             "immediate": 32,
             "first_psn": PSN_BITS,
             "last_psn": PSN_BITS,
+            "is_single": 1,  # those two are the same
             "length": 32,
+            "last_length": range(config.mtu + 1),  # of its last packet's payload
             "bus_address": config.address_bits,
             "remote_address": 64,
             "rkey": 32,
@@ -71,99 +64,99 @@ def request_layout(config: NicConfig) -> data.StructLayout:
     )
 
 
-def scoreboard_layout(config: NicConfig) -> data.StructLayout:
-    return data.StructLayout(
-        {
-            "next_psn": PSN_BITS,  # the first that has not left the NIC
-            "cack": PSN_BITS,  # everything up to here has arrived
-            "acked": PSN_BITS,  # and up to here, a transport ACK says that it is in memory
-            "arrived": 16,  # the initial PSN - 1, plus the number of packets known to have arrived
-            "judged": PSN_BITS,  # loss detection has dealt with all before this
-            "unshown": 3,  # holes given up in a row that only the cumulative ACK showed; it stops at 7
-            "losses": range(config.window + 1),  # packets that wait to be resent
-            "resend_from": PSN_BITS,  # none of them is before this
-            "remind": 1,  # a timeout wants one packet sent: the oldest that is lost, or else the newest
-            "staged": range(config.window + 1),  # resends that are being read from host memory
-            "settled": BYTE_COUNT_BITS,  # bytes ever delivered, and those that wait to be resent
-            "released": BYTE_COUNT_BITS,  # bytes that no longer count against its context's window
-            "rcvd_bytes": 24,  # the newest count in a SACK
-            "deadline": TICK_BITS,
-            "retries": 6,
-            "retry_due": TICK_BITS,  # the present retry's timeout ends; no resend puts this off
-            "probe_at": TICK_BITS,  # when the last packet will have met with silence
-            "probes": 2,  # sent since then
-            "mpr": 6,  # from the newest SACK, with dynamic MPR; 0 until there is one
-            "told_no_mpr": 1,
-            "nacked": 1,  # a NACK has come since the last advance, or the last retry that a timeout used
-            "backing_off": 1,  # the timer is as long as the present retry, and not as the first
-            "stretch": 2,  # of the timer, while timeouts since the last advance suggest a slow link
-            "failure": Status,
-            "unreadable": slot_bits(config),  # with a LOCAL_PROTECTION_ERROR, the request that had it
-            "packets": 32,
-            "retransmits": 32,
-            "timeouts": 32,
-        }
-    )
-
-
-def has_failed(scoreboard: Any) -> Value:
-    return scoreboard.failure != Status.SUCCESS
-
-
-def peer_mpr(scoreboard: Any, settings: Any) -> Value:
-    return Mux(scoreboard.mpr == 0, settings.peer_mpr, scoreboard.mpr)
-
-
-def last_in_range(scoreboard: Any, settings: Any) -> Value:
-    """No later PSN may be sent, nor resent (7.4.4, 7.5.4)."""
-    return psn(scoreboard.cack + peer_mpr(scoreboard, settings) * MPR_UNIT)
-
-
-def has_resends(scoreboard: Any, limit: Value) -> Value:
-    return (scoreboard.losses != 0) & ~before(limit, scoreboard.resend_from)
-
-
-def oldest_is_lost(scoreboard: Any) -> Value:
-    """It may also be so just after that resend, until the next packet that waits has been taken."""
-    return (scoreboard.losses != 0) & ~before(scoreboard.cack + 1, scoreboard.resend_from)
-
-
-def must_resend_now(scoreboard: Any) -> Value:
-    """Whatever the window says, for it may be full of packets that only the answer will show to be lost.
-
-    After a NACK it is more likely full because the path is.
-    """
-    return scoreboard.remind | (oldest_is_lost(scoreboard) & ~scoreboard.nacked)
-
-
-def slot_bits(config: NicConfig) -> int:
-    return index_bits(config.requests)
-
-
-class RequesterTables(Block):
+class RequesterTables:
     def __init__(self, config: NicConfig) -> None:
-        super().__init__({})
-        self._config = config
-        self.intake = Table(INTAKE, config.qps)
-        self.requests = Table(request_layout(config), config.qps * config.requests, collisions=False)
-        self.sender = Table(SENDER, config.qps)
-        self.scoreboard = Table(scoreboard_layout(config), config.qps)
-        self.completer = Table(COMPLETER, config.qps)
-        self.failed = Table(1, config.qps)
-        """The scoreboard's too: the QP is in ERROR, which stops its responder as well."""
-        self.lines = Table(line_layout(config), config.qps)
-        self.charged = Table(BYTE_COUNT_BITS, config.qps)
-        """These two are the sender's. From here on, a row is a peer context."""
-        self.shared = Table(SHARED, config.qps)
-        self.windows = Table(WINDOW_BITS, config.qps)
-        self.paused = Table(1, config.qps)
-        """These two are the gate's."""
+        self.config = config
+        short, slot, contexts = short_bits(config), slot_bits(config), config.peer_contexts
 
-    def request_row(self, qp: Value, index: Value) -> Value:
-        """Where the request with that index in the QP's send queue is kept."""
-        return qp << slot_bits(self._config) | index[: slot_bits(self._config)]
+        def of_qps(name: str, **fields: object) -> Table:
+            return Table(name, data.StructLayout(fields), config.qps)
 
-    def build(self, m: Module) -> None:
-        of_qps = ("intake", "requests", "sender", "scoreboard", "completer", "failed")
-        for name in (*of_qps, "lines", "charged", "shared", "windows", "paused"):
-            self.add(m, name, getattr(self, name))
+        # The fetcher's.
+        self.fetch_waits = Table("fetch_waits", 1, config.qps)
+        """The QP has posted requests for which there is no room yet."""
+
+        # The validator's.
+        self.validator = of_qps("validator", fetched=INDEX_BITS, next_psn=PSN_BITS, rqmsn=16, has_refused=1)
+        self.tails = Table("tails", slot, config.qps)
+        """The row that the QP's next request will take."""
+        self.requests = Table(
+            "requests", request_layout(config), request_rows(config), collisions=False, block=True
+        )
+
+        # The scheduler's.
+        self.scheduler = of_qps(
+            "scheduler",
+            index=INDEX_BITS,  # of the request being sent
+            slot=slot,
+            next_psn=PSN_BITS,
+            charged=BYTE_COUNT_BITS,  # bytes ever sent; less the scoreboard's `settled`, the bytes in flight
+            stopped=1,  # it will send no new packet again
+            in_line=1,
+            burst=3,  # packets sent, modulo those of a turn in its line
+            asked=1,  # its last packet asked for a SACK
+            asked_at=AGE_BITS,
+        )
+        self.send_waits = Table("send_waits", 1, config.qps)
+        """The QP has something to send, and waits for its own acknowledgements or completions."""
+        self.page_table = Table(
+            "page_table",
+            index_bits(log_pages(config)),
+            2 * config.qps * config.window >> WORD_SHIFT,
+            block=True,
+        )
+        owner = data.StructLayout({"qp": index_bits(config.qps), "page": page_bits(config)})
+        self.page_owners = Table("page_owners", owner, log_pages(config))
+        """Whom each page of the log was last given to. It stays valid after the page has been freed."""
+        line = {"filled": 1, "head": index_bits(config.qps), "tail": index_bits(config.qps)}
+        self.lines = Table("lines", data.StructLayout(line), contexts)
+        self.charged = Table("charged", BYTE_COUNT_BITS, contexts)
+
+        # The scoreboard's.
+        self.acked = of_qps(
+            "acked",
+            acked=PSN_BITS,  # up to here, a transport ACK says that all is in memory
+            newest=short,  # the last PSN that has left the NIC
+            is_resending=1,  # a resend is being read from host memory
+        )
+        self.scoreboard = of_qps(
+            "scoreboard",
+            limit=short,  # no later PSN may be sent, nor resent (7.4.4, 7.5.4)
+            peer_mpr=6,
+            floor_page=page_bits(config),  # the log's pages before this one are not needed
+            has_losses=1,  # packets wait to be resent
+            has_resends=1,  # one of them is within the limit, or a timeout wants a packet sent
+            must_resend=1,  # whatever the window says
+            backing_off=1,  # it has had no answer for a whole retry
+            settled=BYTE_COUNT_BITS,  # bytes ever delivered, and those that wait to be resent
+            released=BYTE_COUNT_BITS,  # bytes that no longer count against its context's window
+            failure=Status,
+            unreadable=slot,  # with a LOCAL_PROTECTION_ERROR, the request that had it
+            packets=32,
+            retransmits=32,
+            timeouts=32,
+        )
+        self.failed = Table("failed", 1, config.qps)
+        """The QP is in ERROR, which stops its responder as well."""
+        self.released = Table("released", BYTE_COUNT_BITS, contexts)
+        """The sum of a context's QPs'. What it lacks of `charged` is in flight."""
+        self.slowest = Table("slowest", AGE_BITS + RTT_FRACTION_BITS, contexts)
+        """A fading maximum of the context's round trip, in ticks."""
+
+        # The completer's.
+        self.completer = of_qps(
+            "completer",
+            completed=INDEX_BITS,
+            slot=slot,  # of the next to complete
+            rqmsn=16,  # of the last
+            flushing=1,  # a request has not succeeded, so no later one may
+            blamed=1,  # a completion has told why
+        )
+
+        # The pacer's.
+        self.windows = Table("windows", WINDOW_BITS, contexts)
+        self.paused = Table("paused", 1, contexts)
+
+    def page_row(self, qp: Value, page: Value) -> Value:
+        """In `page_table`. A window that is not aligned lies in one page more, so a QP has twice the rows."""
+        return Cat(page[: index_bits(self.config.window) - WORD_SHIFT + 1], qp)

@@ -1,6 +1,1 @@
-"""The receiving half of the transport.
-
-packets -> Checker -> Tracker ---> Placer ---> Receiver -> completions of Writes with Immediate
-                         |           |            |
-                  SACKs, NACKs   host memory   ACKs, NAKs
-"""
+"""The receiving half of the transport, from a request packet to host memory (docs/responder.md)."""

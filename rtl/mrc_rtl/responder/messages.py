@@ -16,7 +16,7 @@ def checked_layout(config: NicConfig) -> data.StructLayout:
     return data.StructLayout(
         {
             **{name: shape for name, shape in arrival_layout(config).members.items() if name not in used_up},
-            "way_back": ev_layout(config),
+            "reverse_path": ev_layout(config),
             "stamp": STAMP,
             "ends_message": 1,
             "immediate": IMMEDIATE,

@@ -12,8 +12,9 @@ from ..dma.writer import write_port
 from ..ethernet.buffer import ReceiveBuffer, release_layout
 from ..lib.bits import assign, copy
 from ..lib.block import Block
+from ..lib.buffers import Fifo, Registers
 from ..lib.realign import beats_spanned
-from ..lib.streams import Fifo, chain, fork, sink, source
+from ..lib.streams import chain, fork, sink, source
 from .messages import Answer, acknowledgement_layout, placed_layout, placement_layout
 
 
@@ -42,9 +43,9 @@ class Placer(Block):
 
     def build(self, m: Module) -> None:
         config, lanes = self._config, self._config.beat_bytes
-        queue = self.add(m, "queue", Fifo(placement_layout(config), 1, rare=config.narrow))
+        queue = self.add(m, "queue", Registers(placement_layout(config)))
         buffer = self.add(m, "buffer", ReceiveBuffer(config))
-        releases = self.add(m, "releases", Fifo(release_layout(config), 2))
+        releases = self.add(m, "releases", Registers(release_layout(config), 2))
         waiting = self.add(m, "waiting", Fifo(acknowledgement_layout(config), outstanding_bursts(config)))
         responses = self.add(m, "responses", Fifo(1, 2 * outstanding_bursts(config)))
         chain(m, (self.i, queue.i), (self.store, buffer.i), (releases.o, buffer.release))

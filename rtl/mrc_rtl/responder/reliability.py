@@ -8,7 +8,7 @@ from ..ethernet.packets import Kind
 from ..layouts import wire
 from ..layouts.wire import NackReason
 from ..lib.bits import assign, copy
-from ..serial import WORD_SHIFT, before, psn
+from ..serial import before, psn
 
 
 def sack_is_due(packet: Any, state: Any, settings: Any, owed: Value) -> Value:
@@ -26,15 +26,15 @@ def lowest_unsacked(state: Any) -> Value:
     return Mux(before(state.lowest_unsacked, state.cack), state.cack, state.lowest_unsacked)
 
 
-def bitmap_base(state: Any) -> Value:
-    """The lowest arrival that no SACK has told of, unless the newest 64 PSNs cover that too (7.5.2.2)."""
-    lowest = lowest_unsacked(state)
-    newest = Mux(psn(state.max_rcv - state.cack) > wire.SACK_BITS, state.max_rcv - wire.SACK_BITS, state.cack)
-    return psn(Mux(before(lowest, newest), lowest, newest))
+def newest_base(state: Any) -> Value:
+    """A bitmap starts at the lowest arrival that no SACK has told of, or here if earlier (7.5.2.2)."""
+    return psn(
+        Mux(psn(state.max_rcv - state.cack) > wire.SACK_BITS, state.max_rcv - wire.SACK_BITS, state.cack)
+    )
 
 
-def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, words: Value) -> Value:
-    """The SACK that `packet` has caused (7.5.2.3). `words` is the bitmap, from the word that holds `base`."""
+def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, bitmap: Value) -> Value:
+    """The SACK that `packet` has caused (7.5.2.3)."""
     seth: Any = Signal(wire.SETH)
     is_probe = packet.kind == Kind.PROBE
     m.d.comb += assign(
@@ -47,7 +47,7 @@ def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, words: 
         mpr=Mux(settings.dynamic_mpr, settings.mpr, 0),  # 7.5.4
         sack_offset=base - state.cack,
         # The bit of the cumulative ACK itself has been cleared, or belongs to the next lap by now.
-        bitmap=words >> base[:WORD_SHIFT] | (base == state.cack),
+        bitmap=bitmap | (base == state.cack),
         ooo_count=state.ooo_count,
         rcvd_bytes=state.rcvd_bytes[wire.RCVD_BYTES_SHIFT :]
         + state.rcvd_bytes[: wire.RCVD_BYTES_SHIFT].any(),
@@ -56,13 +56,14 @@ def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, words: 
 
 
 def nack(m: Module, packet: Any) -> Value:
-    """The NACK for a packet that was trimmed, or else found no room in the receive buffer (7.5.3)."""
+    """The NACK for a packet that was trimmed, or found no room for its payload or its immediate (7.5.3)."""
     neth: Any = Signal(wire.NETH)
     trim = Mux(packet.last_hop, NackReason.TRIMMED_LAST_HOP, NackReason.TRIMMED)
+    lack = Mux(packet.overflowed, NackReason.NO_PACKET_BUFFER, NackReason.NO_RESOURCE)
     m.d.comb += copy(neth, packet, "entropy", "psn")
     m.d.comb += assign(
         neth,
-        reason=Mux(packet.kind == Kind.TRIMMED, trim, NackReason.NO_PACKET_BUFFER),
+        reason=Mux(packet.kind == Kind.TRIMMED, trim, lack),
         cc_type=wire.CC_TYPE_TIMESTAMP,
     )
     return wire.encode(neth)

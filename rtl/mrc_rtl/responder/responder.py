@@ -18,21 +18,23 @@ from ..lib.table import Table
 from ..lib.worklist import Worklist
 from ..paths.messages import dispatch_layout
 from ..tables import HostTables, opening_layout
+from .ack_generator import AckGenerator
 from .checker import Checker
 from .placer import Placer
-from .receiver import Receiver
+from .stash import ImmediateStash
 from .state import ResponderTables
 from .tracker import Tracker
 
 
 class Responder(Block):
-    """`failed` tells which QPs are in ERROR. Either `wake` has one's receives flushed, if it is.
+    """`failed` tells which QPs are in ERROR. A `doorbell` or a `failure` has such a QP's receives flushed.
 
     A fence comes out on `transport`, after every reply to the packets before it.
     """
 
     opening: stream.Interface
-    wake: list[stream.Interface]
+    doorbell: stream.Interface
+    failure: stream.Interface
     store: stream.Interface
     i: stream.Interface
     memory: Any
@@ -47,12 +49,13 @@ class Responder(Block):
         self._config = config = host.config
         self.tables = ResponderTables(config)
         self._checker = Checker(host, self.tables)
-        self._tracker = Tracker(host, self.tables, failed)
-        self._receiver = Receiver(host, self.tables, failed)
+        self._tracker = Tracker(host, failed)
+        self._generator = AckGenerator(host, self.tables, failed)
         super().__init__(
             {
                 "opening": sink(opening_layout(config)),
-                "wake": sink(index_bits(config.qps)).array(2),
+                "doorbell": sink(index_bits(config.qps)),
+                "failure": sink(index_bits(config.qps)),
                 "store": sink(config.width),
                 "i": sink(arrival_layout(config)),
                 "memory": Out(write_port(config)),
@@ -66,14 +69,14 @@ class Responder(Block):
         )
 
     def build(self, m: Module) -> None:
-        self.add(m, "tables", self.tables)
+        stash = self.add(m, "stash", ImmediateStash(self._config))
         checker = self.add(m, "checker", self._checker)
         tracker = self.add(m, "tracker", self._tracker)
         placer = self.add(m, "placer", Placer(self._config))
-        receiver = self.add(m, "receiver", self._receiver)
-        to_flush = self.add(m, "to_flush", Worklist(self._config.qps, len(self.wake)))
+        generator = self.add(m, "ack_generator", self._generator)
+        to_flush = self.add(m, "to_flush", Worklist(self._config.qps, 2))
 
-        broadcast(m, self.opening, [tracker.opening, receiver.opening])
+        broadcast(m, self.opening, [tracker.opening, generator.opening])
         chain(
             m,
             (self.i, checker.i),
@@ -81,13 +84,19 @@ class Responder(Block):
             (tracker.reply, self.reliability),
             (tracker.placement, placer.i),
             (self.store, placer.store),
-            (placer.o, receiver.i),
-            *zip(self.wake, to_flush.wake, strict=True),
-            (to_flush.o, receiver.turn),
-            (receiver.reply, self.transport),
-            (receiver.completion, self.completion),
-            (receiver.abort, self.abort),
-            (receiver.notice, self.notice),
+            (placer.o, generator.i),
+            *zip((self.doorbell, self.failure), to_flush.wake, strict=True),
+            (tracker.immediate, stash.put),
+            (generator.stash, stash.access),
+            (to_flush.o, generator.turn),
+            (generator.reply, self.transport),
+            (generator.completion, self.completion),
+            (generator.abort, self.abort),
+            (generator.notice, self.notice),
         )
         wiring.connect(m, placer.memory, wiring.flipped(self.memory))
-        m.d.comb += self.events.eq(tracker.events)
+        m.d.comb += [
+            self.events.eq(tracker.events),
+            tracker.stash_has_room.eq(stash.has_room),
+            generator.stashed.eq(stash.found),
+        ]

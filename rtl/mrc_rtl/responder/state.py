@@ -1,13 +1,11 @@
 """The responder's tables that more than one block reads."""
 
-from amaranth import Cat, Module, Value
 from amaranth.lib import data
 
 from ..config import NicConfig
 from ..layouts.queues import INDEX_BITS
 from ..layouts.wire import PSN_BITS
 from ..lib.bits import index_bits
-from ..lib.block import Block
 from ..lib.table import Table
 
 IMMEDIATE = data.StructLayout(
@@ -31,18 +29,7 @@ def stash_count_bits(config: NicConfig) -> int:
     return index_bits(config.immediates) + 1
 
 
-class ResponderTables(Block):
-    """The tracker writes `stash`, and the receiver writes `receiver`."""
-
+class ResponderTables:
     def __init__(self, config: NicConfig) -> None:
-        super().__init__({})
-        self._config = config
-        self.stash = Table(IMMEDIATE, config.qps * config.immediates)
-        self.receiver = Table(RECEIVER, config.qps)
-
-    def stash_row(self, qp: Value, rqmsn: Value) -> Value:
-        return Cat(rqmsn[: index_bits(self._config.immediates)], qp)
-
-    def build(self, m: Module) -> None:
-        self.add(m, "stash", self.stash)
-        self.add(m, "receiver", self.receiver)
+        self.receiver = Table("receiver", RECEIVER, config.qps)
+        """The ACK generator's."""

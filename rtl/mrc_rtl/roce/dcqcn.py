@@ -2,20 +2,21 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from ..counters import EVENTS
 from ..layouts.registers import BYTE_TIME_AT_1_MBPS, BYTE_TIME_BITS, RATE_BITS, Counter
-from ..lib.bits import assign, index_bits, smaller
+from ..lib.bits import assign, index_bits, latched, smaller
 from ..lib.block import Block
 from ..lib.divider import Divider
+from ..lib.multiplier import Multiplier
 from ..lib.streams import sink, source
 from ..lib.table import Table
 from ..requester.congestion.messages import allowance_layout
 from ..requester.messages import charge_layout
-from ..requester.pacing import DUE_BITS, pay
+from ..requester.pacing import DUE_BITS, Payment
 from ..serial import STAMP_BITS, TICK_BITS, age
 from ..tables import HostTables, opening_layout
 
@@ -40,14 +41,14 @@ _STATE = data.StructLayout(
 
 
 class Dcqcn(Block):
-    """Takes a `charge` for each packet. If the QP must then wait, it tells the sender by `holds` as it takes
-    the charge, and the gate by an `allowance`.
+    """Takes a `charge` for each packet. If the QP must then wait, it tells the scheduler by `holds` as it
+    takes the charge, and the pacer by an `allowance`.
 
     Its two timers matter only when a packet is sent or a CNP comes, so it catches up on them then. Increases
     go by the timer alone, without the paper's byte counter. A cut that follows a cut keeps the target, or a
     burst of CNPs would leave nothing to recover to. After 8.39 ms without a packet, a QP starts afresh.
 
-    Cycles: 5 for a packet, one more for each period that has passed, and 15 more when the rate has changed.
+    Cycles: 8 for a packet, 3 more for each period that has passed, and 17 more when the rate has changed.
     """
 
     now: Signal
@@ -60,8 +61,8 @@ class Dcqcn(Block):
 
     def __init__(self, host: HostTables) -> None:
         config = host.config
-        self._states = Table(_STATE, config.qps, collisions=False)
-        self._own, self._tunables = self._states.reader(), host.dcqcn.reader()
+        self._host = host
+        self.states = Table("rates", _STATE, config.qps, collisions=False)
         self._state: Any = Signal(_STATE, name="state")
         super().__init__(
             {
@@ -76,13 +77,18 @@ class Dcqcn(Block):
         )
 
     def build(self, m: Module) -> None:
-        states = self.add(m, "states", self._states)
+        states, own = self.states, self.read(m, self.states)
+        self._tunables = self.read(m, self._host.dcqcn)
         divider = self.add(m, "divider", Divider(RATE_BITS, BYTE_TIME_BITS, 2))
+        multiplier = self.add(m, "multiplier", Multiplier(ALPHA_BITS, BYTE_TIME_BITS))
         state, tunables, charge = self._state, self._tunables.row, self.charge.payload
-        qp, notified = self.allowance.payload.qp, Signal()
-        cost = Signal(len(charge.length) + 1 + BYTE_TIME_BITS)
-        m.d.comb += self.allowance.payload.context.eq(charge.context)
+        qp, notified, payment = Signal.like(charge.qp), Signal(), Payment(self.now)
+        m.d.comb += assign(
+            self.allowance.payload, qp=qp, context=charge.context, pause=payment.pause, window=-1
+        )
         m.d.comb += [divider.numerator.eq(BYTE_TIME_AT_1_MBPS), divider.denominator.eq(state.rate)]
+        m.d.comb += multiplier.a.eq(Mux(notified, state.alpha, charge.length + WIRE_OVERHEAD))
+        m.d.comb += multiplier.b.eq(Mux(notified, state.rate, state.byte_time))
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
@@ -90,90 +96,110 @@ class Dcqcn(Block):
                     m.d.comb += [self.opening.ready.eq(1), states.store(self.opening.payload.qp)]
                 with m.Elif(self.cnp.valid | self.charge.valid):
                     index = Mux(self.cnp.valid, self.cnp.payload, charge.qp)
-                    m.d.comb += [self._own.fetch(index), self._tunables.fetch(index), self.cnp.ready.eq(1)]
+                    m.d.comb += [own.fetch(index), self._tunables.fetch(index), self.cnp.ready.eq(1)]
                     m.d.comb += self.events[Counter.CNPS_RECEIVED].eq(self.cnp.valid)
                     m.d.sync += [qp.eq(index), notified.eq(self.cnp.valid)]
                     m.next = "LOAD"
 
             with m.State("LOAD"):
-                old = self._own.row
+                old = own.row
                 m.d.sync += state.eq(old)
                 with m.If(~old.congested | age(self.now, old.decayed_at).all()):
                     m.d.sync += assign(state, congested=0, rate=tunables.line_rate, alpha=-1)
                     with m.If(old.rate != tunables.line_rate):
                         m.d.sync += state.byte_time.eq(0)
+                m.next = "AGE"
+
+            # The product is begun at once, for usually no timer is behind.
+            with m.State("AGE"):
+                self._age(m)
+                m.d.comb += multiplier.start.eq(1)
                 m.next = "CATCH_UP"
 
             with m.State("CATCH_UP"):
-                behind = self._catch_up(m)
-                with m.If(behind):
-                    pass
+                payment.begin(m, state.due)
+                self._catch_up(m)
+                with m.If(self._must_raise):
+                    m.next = "RAISE"
+                with m.Elif(self._must_decay):
+                    m.next = "AGE"
                 with m.Elif(notified):
                     m.next = "CUT"
                 with m.Elif(state.byte_time == 0):
                     m.d.comb += divider.start.eq(1)
                     m.next = "DIVIDE"
                 with m.Else():
-                    m.d.sync += cost.eq((charge.length + WIRE_OVERHEAD) * state.byte_time)
                     m.next = "PAY"
+
+            with m.State("RAISE"):
+                m.d.sync += assign(state, rate=(state.rate + state.target + 1) >> 1, byte_time=0)
+                m.next = "AGE"
 
             with m.State("DIVIDE"), m.If(~divider.busy):
                 m.d.sync += state.byte_time.eq(divider.quotient)
-                m.next = "CATCH_UP"
+                m.next = "AGE"
 
-            with m.State("CUT"):
-                self._cut(m)
+            with m.State("CUT"), m.If(~multiplier.busy):
+                self._cut(m, multiplier.product[ALPHA_BITS + 1 :])
                 m.next = "STORE"
 
-            with m.State("PAY"):
-                due, pause = pay(m, state.due, self.now, cost)
-                m.d.sync += [state.due.eq(due), assign(self.allowance.payload, pause=pause, window=-1)]
-                m.d.sync += [self.allowance.valid.eq(pause != 0), self.holds.eq(pause != 0)]
+            with m.State("PAY"), m.If(~multiplier.busy):
+                payment.add(m, multiplier.product)
+                m.next = "PAUSE"
+
+            with m.State("PAUSE"):
+                payment.end(m)
+                m.d.sync += state.due.eq(payment.due)
                 m.next = "STORE"
 
-            with m.State("STORE"), m.If(~self.allowance.valid | self.allowance.ready):
-                m.d.comb += [states.row.eq(state), states.store(qp), self.charge.ready.eq(~notified)]
-                m.d.sync += self.allowance.valid.eq(0)
-                m.next = "IDLE"
-
+            with m.State("STORE"):
+                m.d.comb += self.allowance.valid.eq(~notified & payment.pause.any())
+                with m.If(~self.allowance.valid | self.allowance.ready):
+                    m.d.comb += [states.row.eq(state), states.store(qp), self.charge.ready.eq(~notified)]
+                    m.d.comb += self.holds.eq(self.allowance.valid)
+                    m.next = "IDLE"
         self.busy_while(~fsm.ongoing("IDLE"))
 
-    def _catch_up(self, m: Module) -> Signal:
-        """One period of each timer that is behind. Returns whether one is."""
-        state, tunables, behind = self._state, self._tunables.row, Signal()
+    def _age(self, m: Module) -> None:
+        state, tunables = self._state, self._tunables.row
 
-        with m.If(state.congested & (age(self.now, state.decayed_at) >= tunables.alpha_period)):
+        def has_passed(since: str, period: Value) -> Value:
+            return age(self.now, state[since]) >= period
+
+        decays = state.congested & has_passed("decayed_at", tunables.alpha_period)
+        raises = (state.rate != tunables.line_rate) & has_passed("raised_at", tunables.increase_period)
+        self._must_decay, self._must_raise = (
+            latched(m, "must_decay", decays),
+            latched(m, "must_raise", raises),
+        )
+        self._may_cut = latched(m, "may_cut", ~state.congested | has_passed("cut_at", tunables.cut_period))
+        recovery = tunables.recovery_periods
+        step = Mux(
+            state.stage < recovery, 0, Mux(state.stage < 2 * recovery, tunables.additive, tunables.hyper)
+        )
+        self._step = latched(m, "step", step)
+
+    def _catch_up(self, m: Module) -> None:
+        """One period of each timer that is behind."""
+        state, tunables = self._state, self._tunables.row
+        with m.If(self._must_decay):
             decay = state.alpha >> tunables.g_shift
-            m.d.comb += behind.eq(1)
             m.d.sync += state.alpha.eq(state.alpha - decay)
             m.d.sync += state.decayed_at.eq(
                 Mux(decay == 0, self.now, state.decayed_at + tunables.alpha_period)
             )
-
-        with m.If(state.rate == tunables.line_rate):
-            pass
-        with m.Elif(age(self.now, state.raised_at) >= tunables.increase_period):
-            recovery = tunables.recovery_periods
-            step = Mux(state.stage < 2 * recovery, tunables.additive, tunables.hyper)
-            target = Signal(RATE_BITS)
-            m.d.comb += behind.eq(1)
-            m.d.comb += target.eq(
-                smaller(state.target + Mux(state.stage < recovery, 0, step), tunables.line_rate)
-            )
+        with m.If(self._must_raise):
             m.d.sync += assign(
                 state,
-                target=target,
-                rate=(state.rate + target + 1) >> 1,
-                byte_time=0,
+                target=smaller(state.target + self._step, tunables.line_rate),
                 stage=state.stage + ~state.stage.all(),
                 raised_at=state.raised_at + tunables.increase_period,
             )
-        return behind
 
-    def _cut(self, m: Module) -> None:
+    def _cut(self, m: Module, cut: Value) -> None:
         state, tunables = self._state, self._tunables.row
-        rate = state.rate - (state.rate * state.alpha)[ALPHA_BITS + 1 :]
-        with m.If(~state.congested | (age(self.now, state.cut_at) >= tunables.cut_period)):
+        rate = (state.rate - cut[:RATE_BITS])[:RATE_BITS]
+        with m.If(self._may_cut):
             with m.If(~state.congested | (state.stage != 0)):
                 m.d.sync += state.target.eq(state.rate)
             m.d.sync += assign(

@@ -38,7 +38,7 @@ class Sequencer(Block):
     and MRC's own packets pass as they are.
 
     Any other packet is dropped. The first since the last progress goes on as REJECTED, to become a NAK once
-    all before it is in memory. Cycles: 1 for an MRC packet, 2 for a RoCE one.
+    all before it is in memory. Throughput: a packet every 2 cycles.
     """
 
     now: Signal
@@ -50,9 +50,8 @@ class Sequencer(Block):
 
     def __init__(self, host: HostTables, tables: ResponderTables) -> None:
         config = host.config
-        self._states = Table(_STATE, config.qps, collisions=False)
-        self._own, self._settings = self._states.reader(), host.settings.reader()
-        self._posted, self._receiver = host.receives.reader(), tables.receiver.reader()
+        self._host, self._tables = host, tables
+        self._states = Table("sequence", _STATE, config.qps, collisions=False)
         super().__init__(
             {
                 "now": In(STAMP_BITS),
@@ -65,8 +64,11 @@ class Sequencer(Block):
         )
 
     def build(self, m: Module) -> None:
-        states, packet = self.add(m, "states", self._states), self.i.payload
-        out, cnp = Outbox(m, self.o), Outbox(m, self.cnp, rare=True)
+        states, packet = self._states, self.i.payload
+        self._own, self._posted = self.read(m, states), self.read(m, self._host.receives)
+        self._settings = self.read(m, self._host.settings, "immediates", "cnp_period")
+        self._receiver = self.read(m, self._tables.receiver, "received")
+        out, cnp = Outbox(m, self.o), Outbox(m, self.cnp)
 
         with m.FSM() as fsm:
             with m.State("IDLE"):

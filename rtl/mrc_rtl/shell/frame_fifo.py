@@ -5,7 +5,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..lib.streams import moves, sink, source
-from ..lib.table import Table
+from ..lib.table import Reader, Table
 from .chunks import chunk_layout
 
 
@@ -29,8 +29,7 @@ class FrameFifo(wiring.Component):
             raise ValueError(f"depth must be a power of two from 2, not {depth}")
         self._lossy = lossy
         beat = chunk_layout(lanes)
-        self._beats = Table(beat, depth, collisions=False)
-        self._reader = self._beats.reader()
+        self._beats = Table("beats", beat, depth, collisions=False)
         super().__init__(
             {
                 "i": sink(beat),
@@ -43,7 +42,8 @@ class FrameFifo(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.beats = beats = self._beats
+        beats = self._beats
+        m.submodules.beats_ram = oldest = Reader(beats)
         head, committed, tail = (Signal.like(self.level, name=name) for name in ("head", "committed", "tail"))
         m.d.comb += self.level.eq(head - tail)
         full = self.level[-1]
@@ -64,10 +64,10 @@ class FrameFifo(wiring.Component):
                 with m.If(beat.last):
                     m.d.sync += committed.eq(head + 1)
 
-        m.d.comb += self.o.payload.eq(self._reader.row)
+        m.d.comb += self.o.payload.eq(oldest.row)
         with m.If(~self.o.valid | self.o.ready):
             m.d.sync += self.o.valid.eq(tail != committed)
             with m.If(tail != committed):
-                m.d.comb += self._reader.fetch(tail)
+                m.d.comb += oldest.fetch(tail)
                 m.d.sync += tail.eq(tail + 1)
         return m

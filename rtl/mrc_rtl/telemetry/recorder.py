@@ -2,27 +2,28 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
+from ..layouts.queues import Status
 from ..layouts.registers import EV_RECORD, QP_RECORD, RecordKind
-from ..lib.bits import assign, copy, lowest_one, position
+from ..lib.bits import assign, copy, first_one
 from ..lib.block import Block
 from ..lib.streams import chain, sink
 from ..paths.evs import EvTables, ev_state
 from ..paths.messages import news_layout
-from ..requester.state import RequesterTables, has_failed
+from ..requester.state import RequesterTables
 from ..tables import HostTables, context_of
-from .tallies import Tallies
+from .ev_counters import EvCounters
 
 
 class Recorder(Block):
-    """One *pass* gives, for each QP on whose EVs anything has happened, those EVs and then the QP. Its
+    """One *pass* gives the EVs on which anything has happened, and then the QPs that it happened to. Its
     last record is an END. What happens behind it is left for the next, so it ends however busy the NIC is.
 
     It moves only while `wanted`, and `record` is new when `found` is high.
-    Cycles: 3 for a record, and 2 for each QP and each word of EVs on the way to it.
+    Cycles: 5 for a record, and 2 for each context, each word of EVs and each QP on the way to it.
     """
 
     news: list[stream.Interface]
@@ -31,12 +32,7 @@ class Recorder(Block):
     record: Signal
 
     def __init__(self, host: HostTables, requester: RequesterTables, evs: EvTables, sources: int) -> None:
-        self._host, self._evs = host, evs
-        self._tallies = tallies = Tallies(evs, sources)
-        self._words, self._changed = tallies.words.reader(), tallies.changed.reader()
-        self._route, self._states = host.routes.reader(), evs.words.reader()
-        self._board = requester.scoreboard.reader()
-        self._of_context = [table.reader() for table in (requester.windows, evs.summaries)]
+        self._host, self._requester, self._evs = host, requester, evs
         super().__init__(
             {
                 "news": sink(news_layout(host.config)).array(sources),
@@ -47,16 +43,22 @@ class Recorder(Block):
         )
 
     def build(self, m: Module) -> None:
-        evs, tallies = self._evs, self.add(m, "tallies", self._tallies)
-        chain(m, *zip(self.news, tallies.news, strict=True))
-        place = tallies.take.payload
-        # What is left of this pass: QPs, the words of one, the bits of one of those, and that QP's record.
-        next_qp = Signal(range(evs.config.qps + 1))
-        words, bits, owes_qp = Signal(evs.rows), Signal(evs.width), Signal()
-        qp, word, bit = (Signal.like(each) for each in (place.qp, place.word, place.bit))
-        m.d.comb += assign(place, qp=qp, word=word, bit=position(lowest_one(bits)))
+        host, evs, requester = self._host, self._evs, self._requester
+        counters = self.add(m, "counters", EvCounters(evs, len(self.news)))
+        chain(m, *zip(self.news, counters.news, strict=True))
+        tree = [self.read(m, table) for table in (counters.words, counters.changed, counters.active)]
+        (of_words, of_bits, is_active), states = tree, self.read(m, evs.words)
+        route = self.read(m, host.routes, "context")
+        board = self.read(m, requester.scoreboard, "failure", "retransmits", "timeouts")
+        window, summary = self.read(m, requester.windows), self.read(m, evs.summaries, "active")
+
+        # What is left of this pass: contexts, the words of one, the bits of one of those; and then QPs.
+        next_context, next_qp = Signal(range(evs.config.peer_contexts + 1)), Signal(range(evs.config.qps + 1))
+        words, bits = Signal(evs.rows), Signal(evs.width)
+        place: Any = Signal(counters.take.payload.shape())
+        qp = Signal.like(counters.forget.payload)
+        m.d.comb += [counters.take.payload.eq(place), counters.forget.payload.eq(qp)]
         m.d.sync += self.found.eq(0)
-        context = context_of(evs.config, self._route.row)
 
         def give(record: Any) -> None:
             m.d.sync += [self.record.eq(record), self.found.eq(1)]
@@ -65,54 +67,60 @@ class Recorder(Block):
         with m.FSM() as fsm:
             with m.State("SEEK"), m.If(self.wanted & ~self.found):
                 with m.If(bits.any()):
-                    m.d.comb += [tallies.take.valid.eq(1), self._states.fetch(Cat(word, context))]
-                    with m.If(tallies.take.ready):
-                        m.d.sync += [bit.eq(place.bit), bits.eq(bits & ~lowest_one(bits))]
-                        m.next = "EV"
+                    m.d.comb += states.fetch(Cat(place.word, place.context))
+                    m.d.sync += [place.bit.eq(first_one(bits)), bits.eq(bits & (bits - 1))]
+                    m.next = "EV"
                 with m.Elif(words.any()):
-                    first = position(lowest_one(words))[: len(word)]
-                    m.d.comb += self._changed.fetch(Cat(first, qp))
-                    m.d.sync += [word.eq(first), words.eq(words & ~lowest_one(words))]
+                    first = first_one(words)[: evs.row_bits]
+                    m.d.comb += of_bits.fetch(Cat(first, place.context))
+                    m.d.sync += [place.word.eq(first), words.eq(words & (words - 1))]
                     m.next = "BITS"
-                with m.Elif(owes_qp):
-                    m.d.comb += [self._board.fetch(qp), *(each.fetch(context) for each in self._of_context)]
-                    m.d.sync += owes_qp.eq(0)
-                    m.next = "QP"
-                with m.Elif(next_qp <= self._host.last_qp):
-                    m.d.comb += [self._words.fetch(next_qp), self._route.fetch(next_qp)]
-                    m.d.sync += [qp.eq(next_qp), next_qp.eq(next_qp + 1)]
+                with m.Elif(next_context <= host.last_context):
+                    m.d.comb += of_words.fetch(next_context)
+                    m.d.sync += [place.context.eq(next_context), next_context.eq(next_context + 1)]
                     m.next = "WORDS"
+                with m.Elif(next_qp <= host.last_qp):
+                    m.d.comb += [is_active.fetch(next_qp), route.fetch(next_qp)]
+                    m.d.sync += [qp.eq(next_qp), next_qp.eq(next_qp + 1)]
+                    m.next = "ACTIVE"
                 with m.Else():
-                    m.d.sync += next_qp.eq(0)
+                    m.d.sync += [next_context.eq(0), next_qp.eq(0)]
                     give(RecordKind.END)
-
             with m.State("WORDS"):
-                m.d.sync += [words.eq(self._words.row), owes_qp.eq(self._words.row.any())]
+                m.d.sync += words.eq(of_words.row)
                 m.next = "SEEK"
-
             with m.State("BITS"):
-                m.d.sync += bits.eq(self._changed.row)
+                m.d.sync += bits.eq(of_bits.row)
                 m.next = "SEEK"
-
             with m.State("EV"):
-                give(self._ev_record(m, qp, word, bit))
-
+                m.d.comb += counters.take.valid.eq(1)
+                with m.If(counters.take.ready):
+                    give(self._ev_record(m, counters.taken, ev_state(states.row, evs.bit(place.bit))))
+            with m.State("ACTIVE"):
+                m.d.comb += counters.forget.valid.eq(is_active.row)
+                with m.If(~is_active.row):
+                    m.next = "SEEK"
+                with m.Elif(counters.forget.ready):
+                    m.d.comb += [
+                        board.fetch(qp),
+                        *(each.fetch(context_of(evs.config, route.row)) for each in (window, summary)),
+                    ]
+                    m.next = "QP"
             with m.State("QP"):
-                give(self._qp_record(m, qp))
-
+                record: Any = Signal(QP_RECORD, name="qp_record")
+                m.d.comb += assign(
+                    record, kind=RecordKind.QP, qp=qp, window=window.row, active_evs=summary.row.active
+                )
+                m.d.comb += [
+                    record.failed.eq(board.row.failure != Status.SUCCESS),
+                    copy(record, board.row, "retransmits", "timeouts"),
+                ]
+                give(record)
         self.busy_while(~fsm.ongoing("SEEK"), self.found)
 
-    def _ev_record(self, m: Module, qp: Signal, word: Signal, bit: Signal) -> Any:
-        evs = self._evs
-        port, first = evs.locate(word, self._route.row)
+    @staticmethod
+    def _ev_record(m: Module, taken: Any, state: Value) -> Any:
         record: Any = Signal(EV_RECORD, name="ev_record")
-        m.d.comb += assign(record, kind=RecordKind.EV, qp=qp, port=port, path=evs.path_in(first, bit))
-        m.d.comb += assign(record, state=ev_state(self._states.row, evs.bit(bit)), counts=self._tallies.taken)
-        return record
-
-    def _qp_record(self, m: Module, qp: Signal) -> Any:
-        board, window, summary = (reader.row for reader in (self._board, *self._of_context))
-        record: Any = Signal(QP_RECORD, name="qp_record")
-        m.d.comb += assign(record, kind=RecordKind.QP, qp=qp, window=window, active_evs=summary.active)
-        m.d.comb += [record.failed.eq(has_failed(board)), copy(record, board, "retransmits", "timeouts")]
+        m.d.comb += [assign(record, kind=RecordKind.EV, state=state), copy(record, taken, "qp", "counts")]
+        m.d.comb += copy(record, taken.ev, "port", "path")
         return record

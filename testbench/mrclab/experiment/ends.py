@@ -100,8 +100,8 @@ class Ends:
 
 
 def most_posted(connection: Connection) -> int:
-    return min(len(connection.transfers), connection.pair.group.depth or MAX_SEND_WR)
+    return min(connection.most_parts, connection.pair.group.depth or MAX_SEND_WR)
 
 
 def most_received(connection: Connection) -> int:
-    return min(sum(each.flow.immediate for each in connection.transfers), MAX_RECV_WR)
+    return min(connection.most_immediates, MAX_RECV_WR)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mrc_host.device import Device
 from mrc_host.driver import QpStatus
 from mrc_host.verbs import QueuePair, Status, WorkCompletion, WriteRequest
+from mrc_host.verbs.queue_pair import MAX_SEND_WR
 from mrclab import scenario as described
 from mrclab.experiment.agenda import Agenda, Gate, whole_ns
 from mrclab.experiment.polling import Stamp
@@ -67,6 +68,9 @@ class Connection:
     pair: described.QueuePair
     transfers: list[Transfer]
     """The same list for all the QPs that they are split over."""
+    most_parts: int
+    """That fall to this one."""
+    most_immediates: int
     sender: End = field(init=False)
     receiver: End = field(init=False)
     counts: QpStatus | None = None
@@ -160,7 +164,9 @@ class Stream:
         self._qps, self._turns, self._suspended = qps, Turns(len(qps)), False
         self._posted: dict[int, deque[tuple[int, int]]] = {qp.qp_num: deque() for qp in qps}
         """The id and the length of each request that has yet to complete."""
-        self._depth = min(qps[0].max_send_wr, self._transfers[0].flow.group.depth or len(self._transfers))
+        # A queue that is shorter than the longest has room for all that its QP will get.
+        room = len(self._transfers) if qps[0].max_send_wr < MAX_SEND_WR else MAX_SEND_WR
+        self._depth = min(room, self._transfers[0].flow.group.depth or room)
         self._post()
 
     def _end_part(self, index: int, status: Status) -> bool:

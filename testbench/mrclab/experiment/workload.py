@@ -44,6 +44,13 @@ class Guest(Participant, Protocol):
         """The verdict was made as for our own NIC, whose every write to memory is seen."""
 
 
+def _share_of_a_qp(transfers: list[Transfer]) -> tuple[int, int]:
+    """The most parts, and parts with an immediate, that one of their QPs gets when they take turns."""
+    flows = [each.flow for each in transfers]
+    parts = -(-sum(min(flow.qps, flow.packets) for flow in flows) // flows[0].qps)
+    return parts, min(parts, sum(flow.immediate for flow in flows))
+
+
 class Workload:
     def __init__(self, scenario: Scenario) -> None:
         keys = Random(f"{scenario.seed}/patterns")
@@ -51,8 +58,9 @@ class Workload:
         carried: defaultdict[int, list[Transfer]] = defaultdict(list)
         for transfer in self.transfers:
             carried[transfer.flow.qp].append(transfer)
+        shares = {first: _share_of_a_qp(own) for first, own in carried.items()}
         self.connections = {
-            position: Connection(pair, carried[position - pair.part])
+            position: Connection(pair, carried[position - pair.part], *shares[position - pair.part])
             for position, pair in enumerate(scenario.queue_pairs())
             if pair.flows
         }

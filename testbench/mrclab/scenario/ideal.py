@@ -7,7 +7,7 @@ from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.traffic import Flow
 from mrclab.scenario.units import S
 
-_PIPELINE_CYCLES = 88
+_PIPELINE_CYCLES = 124
 """The least that both NICs together take for a write and its ACK."""
 _BUFFER_PASSES = 2
 """A NIC stores a payload whole before it passes it on: the first at the sender, and the last at its peer."""

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from mrc_rtl.config import PROFILES
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.patterns import Pair
 from mrclab.scenario.schema.file import ScenarioFile
+from mrclab.scenario.schema.nic import Nic
 from mrclab.scenario.schema.traffic import TrafficEntry
 from mrclab.scenario.traffic import Flow, QueuePair, Traffic
 from mrclab.scenario.units import format_size
@@ -18,11 +18,15 @@ _FLOW_OVERHEAD = 8 * 4096
 def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str, tuple[int, str]]:
     """What the busiest host needs of each size that grows, and why."""
     qps: Counter[int] = Counter()
+    contexts: Counter[int] = Counter()
     regions: Counter[int] = Counter()
     for entry, entry_pairs in zip(file.traffic, pairs, strict=True):
         ends = [host for pair in entry_pairs for host in pair]
+        transport = file.transport.given() | entry.transport.given()
+        shares = transport.get("kind") != "roce" and transport.get("context") != "qp"
         for host in ends:
             qps[host] += entry.qps
+            contexts[host] += 1 if shares else entry.qps
         if entry.is_job:
             regions.update(dict.fromkeys(ends, 2))
         elif entry.shares_regions:
@@ -32,10 +36,12 @@ def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str
             for host in ends:
                 regions[host] += entry.count
     [(qp_host, most_qps)] = qps.most_common(1) or [(0, 0)]
+    [(context_host, most_contexts)] = contexts.most_common(1) or [(0, 0)]
     [(region_host, most_regions)] = regions.most_common(1) or [(0, 0)]
     return {
         "ports": (file.fabric.planes, f"the {file.fabric.planes} planes need a port each"),
         "qps": (most_qps, f"h{qp_host} needs {most_qps} QPs"),
+        "contexts": (most_contexts, f"h{context_host} needs {most_contexts} peer contexts"),
         "regions": (
             most_regions,
             f"h{region_host} needs {most_regions} memory regions (see 'regions: shared')",
@@ -43,12 +49,12 @@ def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str
     }
 
 
-def check_address_space(entries: Sequence[TrafficEntry], traffic: Traffic, profile: str) -> None:
+def check_address_space(entries: Sequence[TrafficEntry], traffic: Traffic, nic: Nic) -> None:
     """Every flow has a buffer of its own at each end, and every job its rings, for the whole run.
 
     A flow that may be posted again has two.
     """
-    bits = PROFILES[profile].config.address_bits
+    bits, profile = nic.address_bits, nic.profile
     positions = {entry.id: index for index, entry in enumerate(entries)}
     buffers: list[tuple[Flow | QueuePair, int, str]] = [
         *((flow, flow.size_bytes, "size") for flow in traffic.flows),

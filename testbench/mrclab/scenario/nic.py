@@ -1,7 +1,7 @@
 """Chooses the NIC that a scenario needs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from mrc_rtl.config import MAX_TENANTS, PROFILES, NicConfig
@@ -18,7 +18,7 @@ from mrclab.scenario.schema.traffic import Priority
 from mrclab.scenario.transport import DEFAULT_MTU
 from mrclab.scenario.units import format_rate
 
-_SIZES = ("evs", "ports", "qps", "window", "requests", "tx_buffer", "regions", "mtu", "roce", "tenants")
+_SIZES = tuple(each.name for each in fields(NicConfig))
 _TENANTS = 16
 
 
@@ -28,7 +28,9 @@ def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
     given, mtu = file.nic.given(), max(file.nic.mtu or 0, *(each.mtu or 0 for each in transports))
     name = file.nic.profile or _smallest_profile(file.fabric, min(mtu, DEFAULT_MTU))
     jumbo = {"mtu": mtu} if mtu > DEFAULT_MTU else {}
-    nic = _from_profile(file.nic, name, jumbo | _options(file))
+    # Without traffic the peers are unknown, and each QP may have another.
+    peers = {"contexts": max(file.nic.qps or 0, PROFILES[name].config.contexts)} if not file.traffic else {}
+    nic = _from_profile(file.nic, name, jumbo | peers | _options(file))
     config, grown = nic_config(nic), dict[str, Any]()
 
     for key, (need, reason) in table_needs(file, pairs).items():
@@ -60,9 +62,8 @@ def lone_nic(profile: str, settings: Sequence[str]) -> Nic:
 
 
 def nic_config(nic: Nic) -> NicConfig:
-    config, sizes = PROFILES[nic.profile].config, {key: getattr(nic, key) for key in _SIZES}
     try:
-        return replace(config, **sizes, rx_buffer=max(config.rx_buffer, 4 * nic.mtu))
+        return NicConfig(**{key: getattr(nic, key) for key in _SIZES})
     except ValueError as error:
         key, message = str(error).split(" ", 1)  # NicConfig starts with the name of the parameter
         raise Invalid(message, "nic", key) from None
@@ -72,7 +73,7 @@ def _from_profile(given: Nic[Given], name: str, wanted: dict[str, int]) -> Nic:
     """A key that is given comes before a size that the traffic wants, and that before the profile's."""
     profile = PROFILES[name]
     sizes = {key: getattr(profile.config, key) for key in _SIZES} | wanted
-    sizes["tx_buffer"] = max(sizes["tx_buffer"], 4 * (given.mtu or sizes["mtu"]))
+    sizes |= {key: max(sizes[key], 4 * (given.mtu or sizes["mtu"])) for key in ("tx_buffer", "rx_buffer")}
     return Nic.completed(given, {"profile": name, "clock_hz": profile.clock_hz} | sizes | given.given())
 
 

@@ -49,7 +49,7 @@ def resolve(file: ScenarioFile) -> Scenario:
     with within("traffic"):
         entries = _entries(file, transport, completed)
         traffic = traffic_of(entries, demands, file.tenants, topology, file.seed)
-        check_address_space(entries, traffic, nic.profile)
+        check_address_space(entries, traffic, nic)
     in_use = [entry.transport for entry in entries] or [transport]
 
     with within("fabric"):

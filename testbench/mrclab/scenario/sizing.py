@@ -1,11 +1,12 @@
 """How much a NIC must keep under way to fill its links, and the NIC that can."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mrc_host.congestion import WINDOW_OVERHEAD
 from mrc_rtl.config import PROFILES
-from mrc_rtl.dma.bursts import outstanding_bursts
+from mrc_rtl.dma.bursts import BYTES_PER_BURST, outstanding_bursts
 from mrclab.scenario import defaults
 from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.schema.transport import Transport
@@ -13,15 +14,16 @@ from mrclab.scenario.traffic import Flow, Job, QueuePair
 from mrclab.scenario.transport import round_trips
 from mrclab.scenario.units import S
 
-LARGEST = {"window": 4096, "requests": 256, "tx_buffer": 1 << 20}
+LARGEST = {"window": 4096, "requests": 4096, "tx_buffer": 1 << 20}
 """The keys of `nic` that follow the bandwidth-delay product, as far as `NicConfig` lets them."""
 
-_PACKET_CYCLES, _REQUEST_CYCLES = 8, 16
+_POOLS, _LARGEST_POOL = {"packet_pool": "window", "request_pool": "requests"}, 256
+"""Each is a multiple of that size."""
+
+_PACKET_CYCLES, _REQUEST_CYCLES = 5, 5
 """However short they are, the NIC sends packets and completes requests no more often than this."""
 _STAGED_PACKETS = 2
 """Besides those that wait for memory, the buffer holds the one that is arriving and the one that leaves."""
-_BYTES_PER_BURST = 1024
-"""Of the buffer, for each read that it lets the NIC have under way: see `outstanding_bursts`."""
 
 
 class Limit(NamedTuple):
@@ -72,9 +74,32 @@ def fitted_sizes(scenario: Scenario) -> dict[str, int]:
             key = limit.key.removeprefix("nic.")
             sizes[key] = max(sizes[key], min(1 << (limit.needed - 1).bit_length(), LARGEST[key]))
     if sizes["tx_buffer"] > scenario.nic_config.tx_buffer:  # it is of use only up to half a window
-        bursts = sizes["tx_buffer"] // max(_BYTES_PER_BURST, min(load.packet_bytes for load in loads))
+        bursts = sizes["tx_buffer"] // max(BYTES_PER_BURST, min(load.packet_bytes for load in loads))
         sizes["window"] = max(sizes["window"], 1 << (2 * bursts - 1).bit_length())
-    return sizes
+    return sizes | _pools(scenario, loads, sizes)
+
+
+def _pools(scenario: Scenario, loads: set[_Load], sizes: dict[str, int]) -> dict[str, int]:
+    """However many QPs share a NIC's links, they have no more under way than one that fills them."""
+    packets: Counter[int] = Counter()
+    requests: Counter[int] = Counter()
+    for flow in scenario.flows():
+        packets[flow.source] += flow.packets
+        requests[flow.source] += min(flow.qps, flow.packets)
+    for job in scenario.jobs():
+        for pair, load in zip(job.queue_pairs, _job_loads(scenario, job), strict=True):
+            packets[pair.source] += load.packets
+            requests[pair.source] += load.requests
+    most = {"packets": max(packets.values(), default=0), "requests": max(requests.values(), default=0)}
+
+    pools = {key: getattr(scenario.nic_config, key) for key in _POOLS}
+    for load in loads:
+        alone = load._replace(qps=1, most_in_flight=most["packets"], **most)
+        needs = {limit.key.removeprefix("nic."): limit.needed for limit in _limits(scenario, alone)}
+        for key, unit in _POOLS.items():
+            multiple = -(-needs[unit] // sizes[unit])
+            pools[key] = max(pools[key], min(1 << max(multiple - 1, 0).bit_length(), _LARGEST_POOL))
+    return pools
 
 
 def _flows_load(scenario: Scenario, pair: QueuePair) -> _Load:
@@ -131,7 +156,7 @@ def _limits(scenario: Scenario, load: _Load) -> list[Limit]:
     requests_bps = 8 * S * size * load.request_packets * load.qps * config.requests / held_ps
 
     # The buffer is the whole NIC's, so many short flows need it as much as one long one.
-    staged_ps, room = memory_ps + _STAGED_PACKETS * packet_ps, max(size, _BYTES_PER_BURST)
+    staged_ps, room = memory_ps + _STAGED_PACKETS * packet_ps, max(size, BYTES_PER_BURST)
     staged = min(config.tx_buffer // max(size, 1), outstanding_bursts(config))
     buffer = config.tx_buffer if staged * packet_ps >= staged_ps else -(-staged_ps // packet_ps) * room
     return [

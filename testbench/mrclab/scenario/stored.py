@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -18,6 +19,8 @@ from mrclab.scenario.sizing import LARGEST
 Data = dict[str, Any]
 
 _LISTS = ("traffic", "faults", "actions")
+_FORMER_REQUESTS = 32
+"""The most that a profile had in the results that lack `derived`."""
 
 
 def derived_part(stored: Data, given: Data) -> Data:
@@ -82,6 +85,7 @@ def _worked_out(stored: Data) -> Data:
 
     # Those results were stored when these sizes were always the profile's, and arrivals always shared a QP.
     profile = PROFILES[whole.nic.profile].config
+    profile = replace(profile, requests=min(profile.requests, _FORMER_REQUESTS))
     fixed: list[KeyPath] = [("nic", key) for key in LARGEST]
     then: list[KeyPath] = [
         ("nic", key)

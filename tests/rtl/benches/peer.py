@@ -86,6 +86,12 @@ def port_mask(ports: Iterable[int]) -> int:
     return sum(2 << port for port in ports)
 
 
+def asking(packets: list[Packet]) -> list[Packet]:
+    """So that they draw an ACK: with AR on the last (7.5.2), unless that has an immediate."""
+    last = packets[-1]
+    return [*packets[:-1], last.but(bth={"ar": 1}) if last.immediate is None else last]
+
+
 class Peer:
     """`settings` are those of `Route` and of `QpAttributes`. First PSNs are random unless they are given.
 
@@ -386,7 +392,7 @@ class Peer:
     async def place(self, packets: list[Packet], *, behind: Packet | bytes | None = None) -> None:
         """These must reach memory and complete all messages so far, also right `behind` a bad frame."""
         self._bench.expect_placed(packets)
-        replies = await self.exchange(*([behind] if behind else []), *packets)
+        replies = await self.exchange(*([behind] if behind else []), *asking(packets))
         assert acks(replies)[-1] == ((self.next_psn - 1) % PSNS, Syndrome.ACK)
         assert bodies(replies, Ack)[-1].msn == self._messages
         self._bench.memory.check()

@@ -225,7 +225,7 @@ async def answers_that_wait_for_the_wire_do_not_go_to_the_next_peer(bench):
         return await bench.connect()
 
     async with bench.holding(bench.harness.tx):
-        bench.send(*(old.write(region, 0, 0)[0] for _ in range(6)))
+        bench.send(*(old.write(region, 0, 0)[0].but(bth={"ar": 1}) for _ in range(6)))
         await bench.cycles(200)
         succession = cocotb.start_soon(succeed())
         await bench.cycles(800)

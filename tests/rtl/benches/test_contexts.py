@@ -189,4 +189,21 @@ async def a_plane_that_trails_by_a_few_packets_is_not_cut(bench):
         assert Counter(packet.port for packet in peer.arrived) == {0: 16, 1: 16}
 
 
+@case(profiles=FPGA)
+async def qps_whose_peers_are_silent_leave_the_others_their_share_of_the_pools(bench):
+    """They take all the requests and pages of the log that they can, and never give one back."""
+    silent = [await bench.connect(congestion=FixedWindow(1 << 20), timeout=20) for _ in range(8)]
+    for peer in silent:
+        for _ in range(bench.config.requests):
+            peer.post(12 * 256)
+    sent = [len(await peer.exchange()) for peer in silent]
+    assert min(sent) > 0
+    assert min(sent) < 12 * bench.config.requests
+    late = await bench.connect()
+    for _ in range(3):
+        late.post(40 * 256)
+    await late.finish()
+    assert await bench.completions() == late.successes()
+
+
 test_contexts = run_each(__name__)

@@ -5,7 +5,7 @@ from collections import Counter
 from tests.rtl.benches.cases import FPGA, case, run_each
 from tests.rtl.benches.codec import ICRC_BYTES, Framing
 from tests.rtl.benches.headers import Reason, Syndrome, Write
-from tests.rtl.benches.peer import DSCP, acks
+from tests.rtl.benches.peer import DSCP, acks, asking
 
 # What becomes of a frame with one wrong bit, by the number of bits in each run of fields.
 FLIPS = [
@@ -26,7 +26,7 @@ class Target:
     async def open(self, bench):
         self.bench, self.peer, self.region = (
             bench,
-            await bench.connect(),
+            await bench.connect(recv_cq=bench.context.create_cq(256)),
             bench.region(bench.config.mtu + 600),
         )
         self._counted = Counter()
@@ -40,7 +40,9 @@ class Target:
     async def drops(self, reason, *frames):
         assert await self.peer.exchange(*frames[:-1]) == []
         self._counted[reason] += len(frames)
-        await self.peer.place(self.peer.write(self.region, 1, 30), behind=frames[-1])
+        # An immediate draws no SACK, whose counts the checker would hold against the dropped frames.
+        self.peer.qp.post_recv(0)
+        await self.peer.place(self.peer.write(self.region, 1, 30, immediate=0), behind=frames[-1])
         assert await self.bench.drops() == dict(self._counted)
 
 
@@ -78,7 +80,7 @@ async def a_frame_with_any_one_bit_flipped(bench):
     harmless = [bit for bit, fate in enumerate(fates) if fate is None]
     packets = [target.peer.write(target.region, n, 1)[0] for n in range(len(harmless))]
     bench.expect_placed(packets)
-    replies = await target.peer.exchange(*map(flipped, map(bytes, packets), harmless))
+    replies = await target.peer.exchange(*map(flipped, map(bytes, asking(packets)), harmless))
     assert acks(replies)[-1] == (packets[-1].psn, Syndrome.ACK)
 
 

@@ -151,7 +151,7 @@ async def control_frames_overtake_a_backlog_of_data(bench):
         bench.send(peer.write(region, 0, 0)[0].but(bth={"ar": 1}))
         await bench.cycles(100)
     is_data = [isinstance(packet.body, Write) for packet in await peer.exchange()]
-    assert is_data[3:] == [True] * 11  # only the frame that had begun is ahead of them
+    assert is_data[4:] == [True] * 10  # only the frames that had begun are ahead of them
 
 
 @case()

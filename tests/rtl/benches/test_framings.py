@@ -7,7 +7,7 @@ from mrc_host.control import EvState
 from tests.rtl.benches.cases import EVERY, FPGA, LARGE, case, run_each
 from tests.rtl.benches.codec import Framing
 from tests.rtl.benches.headers import CE, Nack, Reason, Sack, Syndrome, Tseth
-from tests.rtl.benches.peer import DSCP, acks, bodies
+from tests.rtl.benches.peer import DSCP, acks, asking, bodies
 
 OVER_IPV6 = [framing for framing in Framing if framing is not Framing.IPV4]
 PLAIN = [{"format": EvFormat.ECMP}, {"format": EvFormat.STRUCTURED}]
@@ -123,7 +123,9 @@ async def takes_tagged_frames(bench, peer, framings):
         (nack,) = await peer.exchange(tagged(packets[-1].trimmed(DSCP.trimmed)).ljust(MIN_FRAME_BYTES, b"\0"))
         assert nack.body.nack_psn == packets[-1].psn
     bench.expect_placed(packets)
-    replies = await peer.exchange(*(tagged(each) if n % 5 else each for n, each in enumerate(packets, 1)))
+    replies = await peer.exchange(
+        *(tagged(each) if n % 5 else each for n, each in enumerate(asking(packets), 1))
+    )
     assert acks(replies)[-1] == (packets[-1].psn, Syndrome.ACK)
     peer.post(1)
     await peer.exchange(*map(tagged, (*peer.take(await peer.exchange()), peer.ack())))

@@ -4,7 +4,7 @@ import cocotb
 
 from mrc_host.verbs import QpRefused, Status
 from tests.rtl.benches.cases import FPGA, case, run_each
-from tests.rtl.benches.headers import PSNS, Ack, Op, Reason, Syndrome
+from tests.rtl.benches.headers import PSNS, Ack, Nack, Op, Reason, Syndrome
 from tests.rtl.benches.peer import acks, bodies
 
 
@@ -53,6 +53,23 @@ async def one_that_waits_for_the_peers_stash_is_flushed_with_its_qp(bench):
     (sent,) = await peer.exchange()
     assert await peer.exchange(peer.ack(sent.psn, Syndrome.REMOTE_OPERATION)) == []
     assert await bench.completions() == peer.ending(Status.REMOTE_OPERATION_ERROR, *[Status.FLUSHED] * 2)
+
+
+@case(profiles=FPGA)
+async def an_early_immediate_is_nacked_when_the_pool_runs_short(bench):
+    cq, count, region = bench.context.create_cq(64), bench.config.immediates, bench.region(1)
+    peers = [await bench.connect(recv_cq=cq) for _ in range(bench.config.immediate_pool)]
+    holes, early, nacks = [], [], []
+    for peer in peers:
+        peer.qp.post_recv(*range(count))
+        holes += peer.write(region, 0, 0)
+        early.append([peer.write(region, 0, 0, immediate=n)[0] for n in range(count)])
+        nacks.append([each.reason for each in bodies(await peer.exchange(*early[-1]), Nack)])
+    assert nacks == [[], [], [], [Reason.NO_RESOURCE] * count]
+    await peers[-1].place([holes[-1], *early[-1]])  # in order, they need no room but that which is kept
+    for peer, hole in zip(peers[:-1], holes, strict=False):
+        await peer.place([hole])
+    assert await received(cq) == [(n, Status.SUCCESS, n) for _ in peers for n in range(count)]
 
 
 @case()

@@ -6,7 +6,7 @@ from mrc_host.verbs import QpRefused, Status
 from mrc_rtl.config import MTUS
 from tests.rtl.benches.cases import EVERY, FPGA, JUMBO, case, run_each
 from tests.rtl.benches.headers import PSNS, Ack, Nack, Op, Reason, Sack, Syndrome
-from tests.rtl.benches.peer import acks, bodies
+from tests.rtl.benches.peer import acks, asking, bodies
 
 
 @case(profiles=EVERY)
@@ -58,7 +58,7 @@ async def a_duplicate_is_never_placed_but_is_answered_again(bench):
         assert acks(replies) == [(first.psn, Syndrome.ACK)]
         assert [sack.rcvd_bytes for sack in bodies(replies, Sack)] == [-(-2 * first.nominal_size // 256)]
     bench.expect_placed([hole])
-    assert acks(await peer.exchange(hole)) == [(early.psn, Syndrome.ACK)]
+    assert acks(await peer.exchange(*asking([hole]))) == [(early.psn, Syndrome.ACK)]
     counters = await bench.context.counters()
     assert (counters["packets_placed"], counters["duplicates"]) == (3, 2)
 
@@ -214,7 +214,7 @@ async def the_smallest_frames_back_to_back_on_one_qp(bench):
 @case()
 async def interleaved_qps_keep_their_own_state(bench):
     peers = [await bench.connect(rq_psn=100) for _ in range(3)]
-    packets = [each for peer in peers for each in peer.write(bench.region(2000, offset=7), 0, 2000)]
+    packets = [each for peer in peers for each in asking(peer.write(bench.region(2000, offset=7), 0, 2000))]
     bench.random.shuffle(packets)
     bench.expect_placed(packets)
     await bench.settle()

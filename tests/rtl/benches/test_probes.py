@@ -29,8 +29,8 @@ async def a_probe_draws_a_sack_with_its_identifier_whatever_its_psn(bench):
         (sack,) = await peer.exchange(probe)
         assert replace(sack.body, spdcid=0, dpdcid=0) == model.probe(probe)
         model.receive(packet)
-        replies = await peer.exchange(packet)
-    assert acks(replies) == [(packets[-1].psn, Syndrome.ACK)]
+        await peer.exchange(packet)
+    assert acks(await peer.exchange(packet)) == [(packets[-1].psn, Syndrome.ACK)]
     assert (await bench.context.counters())["packets_placed"] == len(packets)
 
 

@@ -1,7 +1,7 @@
 """Timestamps, and the responder's service time (6.2.2.3, 7.5.5.8). test_congestion.py has their use."""
 
 from tests.rtl.benches.cases import FPGA, LARGE, case, run_each
-from tests.rtl.benches.headers import STAMPS, TICK_NS, Ack, Operation, Reason, Tseth
+from tests.rtl.benches.headers import STAMPS, TICK_NS, Ack, Op, Operation, Reason, Tseth
 from tests.rtl.benches.peer import DSCP
 
 HOLD_NS = 5000
@@ -71,9 +71,9 @@ async def an_endpoint_response_allows_for_service_time(bench):
         (Tseth(7, tsr=1), 7, False),
     ]:
         async with bench.holding(bench.harness.tx):
-            bench.send(peer.probe(0), peer.request(Operation.EV_PROBE, 1, tseth=tseth))
+            bench.send(*map(peer.probe, range(3)), peer.request(Operation.EV_PROBE, 1, tseth=tseth))
             await bench.cycles(HOLD_NS * 1000 // bench.harness.clock.period_ps)
-        _, response = await peer.exchange()
+        (response,) = (each for each in await peer.exchange() if each.bth.opcode != Op.SACK)
         service_ns = (response.body.tx_timestamp - origin) % STAMPS * TICK_NS
         assert abs(service_ns - HOLD_NS) < 1000 if adjusted else service_ns == 0
 

@@ -12,7 +12,7 @@ from mrc_host.verbs import Status
 from mrc_rtl.config import PROFILES
 from mrclab.kernel import Kernel
 from tests.rtl.benches.headers import PSNS, Bth, Operation, Syndrome
-from tests.rtl.benches.peer import acks
+from tests.rtl.benches.peer import acks, asking
 from tests.rtl.fuzz.mutations import Mutator
 from tests.rtl.fuzz.rig import Rig
 from tests.rtl.fuzz.target import Target, path_settings
@@ -128,7 +128,7 @@ def transfer(rig, peer, region):
 
     Returns the round trips that the NIC's message took.
     """
-    packets = peer.write(region, 3, 1000)
+    packets = asking(peer.write(region, 3, 1000))
     rig.expect_placed(packets)
     assert ((peer.next_psn - 1) % PSNS, Syndrome.ACK) in acks(exchange(rig, peer, packets))
     rig.memory.check()

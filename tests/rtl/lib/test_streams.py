@@ -4,8 +4,8 @@ import pytest
 from amaranth import Module
 from amaranth.lib import stream
 
-from mrc_rtl.lib.streams import Fifo, broadcast, chain, fork
-from tests.rtl.harness import consumer, producer, send, simulate
+from mrc_rtl.lib.streams import broadcast, chain, fork
+from tests.rtl.harness import consumer, producer, simulate
 
 
 def streams(count, width=8):
@@ -48,27 +48,3 @@ def test_streams_of_different_shapes_are_not_joined():
     with pytest.raises(TypeError, match="shapes differ"):
         chain(m, (*streams(1, 8), *streams(1, 9)))
     simulate([m])
-
-
-@pytest.mark.parametrize("depth", [1, 2, 16, 17, 32])
-@pytest.mark.parametrize(("in_stall", "out_stall"), [(0.6, 0.1), (0.1, 0.6)])
-def test_a_fifo_keeps_order(depth, in_stall, out_stall):
-    dut, values, taken = Fifo(8, depth), list(random.Random(depth).randbytes(100)), []
-    simulate([dut], producer(dut.i, values, 1, in_stall), consumer(dut.o, taken, len(values), 2, out_stall))
-    assert taken == values
-
-
-@pytest.mark.parametrize("depth", [2, 16, 32])
-def test_a_fifo_holds_its_depth_and_is_busy_until_it_is_empty(depth):
-    dut, taken = Fifo(8, depth), []
-
-    async def bench(ctx):
-        assert not ctx.get(dut.busy)
-        for value in range(depth):
-            await send(ctx, dut.i, value)
-            assert ctx.get(dut.busy)
-        await consumer(dut.o, taken, depth)(ctx)
-        assert not ctx.get(dut.busy)
-
-    simulate([dut], bench, cycles=500)
-    assert taken == list(range(depth))

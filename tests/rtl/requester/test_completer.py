@@ -14,23 +14,20 @@ OK, FLUSHED, UNREADABLE = Status.SUCCESS, Status.FLUSHED, Status.LOCAL_PROTECTIO
 QP = 1
 
 
-def completions(last_psns, **scoreboard):
+def completions(last_psns, acked, **scoreboard):
     config = dataclasses.replace(small_config(), width=256, requests=4)
     host, tables = HostTables(config), RequesterTables(config)
     dut, statuses = Completer(host, tables), []
 
     async def bench(ctx):
-        await ctx.tick().until(~host.busy)
-        ctx.set(host.numbers.memory.data[QP], {"open": 1})
-        ctx.set(tables.intake.memory.data[QP], {"fetched": len(last_psns)})
-        ctx.set(tables.sender.memory.data[QP], {"stopped": 1})
-        ctx.set(tables.scoreboard.memory.data[QP], scoreboard)
+        host.numbers.preset(ctx, QP, {"open": 1})
+        tables.validator.preset(ctx, QP, {"fetched": len(last_psns)})
+        tables.scheduler.preset(ctx, QP, {"stopped": 1, "next_psn": 1})
+        tables.acked.preset(ctx, QP, {"acked": acked})
+        tables.scoreboard.preset(ctx, QP, scoreboard)
         for slot, last_psn in enumerate(last_psns):
-            ctx.set(
-                tables.requests.memory.data[QP * config.requests + slot],
-                {"signaled": 1, "last_psn": last_psn},
-            )
-        for port in (dut.freed, dut.completion):
+            tables.requests.preset(ctx, slot, {"signaled": 1, "last_psn": last_psn, "next": slot + 1})
+        for port in (dut.freed, dut.completion, dut.wake_fetcher):
             ctx.set(port.ready, 1)
         await send(ctx, dut.turn, QP)
         for _ in range(40):
@@ -38,7 +35,7 @@ def completions(last_psns, **scoreboard):
             if ctx.get(dut.completion.valid):
                 statuses.append(ctx.get(dut.completion.payload.status))
 
-    simulate([host, tables, dut], bench)
+    simulate([dut], bench)
     return statuses
 
 

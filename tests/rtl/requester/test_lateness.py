@@ -1,7 +1,7 @@
 import pytest
 from amaranth import Const
 
-from mrc_rtl.requester import lateness
+from mrc_rtl.requester.scoreboard import lateness
 from mrc_rtl.requester.state import RTT_FRACTION_BITS
 from mrc_rtl.serial import AGE_BITS, STAMP_BITS, age
 from tests.rtl.harness import simulate
@@ -27,9 +27,7 @@ def after_round_trip(slowest, round_trip):
 
 
 def is_overdue(ticks, slowest, reorder):
-    return evaluate(
-        lateness.is_overdue(Const(ticks, AGE_BITS), Const(slowest, SLOWEST_BITS), Const(reorder, 14))
-    )
+    return ticks > evaluate(lateness.overdue_age(Const(slowest, AGE_BITS), Const(reorder, 14)))
 
 
 def test_an_age_is_right_across_the_wrap_of_the_stamp():
@@ -71,13 +69,13 @@ def test_false_alarms_allow_more_but_only_up_to_half_the_timeout():
     [(0, 0, 0, 0), (0, 0, 1, 1), (1, 0, 1, 2), (2, 0, 1, 2), (0, 256, 1, 0), (0, 257, 0, 2)],
 )
 def test_signs_of_a_slow_link_stretch_the_timer(before, round_trip, nacked, after):
-    slowest = Const(round_trip * ONE, SLOWEST_BITS)
+    slowest = Const(round_trip, AGE_BITS)
     stretch = lateness.stretch_after_timeout(Const(before, 2), slowest, Const(64), Const(nacked, 1))
     assert evaluate(stretch) == after
 
 
 def test_a_packet_is_overdue_only_beyond_the_allowance():
     for slowest, reorder, allowed in ((100, 80, 180), (100, 30, 170)):
-        assert not is_overdue(allowed, slowest * ONE, reorder)
-        assert is_overdue(allowed + 1, slowest * ONE, reorder)
-    assert not is_overdue(OLDEST, OLDEST * ONE, MAX_REORDER)
+        assert not is_overdue(allowed, slowest, reorder)
+        assert is_overdue(allowed + 1, slowest, reorder)
+    assert not is_overdue(OLDEST, OLDEST, MAX_REORDER)

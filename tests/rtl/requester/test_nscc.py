@@ -10,7 +10,7 @@ from mrc_rtl.requester.congestion.nscc import AVERAGE_SHIFT
 from mrc_rtl.requester.congestion.nscc import Nscc as NsccBlock
 from mrc_rtl.serial import STAMP_BITS
 from mrc_rtl.tables import HostTables
-from tests.rtl.harness import send, simulate, small_config
+from tests.rtl.harness import peek, send, simulate, small_config
 from tests.rtl.requester.nscc_model import NsccModel, Signal
 
 QP, CONTEXT, TICK, MTU = 1, 2, 128, 4096
@@ -46,16 +46,16 @@ def with_nscc(settings, scenario, width=64):
             rtt = {"has_rtt": signal.rtt is not None, "rtt": (signal.rtt or 0) // TICK}
             return await answer(dut.signal, fields | rtt, **subject)
 
-        tell.average = lambda: ctx.get(dut._states.memory.data[CONTEXT].average) * TICK / 2**AVERAGE_SHIFT
+        tell.average = lambda: peek(ctx, dut.states, CONTEXT).average * TICK / 2**AVERAGE_SHIFT
         tell.opening = lambda **subject: answer(dut.opening, {}, **subject)
         for qp in (0, QP):
-            ctx.set(host.congestion.memory.data[qp], settings.fields())
+            host.congestion.preset(ctx, qp, settings.fields())
         ctx.set(dut.allowance.ready, 1)
         ctx.set(dut.now, START // TICK)
         await tell.opening()
         await scenario(tell)
 
-    simulate([host, dut], bench, cycles=200_000)
+    simulate([dut], bench, cycles=200_000)
 
 
 def bottleneck(rng, gbps, window, *, trimming, last_hop):

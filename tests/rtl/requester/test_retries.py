@@ -4,7 +4,7 @@ import pytest
 from amaranth import Const, Signal
 
 from mrc_rtl.layouts.registers import QP_SETTINGS
-from mrc_rtl.requester.retries import out_of_retries, timeout_ticks
+from mrc_rtl.requester.scoreboard.retries import out_of_retries, timeout_exponent, timeout_ticks
 from mrc_rtl.serial import AGE_BITS
 from tests.rtl.harness import simulate
 
@@ -20,7 +20,9 @@ def test_timeouts_follow_table_7_1(timeout, linear):
 
     async def bench(ctx):
         ctx.set(settings, {"timeout": timeout, "linear_retries": linear})
-        ticks = timeout_ticks(settings, retries, Const(-1, AGE_BITS))
+        ticks = 1 + timeout_ticks(
+            settings, timeout_exponent(settings, retries, Const(0)), Const(-1, AGE_BITS)
+        )
         for count, nanoseconds in enumerate(expected):
             ctx.set(retries, count)
             assert ctx.get(ticks) * TICK_NS == nanoseconds
@@ -35,7 +37,7 @@ def test_an_adaptive_timeout_is_the_first_step_beyond_twice_the_round_trip(timeo
 
     async def bench(ctx):
         ctx.set(settings, {"timeout": timeout, "adaptive_timeout": 1})
-        ticks = timeout_ticks(settings, retries, round_trip)
+        ticks = 1 + timeout_ticks(settings, timeout_exponent(settings, retries, Const(0)), round_trip)
         for count, measured in product((0, 3), (*edges, (1 << AGE_BITS) - 1)):
             ctx.set(retries, count)
             ctx.set(round_trip, measured)

@@ -1,15 +1,18 @@
 import pytest
 
 from mrc_rtl.layouts import wire
-from mrc_rtl.layouts.codec import Codec
 from mrc_rtl.layouts.queues import Status
-from mrc_rtl.layouts.wire import NackReason, Opcode
+from mrc_rtl.lib.table import Reader
 from mrc_rtl.paths.evs import EvTables
 from mrc_rtl.requester.scoreboard import Scoreboard
-from mrc_rtl.requester.state import RTT_FRACTION_BITS, RequesterTables, must_resend_now
+from mrc_rtl.requester.scoreboard.events import Kind
+from mrc_rtl.requester.state import RTT_FRACTION_BITS, RequesterTables
+from mrc_rtl.serial import WORD, short_bits
 from mrc_rtl.tables import HostTables
-from tests.rtl.harness import PSN_MODULUS, consumer, number, send, simulate, small_config, until_idle
+from tests.rtl.harness import PSN_MODULUS, consumer, peek, send, simulate, small_config, until_idle
 
+CONFIG = small_config(qps=4)
+SHORT = 1 << short_bits(CONFIG)
 QP, SIBLING, CONTEXT = 1, 3, 2
 FIRST = PSN_MODULUS - 2
 SIZE = 340
@@ -22,8 +25,15 @@ class Peer:
 
     def __init__(self, ctx, dut, tables, evs, taken, qp):
         self.ctx, self.dut, self.tables, self.evs, self.taken, self.qp = ctx, dut, tables, evs, taken, qp
-        self.row, self.sender = tables.scoreboard.memory.data[qp], tables.sender.memory.data[qp]
-        self.shared, self.charged = tables.shared.memory.data[CONTEXT], tables.charged.memory.data[CONTEXT]
+
+    @property
+    def row(self):
+        return peek(self.ctx, self.tables.scoreboard, self.qp)
+
+    def charge(self, table, index, size):
+        """As the scheduler does."""
+        was = peek(self.ctx, table, index)
+        table.preset(self.ctx, index, was + size if isinstance(was, int) else {"charged": was.charged + size})
 
     @property
     def now(self):
@@ -33,14 +43,17 @@ class Peer:
     def in_flight(self):
         """Of the context, as congestion control was last told, and as the sender sees it."""
         told = self.taken["signal"][-1]
+        charged, released = (
+            peek(self.ctx, each, CONTEXT) for each in (self.tables.charged, self.tables.released)
+        )
         assert told.context == CONTEXT
-        assert told.in_flight == self.ctx.get(self.charged) - self.ctx.get(self.shared.released)
+        assert told.in_flight == charged - released
         return told.in_flight
 
     async def open(self, *, new_window):
-        self.ctx.set(self.sender, {"next_psn": FIRST})
+        self.tables.scheduler.preset(self.ctx, self.qp, {"next_psn": FIRST, "charged": 0})
         if new_window:
-            self.ctx.set(self.charged, 0)
+            self.tables.charged.preset(self.ctx, CONTEXT, 0)
         opening = {"qp": self.qp, "context": CONTEXT, "psn": FIRST, "fresh": 1, "new_window": new_window}
         await self.give(self.dut.opening, opening)
 
@@ -58,34 +71,40 @@ class Peer:
     def wait(self, ticks):
         self.ctx.set(self.dut.now, self.now + ticks)
 
+    def grant(self, packet):
+        tables, ctx, page = self.tables, self.ctx, (FIRST + packet) % SHORT // WORD
+        tables.scheduler.preset(ctx, self.qp, {"next_psn": (FIRST + packet + 1) % PSN_MODULUS})
+        self.charge(tables.scheduler, self.qp, SIZE)
+        self.charge(tables.charged, CONTEXT, SIZE)
+        rows, row = 2 * CONFIG.window // WORD, 2 * self.qp + page % 2
+        tables.page_table.preset(ctx, rows * self.qp + page % rows, row)
+        tables.page_owners.preset(ctx, row, {"qp": self.qp, "page": page})
+
     async def depart(self, *packets, rtx=0, port=0):
         for packet in packets:
             if not rtx:
-                self.ctx.set(self.sender.next_psn, (FIRST + packet + 1) % PSN_MODULUS)
-                for count in (self.sender.charged, self.charged):
-                    self.ctx.set(count, (self.ctx.get(count) + SIZE) % (1 << 32))
+                self.grant(packet)
             departure = {"qp": self.qp, "psn": (FIRST + packet) % PSN_MODULUS, "rtx": rtx, "size": SIZE}
             await self.give(self.dut.departure, departure | {"ev": {"port": port}})
 
     async def sack(self, trigger, arrived, rtx=0, **fields):
         cack = min(set(range(len(arrived) + 1)) - arrived) - 1
-        seth = Codec(wire.SETH).pack(
-            cack_psn=(FIRST + cack) % PSN_MODULUS,
-            ack_psn_offset=(trigger - cack) % (1 << 16),
-            bitmap=1 | sum(1 << each - cack for each in arrived if each > cack),
-            ooo_count=sum(each > cack for each in arrived),
-            **fields,
-        )
-        feedback = {"qp": self.qp, "opcode": Opcode.SACK, "psn": (FIRST + cack) % PSN_MODULUS, "rtx": rtx}
-        await self.give(self.dut.feedback, feedback | {"extension": number(seth.to_bytes(36))})
+        sack = {
+            "offset": (trigger - cack) % (1 << 16),
+            "bitmap": 1 | sum(1 << each - cack for each in arrived if each > cack),
+            "ooo_count": sum(each > cack for each in arrived),
+        }
+        await self.feed(Kind.SACK, cack, rtx=rtx, **sack, **fields)
 
     async def trim(self, packet):
-        neth = Codec(wire.NETH).pack(reason=NackReason.TRIMMED, psn=(FIRST + packet) % PSN_MODULUS)
-        extension = number(neth.to_bytes(wire.size(wire.NETH)))
-        await self.give(self.dut.feedback, {"qp": self.qp, "opcode": Opcode.NACK, "extension": extension})
+        await self.feed(Kind.NACK, packet, trimmed=1)
+
+    async def feed(self, kind, packet, **fields):
+        named = {"kind": kind, "qp": self.qp, "psn": (FIRST + packet) % PSN_MODULUS}
+        await self.give(self.dut.feedback, named | fields)
 
     async def time_out(self):
-        timer = [each.timer for each in self.taken["timer"] if each.qp == self.qp][-1]
+        timer = [each.timer for each in self.taken["timer"] if each.index == self.qp][-1]
         assert timer.running
         self.wait(timer.deadline - self.now)
         await self.give(self.dut.expired, self.qp)
@@ -93,47 +112,53 @@ class Peer:
     async def resend(self):
         """Resend all that the scoreboard wants resent, and return it."""
         packets = []
-        while self.ctx.get(self.row.losses) or self.ctx.get(self.row.remind):
-            await self.give(self.dut.ask, self.qp)
+        while self.row.has_resends:
+            await self.give(self.dut.resend_request, {"qp": self.qp})
             if (answer := self.taken["resend"].pop()).found:
-                packets.append((answer.psn - FIRST) % PSN_MODULUS)
+                packets.append((answer.psn - FIRST) % SHORT)
                 await self.depart(packets[-1], rtx=1)
         return packets
 
 
 def with_scoreboard(scenario, **changes):
-    config = small_config(qps=4)
-    host, tables, evs = HostTables(config), RequesterTables(config), EvTables(config)
+    host, tables, evs = HostTables(CONFIG), RequesterTables(CONFIG), EvTables(CONFIG)
     dut = Scoreboard(host, tables, evs)
     taken = {
         name: []
-        for name in ("resend", "timer", "report", "probe", "signal", "wake_completer", "wake_receiver")
+        for name in (
+            "resend",
+            "timer",
+            "report",
+            "probe",
+            "signal",
+            "wake_completer",
+            "wake_responder",
+            "wake_scheduler",
+        )
     }
     settings = {"peer_mpr": 1, "timeout": 8, "linear_retries": 7, "reorder": REORDER} | changes
 
     async def bench(ctx):
         peer = Peer(ctx, dut, tables, evs, taken, QP)
         for qp in (QP, SIBLING):
-            ctx.set(host.settings.memory.data[qp], settings)
-            ctx.set(host.routes.memory.data[qp], {"context": CONTEXT})
+            host.settings.preset(ctx, qp, settings)
+            host.routes.preset(ctx, qp, {"context": CONTEXT})
         await peer.open(new_window=True)
         await scenario(peer)
 
     takers = [consumer(getattr(dut, name), taken[name], seed=name) for name in taken]
-    simulate([host, tables, evs, dut], bench, background=takers)
+    simulate([dut, Reader(tables.scoreboard), Reader(tables.scheduler)], bench, background=takers)
 
 
 def test_rcvd_bytes_wraps_at_4_gib_and_a_late_sack_does_not_count():
     start = (1 << 24) - 3
 
     async def scenario(peer):
-        peer.ctx.set(peer.row.rcvd_bytes, start)
-        peer.ctx.set(peer.row.settled, start * 256)
-        peer.ctx.set(peer.sender.charged, start * 256)
+        peer.dut.acknowledgements.states.preset(peer.ctx, QP, {"rcvd_bytes": start})
         await peer.depart(*range(5))
         for packet, units, newest in [(0, 2, 2), (2, 4, 4), (1, 3, 4), (0, 2, 4), (3, 6, 6)]:
             await peer.sack(packet, set(range(packet + 1)), rcvd_bytes=(start + units) % (1 << 24))
-            assert peer.ctx.get(peer.row.settled) == (start + newest) * 256 % (1 << 32)
+            assert peer.row.settled == newest * 256
 
     with_scoreboard(scenario)
 
@@ -157,8 +182,7 @@ def test_the_timer_runs_until_the_transport_ack():
         await peer.sack(1, {0, 1})
         await peer.time_out()
         assert await peer.resend() == [1]
-        ack = {"qp": QP, "opcode": Opcode.ACK, "psn": (FIRST + 1) % PSN_MODULUS, "extension": 0x1F}
-        await peer.give(peer.dut.feedback, ack)
+        await peer.feed(Kind.ACK, 1)
         assert not peer.taken["timer"][-1].timer.running
 
     with_scoreboard(scenario)
@@ -168,9 +192,9 @@ def test_the_timer_runs_until_the_transport_ack():
 def test_an_old_ack_is_not_taken_for_a_packet_with_the_same_low_bits(bit):
     async def scenario(peer):
         await peer.depart(0, 1)
-        stale = (FIRST + 1 - (1 << bit)) % PSN_MODULUS
-        await peer.give(peer.dut.feedback, {"qp": QP, "opcode": Opcode.ACK, "psn": stale, "extension": 0x1F})
-        assert peer.ctx.get(peer.row.cack) == peer.ctx.get(peer.row.acked) == FIRST - 1
+        await peer.feed(Kind.ACK, 1 - (1 << bit))
+        state = peek(peer.ctx, peer.dut.acknowledgements.states, QP)
+        assert state.cack == state.acked == FIRST - 1
         await peer.time_out()
         assert await peer.resend() == [0]
 
@@ -184,7 +208,7 @@ def test_a_silent_peer_uses_up_the_retries():
             await peer.time_out()
             assert await peer.resend() == [0]
         await peer.time_out()
-        assert peer.ctx.get(peer.row.failure) == Status.RETRIES_EXCEEDED
+        assert peer.row.failure == Status.RETRIES_EXCEEDED
         assert not peer.taken["timer"][-1].timer.running
 
     with_scoreboard(scenario, linear_retries=2, exponential_retries=3)
@@ -228,10 +252,13 @@ def test_the_timer_waits_for_a_resend_that_has_not_left():
         await probe.depart(0)
         for _ in range(20):
             await probe.time_out()
-            if probe.ctx.get(probe.row.losses):
-                await probe.give(probe.dut.ask, 1)
-        counts = [probe.ctx.get(probe.row[name]) for name in ("timeouts", "retries", "staged")]
-        assert counts == [1, 1, 1]
+            if probe.row.has_losses:
+                await probe.give(probe.dut.resend_request, {"qp": QP})
+        retries, staged = (
+            peek(probe.ctx, probe.dut.timeouts.states, QP).retries,
+            peek(probe.ctx, probe.dut.losses.states, QP).staged,
+        )
+        assert [probe.row.timeouts, retries, staged] == [1, 1, 1]
 
     with_scoreboard(script, exponential_retries=7)
 
@@ -252,7 +279,7 @@ def test_a_context_has_in_flight_what_its_qps_have():
         await peer.open(new_window=False)
         await other.sack(0, {0}, rcvd_bytes=2)
         assert peer.in_flight == 2 * SIZE - 512
-        await other.give(other.dut.abort, SIBLING)
+        await other.give(other.dut.host_abort, SIBLING)
         assert peer.in_flight == 0
 
     with_scoreboard(scenario)
@@ -282,11 +309,14 @@ def test_one_qp_s_round_trip_lengthens_the_adaptive_timeout_of_another(adaptive,
         peer.wait(ROUND_TRIP)
         await peer.sack(0, {0})
         other = await peer.sibling()
-        assert peer.ctx.get(peer.shared.slowest) == ROUND_TRIP << RTT_FRACTION_BITS
+        assert peek(peer.ctx, peer.tables.slowest, CONTEXT) == ROUND_TRIP << RTT_FRACTION_BITS
         await other.depart(0)
         assert peer.taken["timer"][-1].timer.deadline == peer.now + 1 + ticks
         await peer.open(new_window=True)
-        assert peer.ctx.get(peer.shared).as_bits() == 0
+        assert [peek(peer.ctx, each, CONTEXT) for each in (peer.tables.slowest, peer.tables.released)] == [
+            0,
+            0,
+        ]
 
     with_scoreboard(scenario, timeout=2, adaptive_timeout=adaptive)
 
@@ -294,7 +324,7 @@ def test_one_qp_s_round_trip_lengthens_the_adaptive_timeout_of_another(adaptive,
 @pytest.mark.parametrize(("bad", "gap", "lost"), [(0, 1, []), (1, 0, []), (1, 1, [0])])
 def test_a_hole_on_a_bad_ev_is_given_up_as_soon_as_it_is_late(bad, gap, lost):
     async def scenario(peer):
-        peer.ctx.set(peer.evs.words.memory.data[CONTEXT * peer.evs.rows + 1].bad, bad)
+        peer.evs.words.preset(peer.ctx, CONTEXT * peer.evs.rows + 1, {"bad": bad})
         await peer.depart(0, port=1)
         peer.wait(gap)
         await peer.depart(1)
@@ -308,9 +338,9 @@ def test_a_hole_on_a_bad_ev_is_given_up_as_soon_as_it_is_late(bad, gap, lost):
 @pytest.mark.parametrize(("port", "heard"), [(0, 1), (1, 0)])
 def test_congestion_on_a_limited_plane_is_kept_from_the_window(port, heard):
     async def scenario(peer):
-        peer.ctx.set(peer.evs.planes.memory.data[CONTEXT].limited, 0b10)
+        peer.evs.planes.preset(peer.ctx, CONTEXT, {"limited": 0b10})
         await peer.depart(0, 1, port=port)
-        await peer.sack(0, {0}, m=wire.Mark.SKIP_ONCE, rcvd_bytes=2)
+        await peer.sack(0, {0}, mark=wire.Mark.SKIP_ONCE, rcvd_bytes=2)
         await peer.trim(1)
         sack, nack = peer.taken["signal"]
         assert (sack.delivered, sack.has_rtt, sack.marked) == (512, heard, heard)
@@ -320,14 +350,28 @@ def test_congestion_on_a_limited_plane_is_kept_from_the_window(port, heard):
     with_scoreboard(scenario)
 
 
+def test_a_trimmed_qp_is_woken_only_when_congestion_control_has_decided():
+    async def scenario(peer):
+        await peer.depart(0)
+        peer.ctx.set(peer.dut.is_deciding, 1)
+        await send(peer.ctx, peer.dut.feedback, {"kind": Kind.NACK, "qp": QP, "psn": FIRST, "trimmed": 1})
+        await peer.ctx.tick().repeat(60)
+        assert (len(peer.taken["signal"]), peer.taken["wake_scheduler"]) == (1, [])
+        peer.ctx.set(peer.dut.is_deciding, 0)
+        await until_idle(peer.ctx, peer.dut)
+        assert [each.index for each in peer.taken["wake_scheduler"]] == [QP]
+
+    with_scoreboard(scenario)
+
+
 def test_a_trimmed_oldest_packet_waits_for_the_window_only_until_the_timer_expires():
     async def scenario(peer):
         await peer.depart(0, 1)
         await peer.trim(0)
-        assert not peer.ctx.get(must_resend_now(peer.row))
+        assert not peer.row.must_resend
         await peer.time_out()
-        assert peer.ctx.get(must_resend_now(peer.row))
-        assert peer.ctx.get(peer.row.timeouts) == 0
+        assert peer.row.must_resend
+        assert peer.row.timeouts == 0
         assert await peer.resend() == [0]
 
     with_scoreboard(scenario)

@@ -8,7 +8,6 @@ from mrc_rtl.layouts.codec import Codec
 from mrc_rtl.layouts.wire import NackReason, Opcode, Syndrome
 from mrc_rtl.lib.table import Table
 from mrc_rtl.responder.messages import Answer
-from mrc_rtl.responder.state import ResponderTables
 from mrc_rtl.responder.tracker import Tracker
 from mrc_rtl.tables import HostTables
 from tests.rtl.harness import PSN_MODULUS, consumer, send, simulate, small_config, until_idle
@@ -30,8 +29,7 @@ def signed(offset):
 def with_tracker(first, scenario, rcvd_bytes=0):
     """Runs `scenario(arrive)`, where `arrive` gives a packet and returns its placement and reply, or None."""
     host = HostTables(small_config())
-    tables, failed = ResponderTables(host.config), Table(1, host.config.qps)
-    dut, placements, replies = Tracker(host, tables, failed), [], []
+    dut, placements, replies = Tracker(host, Table("failed", 1, host.config.qps)), [], []
 
     async def bench(ctx):
         async def arrive(number, **fields):
@@ -45,15 +43,15 @@ def with_tracker(first, scenario, rcvd_bytes=0):
             return tuple(taken.pop() if taken else None for taken in (placements, replies))
 
         settings = {"mpr": 1, "sack_threshold": 4096}
-        ctx.set(host.settings.memory.data[QP], settings)
+        host.settings.preset(ctx, QP, settings)
         await send(ctx, dut.opening, {"qp": QP, "psn": first})
         if rcvd_bytes:
             await until_idle(ctx, dut)
-            ctx.set(dut._states.memory.data[QP].rcvd_bytes, rcvd_bytes)
+            dut.states.preset(ctx, QP, {"rcvd_bytes": rcvd_bytes})
         await scenario(arrive)
 
     takers = [consumer(dut.placement, placements, seed=1), consumer(dut.reply, replies, seed=2)]
-    simulate([host, tables, failed, dut], bench, background=takers)
+    simulate([dut], bench, background=takers)
 
 
 @pytest.mark.parametrize("spread", [8, 140])
@@ -61,7 +59,7 @@ def test_shuffled_packets_are_placed_once_and_reported_truly_across_the_psn_wrap
     rng, first, count = random.Random(spread), PSN_MODULUS - 150, 300
 
     async def scenario(arrive):
-        cack, arrived = first - 1, set()
+        cack, arrived, untold = first - 1, set(), False
         while cack < first + count:
             number = cack + rng.choice([1, *(rng.randint(-2, spread) for _ in range(7))])
             ends, asks = number % 7 == 0, rng.random() < 0.2
@@ -77,9 +75,11 @@ def test_shuffled_packets_are_placed_once_and_reported_truly_across_the_psn_wrap
             arrived |= {number} if is_new else set()
             while cack + 1 in arrived:
                 cack += 1
-            if not is_new or any(each % 7 == 0 for each in range(old_cack + 1, cack + 1)):
+            untold |= any(each % 7 == 0 for each in range(old_cack + 1, cack + 1))
+            if not is_new or (untold and reply is not None):
                 assert placement.then.answer == Answer.ACK
             if placement.then.answer == Answer.ACK:
+                untold = False
                 assert placement.then.psn == cack % PSN_MODULUS
                 assert placement.then.msn == sum(each % 7 == 0 for each in range(first, cack + 1))
             if reply is None:
@@ -108,6 +108,15 @@ def test_rcvd_bytes_wraps_at_4_gib(short_by):
             assert header(wire.SETH, reply)["rcvd_bytes"] == -(-(start + count * NOMINAL) // 256) % (1 << 24)
 
     with_tracker(1, scenario, rcvd_bytes=start)
+
+
+def test_short_messages_share_an_ack_until_one_asks():
+    async def scenario(arrive):
+        answers = [await arrive(number, ends_message=1, ack_request=number == 3) for number in (1, 2, 3)]
+        assert [placement.then.answer for placement, _ in answers] == [Answer.NOTHING] * 2 + [Answer.ACK]
+        assert (answers[-1][0].then.psn, answers[-1][0].then.msn) == (3, 3)
+
+    with_tracker(1, scenario)
 
 
 def test_a_trimmed_packet_is_nacked_and_stays_missing():

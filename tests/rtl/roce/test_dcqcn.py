@@ -9,7 +9,7 @@ from mrc_rtl.requester.pacing import SLACK
 from mrc_rtl.roce.dcqcn import WIRE_OVERHEAD, Dcqcn
 from mrc_rtl.serial import TICK_BITS
 from mrc_rtl.tables import HostTables
-from tests.rtl.harness import send, simulate, small_config, until_idle
+from tests.rtl.harness import peek, send, simulate, small_config, until_idle
 
 QP, TICK, MTU, LINE = 1, 128, 4096, 100 * 10**9
 PERIOD = 400
@@ -52,7 +52,7 @@ class Flow:
     async def rate(self):
         """In Gb/s, once a packet has brought it up to date."""
         await self.packet()
-        return self._ctx.get(self._dut._states.memory.data[QP].rate) / 1000
+        return peek(self._ctx, self._dut.states, QP).rate / 1000
 
 
 def with_dcqcn(scenario, settings=SETTINGS):
@@ -60,12 +60,12 @@ def with_dcqcn(scenario, settings=SETTINGS):
     dut = Dcqcn(host)
 
     async def bench(ctx):
-        ctx.set(host.dcqcn.memory.data[QP], settings.dcqcn_fields())
+        host.dcqcn.preset(ctx, QP, settings.dcqcn_fields())
         ctx.set(dut.allowance.ready, 1)
         await send(ctx, dut.opening, {"qp": QP})
         await scenario(Flow(ctx, dut))
 
-    simulate([host, dut], bench)
+    simulate([dut], bench)
 
 
 def test_cuts_and_increases_follow_the_paper():

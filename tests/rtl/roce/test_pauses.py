@@ -5,7 +5,7 @@ import pytest
 from mrc_host.roce import Roce
 from mrc_rtl.roce.pauses import Pauses
 from mrc_rtl.tables import HostTables
-from tests.rtl.harness import beats_of, number, simulate, small_config
+from tests.rtl.harness import beats_of, number, simulate, small_config, until_idle
 
 TICKS = 1000 * 512 / 10 / 128
 """Of 1000 quanta at 10 Gb/s."""
@@ -30,6 +30,11 @@ def test_a_port_is_paused_for_its_priority_until_the_quanta_or_a_zero_end_it(wid
                 ctx.set(dut.taken, 1)
                 await ctx.tick()
             ctx.set(dut.taken, 0)
+            await until_idle(ctx, dut)
+            return await paused_at(ctx.get(dut.now))
+
+        async def paused_at(now):
+            ctx.set(dut.now, now)
             await ctx.tick()
             return ctx.get(dut.paused)
 
@@ -39,14 +44,10 @@ def test_a_port_is_paused_for_its_priority_until_the_quanta_or_a_zero_end_it(wid
         assert await receive(pfc(1000), 1) == 0b10
         assert await receive(pfc(5000), 0) == 0b11
         assert await receive(pfc(0), 0) == 0b10
-        ctx.set(dut.now, int(TICKS))
-        assert ctx.get(dut.paused) == 0b10
-        ctx.set(dut.now, int(TICKS) + 2)
-        assert ctx.get(dut.paused) == 0
+        assert await paused_at(int(TICKS)) == 0b10
+        assert await paused_at(int(TICKS) + 2) == 0
 
-        ctx.set(dut.now, ctx.get(dut.alarm.deadline))
-        await ctx.tick()
-        ctx.set(dut.now, 0)  # time has wrapped
-        assert (ctx.get(dut.paused), ctx.get(dut.alarm.running)) == (0, 0)
+        await paused_at(ctx.get(dut.alarm.deadline))
+        assert (await paused_at(0), ctx.get(dut.alarm.running)) == (0, 0)  # time has wrapped
 
-    simulate([host, dut], bench)
+    simulate([dut], bench)

@@ -29,7 +29,7 @@ def passed(*packets):
         await send(ctx, dut.opening, {"qp": 1, "psn": FIRST_PSN})
         await producer(dut.i, packets, seed=1)(ctx)
 
-    simulate([host, tables, dut], bench, consumer(dut.o, taken, len(packets)))
+    simulate([dut], bench, consumer(dut.o, taken, len(packets)))
     return taken
 
 

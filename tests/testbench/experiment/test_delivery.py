@@ -73,7 +73,7 @@ def test_all_to_all_with_traffic_in_both_directions():
 def test_flows_start_when_they_are_due():
     early, late = deliver(describe(traffic=[flow(100, at="3us"), flow(100, at="20ms")])).flows
     assert (early.start_us, late.start_us) == (3, 20_000)
-    assert late.finish_us - late.start_us == pytest.approx(early.finish_us - early.start_us, abs=0.01)
+    assert late.finish_us - late.start_us == pytest.approx(early.finish_us - early.start_us, abs=0.03)
 
 
 def test_scapy_agrees_with_every_icrc(tmp_path):

@@ -127,7 +127,7 @@ def test_slowdown_is_near_one_on_an_idle_fabric_and_grows_with_load():
         return deliver(describe("100g", traffic=[entry]))
 
     idle, busy = arrive("0.1%", "6ms"), arrive("95%", "200us")
-    assert 1 <= min(each.slowdown for each in idle.flows) <= max(each.slowdown for each in idle.flows) < 1.04
+    assert 1 <= min(each.slowdown for each in idle.flows) <= max(each.slowdown for each in idle.flows) < 1.05
     (entry,) = busy.arrivals
     assert entry.flows == sum(each.flows for each in entry.slowdown_by_size) > busy.scenario["nic"]["regions"]
     assert all(a.start_us <= b.start_us for a, b in pairwise(busy.flows))

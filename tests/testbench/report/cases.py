@@ -82,7 +82,7 @@ SCENARIOS = {
 CUT = ["p0.leaf0", "p0.spine1"]
 SPECIAL = {
     "window": describe("100g", fabric={"link_delay": "5us"}, transport={"mtu": 256}, traffic=[flow("500kB")]),
-    "requests": describe("100g", traffic=[flow(64, count=150, regions="shared")]),
+    "requests": describe("100g", traffic=[flow(64, count=1500, regions="shared")]),
     "latency": describe("100g", host={"memory_latency": "5us"}, traffic=[flow("400kB")]),
     "stalls": describe("100g", host={"memory_stalls": "80%"}, traffic=[flow("200kB")]),
     "datapath": describe("100g", fabric={"planes": 2}, traffic=[flow("600kB")]),

@@ -14,7 +14,7 @@ IN_THE_HOSTS = {"nic", "host_memory", "congestion_control", "own_qp", "way_back"
     ("name", "kind", "key", "words"),
     [
         ("window", "nic", "nic.window", "its window of 512 packets"),
-        ("requests", "nic", "nic.requests", "its limit of 32 requests"),
+        ("requests", "nic", "nic.requests", "its limit of 256 requests"),
         ("latency", "host_memory", "nic.tx_buffer", "at a latency of 5us"),
         ("stalls", "host_memory", "host.memory_stalls", "stalls for 80%"),
         ("datapath", "nic", "nic.profile", "carry 128.0 Gb/s"),

@@ -35,12 +35,11 @@ def test_defaults_follow_from_the_round_trip():
     assert scenario(fabric={"trimming": False}).fabric.queue_bytes == 5 * s.fabric.queue_bytes
 
 
-def test_a_nearer_peer_gets_a_smaller_window_and_gains_but_the_same_target():
+def test_a_nearer_peer_gets_a_smaller_window_but_the_same_target():
     s = scenario(traffic=[{"from": "h0", "to": to, "size": 1} for to in ("h1", "h15")])
     near, far = (s.qp_settings(pair, 4)["congestion"] for pair in s.queue_pairs())
     assert far.base_rtt - near.base_rtt == pytest.approx(s.base_rtt_ps / 2000, abs=1)
     assert far.max_cwnd == s.transport.window_bytes > near.max_cwnd
-    assert far.eta > near.eta
     assert far.target_delay == near.target_delay == 3 * far.base_rtt // 4
 
 

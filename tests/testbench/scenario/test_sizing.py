@@ -5,7 +5,7 @@ import pytest
 from mrclab.scenario import parse
 from mrclab.scenario.sizing import limits
 
-PROFILE = (512, 32, 32768)
+PROFILE = (512, 256, 32768)
 FAR = {"link_delay": "125us"}
 
 
@@ -26,13 +26,13 @@ def binding(s):
     ("keys", "expected"),
     [
         ({}, PROFILE),
-        ({"fabric": FAR}, (4096, 32, 32768)),
+        ({"fabric": FAR}, (4096, 256, 32768)),
         ({"fabric": FAR, "size": "1MB"}, PROFILE),
         ({"fabric": FAR, "entry": {"qps": 8}}, PROFILE),
         ({"fabric": FAR, "transport": {"window": "500kB"}}, PROFILE),
-        ({"host": {"memory_latency": "5us"}}, (512, 32, 131072)),
-        ({"size": "2kB", "entry": {"count": 500, "regions": "shared"}}, (512, 64, 32768)),
-        ({"size": "2kB", "entry": {"count": 500, "regions": "shared", "depth": 8}}, PROFILE),
+        ({"host": {"memory_latency": "5us"}}, (512, 256, 131072)),
+        ({"size": "100B", "entry": {"count": 500, "regions": "shared"}}, (512, 512, 32768)),
+        ({"size": "100B", "entry": {"count": 500, "regions": "shared", "depth": 8}}, PROFILE),
     ],
 )
 def test_the_nic_grows_as_far_as_its_traffic_needs(keys, expected):
@@ -42,10 +42,15 @@ def test_the_nic_grows_as_far_as_its_traffic_needs(keys, expected):
     assert parse(s.to_data()) == s
 
 
+def test_many_qps_on_a_long_link_need_a_larger_pool_and_no_larger_window():
+    near, far = (scenario(fabric=fabric, entry={"qps": 8}).nic_config for fabric in ({}, FAR))
+    assert (near.window, near.packet_pool, far.window, far.packet_pool) == (512, 4, 512, 8)
+
+
 def test_a_collective_on_a_long_link_needs_a_window_too():
     traffic = [{"collective": "all_reduce", "size": "40MB"}]
     s = parse({"fabric": {"leaves": 1, "hosts_per_leaf": 2} | FAR, "traffic": traffic})
-    assert sizes(s) == (2048, 64, 32768)
+    assert sizes(s) == (2048, 256, 32768)
 
 
 @pytest.mark.parametrize("nic", [{"profile": "100g"}, {"window": 512}])

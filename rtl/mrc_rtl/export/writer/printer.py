@@ -72,7 +72,9 @@ class Printer:
     def constant(self, value: int, width: int, like: Variable | None) -> str:
         if like is None or like.width != width or value not in like.labels:
             return number(value, width)
-        key = like.labels[value], value, width
+        # A state belongs to its machine's type, so two machines in one module cannot share its name.
+        machine = self._variables[like].removesuffix("_state").removeprefix("fsm") if like.is_state else ""
+        key = f"{machine} {like.labels[value]}", value, width
         if key not in self.labels:
             self.labels[key] = self._names.new(key[0].upper())
         return self.labels[key]

@@ -1,6 +1,4 @@
-"""Congestion control (8): one window for each QP, across all its planes.
-
-    Scoreboard -- signal --> Nscc -- allowance --> Gate -- wake --> Sender
+"""Congestion control (8): one window for each peer context, across all its planes.
 
 To try another algorithm, replace `Nscc` by a block with the same ports.
 """

@@ -9,7 +9,7 @@ from ...tables import subject_fields
 
 
 def signal_layout(config: NicConfig) -> data.StructLayout:
-    """All that one SACK, NACK or timeout has told (8.4, 8.5). It may be nothing. Sizes are nominal bytes."""
+    """What a SACK has told, or one loss (8.4, 8.5). It may be nothing. Sizes are nominal bytes."""
     return data.StructLayout(
         {
             **subject_fields(config),

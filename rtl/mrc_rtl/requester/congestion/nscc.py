@@ -8,9 +8,10 @@ from amaranth.lib.wiring import In
 
 from ...layouts.registers import ALPHA_FRACTION_BITS, FRACTION_BITS, WINDOW_BITS
 from ...layouts.wire import RCVD_BYTES_SHIFT
-from ...lib.bits import assign, derived, minus, saturate, smaller
+from ...lib.bits import assign, latched, minus, saturate, smaller
 from ...lib.block import Block
 from ...lib.divider import Divider
+from ...lib.multiplier import Multiplier
 from ...lib.random import random_bits
 from ...lib.streams import Outbox, moves, sink, source
 from ...lib.table import Table
@@ -68,8 +69,8 @@ class Nscc(Block):
     pauses before it tries again, for a random time that doubles with each trim and halves with each delivery.
     It never pauses after a delivery.
 
-    Cycles: 3 for a signal that tells nothing, 10 or 11 for most SACKs, and 11 more for a division. On a
-    narrow datapath all takes twice as long: after each step, a cycle goes to its bounds and its product.
+    Cycles: 3 for a signal that tells nothing, about 22 for a SACK, and 11 more for a division, or 21 on a
+    narrow datapath. A step waits for the product or the new window that the one before it has asked for.
     """
 
     now: Signal
@@ -79,17 +80,16 @@ class Nscc(Block):
 
     def __init__(self, host: HostTables) -> None:
         config = host.config
-        self._seed = host.endpoint.seed
-        self._tunables = host.congestion.reader()
-        self._states = Table(_STATE, config.qps, collisions=False)
-        self._own = self._states.reader()
+        self._host = host
+        self.states = Table(
+            "windows_state", _STATE, config.peer_contexts, collisions=False, block=config.narrow
+        )
         self._divider = Divider(WINDOW_BITS, _QUOTIENT_BITS, 1 if config.narrow else 2)
-        self._narrow = config.narrow
+        self._multiplier = Multiplier(WINDOW_BITS, WINDOW_BITS)
+        self._product = self._multiplier.product
         self._state: Any = Signal(_STATE, name="state")
         self._delay = Signal(AGE_BITS, name="delay")
         self._marked = Signal(name="marked")
-        self._factors = Signal(WINDOW_BITS, name="factor_a"), Signal(WINDOW_BITS, name="factor_b")
-        self._product = Signal(2 * WINDOW_BITS, name="product")
         self._resizing = Signal(name="resizing")
         self._size = Signal(WINDOW_BITS, name="size")
         self._change = Signal(signed(WINDOW_BITS + 1), name="change")
@@ -103,32 +103,34 @@ class Nscc(Block):
         )
 
     def build(self, m: Module) -> None:
-        states = self.add(m, "states", self._states)
+        states, own = self.states, self.read(m, self.states)
+        self._tunables = self.read(m, self._host.congestion)
         self.add(m, "divider", self._divider)
+        self.add(m, "multiplier", self._multiplier)
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
         allowance, opens, pause = Outbox(m, self.allowance), Signal(), Signal(AGE_BITS)
         qp, context = (Mux(opens, self.opening.payload[name], signal[name]) for name in ("qp", "context"))
+        random = random_bits(
+            m, self._host.endpoint.seed, moves(self.allowance) & self.allowance.payload.pause.any()
+        )
 
-        random = random_bits(m, self._seed, moves(self.allowance) & (self.allowance.payload.pause != 0))
-        wanted = Signal(signed(WINDOW_BITS + 2))
-        active, settling = Signal(), Signal()
-        late = active if self._narrow else None
-        lower_target = tunables.target_delay - Mux(state.unmarked_queue, tunables.target_delay >> 2, 0)
-        self._base_rtt = derived(m, "base_rtt", smaller(tunables.base_rtt, state.min_rtt), late=late)
-        self._max_cwnd = derived(m, "max_cwnd", minus(tunables.max_cwnd, state.excess), late=late)
-        self._target = derived(m, "target", lower_target[:AGE_BITS], late=late)
-        m.d.comb += [
-            self._size.eq(state.cwnd),
-            wanted.eq(self._size + self._change),
-            states.row.eq(state),
-        ]
+        active, resized = Signal(), Signal()
+        with m.If(active):
+            lower_target = tunables.target_delay - Mux(state.unmarked_queue, tunables.target_delay >> 2, 0)
+            self._base_rtt = latched(m, "base_rtt", smaller(tunables.base_rtt, state.min_rtt))
+            self._max_cwnd = latched(m, "max_cwnd", minus(tunables.max_cwnd, state.excess))
+            self._target = latched(m, "target", lower_target[:AGE_BITS])
+        m.d.comb += [self._size.eq(state.cwnd), states.row.eq(state)]
+        m.d.sync += resized.eq(self._resizing)
         with m.If(self._resizing):
-            capped = smaller(wanted, self._max_cwnd)
-            m.d.sync += state.cwnd.eq(Mux(capped < tunables.min_cwnd, tunables.min_cwnd, capped))
+            wanted = latched(m, "wanted", self._size + self._change)
+        with m.If(resized):
+            is_least = (wanted < tunables.min_cwnd) | (self._max_cwnd < tunables.min_cwnd)
+            m.d.sync += state.cwnd.eq(Mux(is_least, tunables.min_cwnd, smaller(wanted, self._max_cwnd)))
 
-        with m.If(~settling), m.FSM() as fsm:
+        with m.If(~resized & ~self._multiplier.busy), m.FSM() as fsm:
             with m.State("IDLE"), m.If(self.opening.valid | self.signal.valid):
-                for reader, name in (self._own, "context"), (self._tunables, "qp"):
+                for reader, name in (own, "context"), (self._tunables, "qp"):
                     m.d.comb += reader.fetch(
                         Mux(self.opening.valid, self.opening.payload[name], signal[name])
                     )
@@ -136,14 +138,14 @@ class Nscc(Block):
                 m.next = "LOAD"
 
             with m.State("LOAD"):
-                m.d.sync += state.eq(self._own.row)
+                m.d.sync += state.eq(own.row)
                 m.next = "STORE"
                 with m.If(opens):
                     spared = Mux(tunables.low_start, tunables.max_cwnd >> 2, 0)
                     m.d.sync += [state.eq(0), assign(state, cwnd=tunables.max_cwnd - spared, min_rtt=-1)]
                     m.d.sync += assign(state, adjusted_at=self.now, decreased_at=self.now)
                 with m.Elif(tunables.enabled & (signal.sacked | (signal.lost != 0))):
-                    m.next = "MEASURE"
+                    m.next = "BOUNDS"
 
             self._measure(m)
             self._obey_responder(m)
@@ -169,18 +171,11 @@ class Nscc(Block):
                 m.next = "IDLE"
 
         m.d.comb += active.eq(~fsm.ongoing("IDLE"))
-        a, b = (
-            derived(m, f"operand{index}", factor, late=late) for index, factor in enumerate(self._factors)
-        )
-        with m.If(settling if self._narrow else active):
-            m.d.sync += self._product.eq(a * b)
-        if self._narrow:
-            m.d.sync += settling.eq(active & ~settling)
-        self.busy_while(active, settling)
+        self.busy_while(active)
 
     def _multiply(self, m: Module, a: Value, b: Value, then: str) -> None:
         """The state `then` has the product."""
-        m.d.comb += [self._factors[0].eq(a), self._factors[1].eq(b)]
+        m.d.comb += [self._multiplier.start.eq(1), self._multiplier.a.eq(a), self._multiplier.b.eq(b)]
         m.next = then
 
     def _divide(self, m: Module, numerator: Value, then: str) -> None:
@@ -202,32 +197,28 @@ class Nscc(Block):
         def add(field: str) -> Any:
             return state[field].eq(saturate(state[field] + signal.delivered, WINDOW_BITS))
 
-        with m.State("MEASURE"):
-            delay, marked = Signal(AGE_BITS), Signal()
-            late = delay >= self._target
-            m.d.comb += delay.eq(Mux(signal.has_rtt, minus(signal.rtt, self._base_rtt), average))
-            m.d.comb += marked.eq(signal.marked | signal.trimmed | (state.unmarked_queue & late))
-            m.d.sync += [self._delay.eq(delay), self._marked.eq(marked), add("achieved"), add("received")]
+        with m.State("BOUNDS"):  # they follow the state that has just been loaded
+            m.d.sync += [add("achieved"), add("received")]
             m.d.sync += state.ignored.eq(minus(state.ignored, signal.delivered + signal.lost))
+            m.next = "DELAY"
 
-            # A trim stands for a full queue. A delay without a mark is of one that has since drained.
-            sample = Signal(AGE_BITS)
+        with m.State("DELAY"):
+            m.d.sync += self._delay.eq(Mux(signal.has_rtt, minus(signal.rtt, self._base_rtt), average))
+            m.next = "MEASURE"
+
+        with m.State("MEASURE"):
+            delay, late = self._delay, self._delay >= self._target
+            marked = signal.marked | signal.trimmed | (state.unmarked_queue & late)
+            m.d.sync += self._marked.eq(marked)
+
             # In a quick average, one packet from a slow path must not pass for the congestion of all.
             bounded = Mux(tunables.quick_average, smaller(delay, self._target << 1), delay)
-            m.d.comb += sample.eq(
-                Mux(
-                    signal.trimmed,
-                    tunables.adjust_period_threshold,
-                    Mux(late & ~marked, self._base_rtt >> 2, bounded),
-                )
+            # A trim stands for a full queue. A delay without a mark is of one that has since drained.
+            unmarked = Mux(late & ~marked, self._base_rtt >> 2, bounded)
+            sample = latched(
+                m, "sample", Mux(signal.trimmed, tunables.adjust_period_threshold, unmarked)[:AGE_BITS]
             )
-            gap = (sample << AVERAGE_SHIFT) - state.average
-            with m.If(signal.has_rtt | signal.trimmed):
-                quick = signal.has_rtt & tunables.quick_average
-                thrice = gap + (gap << 1)
-                # A sample weighs 0.0125, which is 51/4096.
-                step = Mux(quick, gap >> QUICK_AVERAGE_SHIFT, thrice + (thrice >> 4) + 128 >> 8)
-                m.d.sync += state.average.eq(state.average + step)
+
             with m.If(signal.trimmed):
                 m.d.sync += assign(
                     state,
@@ -239,6 +230,22 @@ class Nscc(Block):
             with m.If(signal.delivered != 0):
                 m.d.sync += state.backoffs.eq(Mux(delay < tunables.no_delay, 0, state.backoffs >> 1))
 
+            m.next = "GAP"
+
+        with m.State("GAP"):
+            gap = latched(m, "gap", (sample << AVERAGE_SHIFT) - state.average)
+            m.next = "STEP"
+
+        with m.State("STEP"):
+            thrice = gap + (gap << 1)
+            slow = thrice + (thrice >> 4) + 128 >> 8  # a sample weighs 0.0125, which is 51/4096
+            step = Mux(signal.has_rtt & tunables.quick_average, gap >> QUICK_AVERAGE_SHIFT, slow)
+            step = latched(m, "step", step[: len(state.average)])
+            m.next = "AVERAGE"
+
+        with m.State("AVERAGE"):
+            with m.If(signal.has_rtt | signal.trimmed):
+                m.d.sync += state.average.eq(state.average + step)
             with m.If(signal.has_rtt & signal.full & (signal.rtt < self._base_rtt)):
                 m.d.sync += state.min_rtt.eq(signal.rtt)
                 self._multiply(m, tunables.base_rtt - signal.rtt, tunables.cwnd_per_tick, "NEARER")
@@ -253,6 +260,13 @@ class Nscc(Block):
         """A penalty of 64 for a round trip halves the window (7.5.1)."""
         state, signal = self._state, self.signal.payload
         with m.State("PENALTY"):
+            self._since = {
+                name: latched(m, f"since_{name}", age(self.now, state[name]))
+                for name in ("measured_from", "decreased_at", "adjusted_at")
+            }
+            self._calm = latched(m, "calm", saturate(state.calm + signal.delivered, WINDOW_BITS))
+            self._used = latched(m, "used", saturate(signal.in_flight + signal.lost, WINDOW_BITS))
+            self._overshoot = latched(m, "overshoot", state.average - (self._target << AVERAGE_SHIFT))
             m.next = "ADAPT"
             with m.If(signal.penalty != 0):
                 with m.If(state.saved_cwnd == 0):
@@ -285,7 +299,7 @@ class Nscc(Block):
                 pass
             with m.Elif((state.ignored != 0) & self._marked):
                 settled()
-            with m.Elif(~state.measuring | (age(self.now, state.measured_from) >= period)):
+            with m.Elif(~state.measuring | (self._since["measured_from"] >= period)):
                 m.d.sync += assign(state, measuring=1, measured_from=self.now, achieved=0)
                 alarmed = state.must_adapt | (self._delay > tunables.qa_threshold)
                 with m.If(state.measuring & alarmed & (state.achieved < self._max_cwnd >> tunables.qa_gate)):
@@ -297,8 +311,7 @@ class Nscc(Block):
         """Table 8-1."""
         state, tunables, signal = self._state, self._tunables.row, self.signal.payload
         delay, target = self._delay, self._target
-        overshoot = state.average - (target << AVERAGE_SHIFT)
-        calm = saturate(state.calm + signal.delivered, WINDOW_BITS)
+        overshoot, calm = self._overshoot, self._calm
 
         with m.State("REACT"):
             m.next = "ADJUST"
@@ -307,7 +320,7 @@ class Nscc(Block):
             with m.Elif(self._marked):
                 with m.If(delay >= target):
                     m.d.sync += assign(state, calm=0, fast=0)
-                    with m.If((overshoot > 0) & (age(self.now, state.decreased_at) > self._base_rtt)):
+                    with m.If((overshoot > 0) & (self._since["decreased_at"] > self._base_rtt)):
                         m.d.sync += [
                             state.decreased_at.eq(self.now),
                             self._divider.denominator.eq(state.average),
@@ -354,7 +367,7 @@ class Nscc(Block):
         period_over = Signal()
 
         with m.State("ADJUST"):
-            over = age(self.now, state.adjusted_at) >= tunables.adjust_period_threshold
+            over = self._since["adjusted_at"] >= tunables.adjust_period_threshold
             m.d.sync += [period_over.eq(over), self._divider.denominator.eq(state.cwnd)]
             m.next = "LOSSES"
             with m.If(over | (state.received > tunables.adjust_bytes_threshold << RCVD_BYTES_SHIFT)):
@@ -372,10 +385,9 @@ class Nscc(Block):
 
         with m.State("LOSSES"):
             # Room in the window that was never used must not be filled with resends into a full queue.
-            used = saturate(signal.in_flight + signal.lost, WINDOW_BITS)
             self._resize(
                 m,
-                to=Mux(signal.trimmed & state.unmarked_queue, smaller(state.cwnd, used), state.cwnd),
+                to=Mux(signal.trimmed & state.unmarked_queue, smaller(state.cwnd, self._used), state.cwnd),
                 by=-signal.lost,
             )
             m.next = "BACK_OFF"

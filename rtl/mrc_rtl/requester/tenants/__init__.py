@@ -1,1 +1,1 @@
-"""Sharing the NIC: whose turn it is (`scheduler`), and who has sent enough for now (`limiter`)."""
+"""Sharing the NIC: whose turn it is (`queues`), and who has sent enough for now (`limiter`)."""

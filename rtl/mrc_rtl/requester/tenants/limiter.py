@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from ...layouts.registers import BYTE_TIME_BITS
-from ...lib.bits import assign
 from ...lib.block import Block
-from ...lib.streams import sink
+from ...lib.multiplier import Multiplier
+from ...lib.streams import Outbox, sink
 from ...lib.table import Table
 from ...serial import TICK_BITS
 from ...tables import HostTables
 from ...timers import TIMER, Timers
 from ..messages import charge_layout
-from ..pacing import DUE_BITS, pay
+from ..pacing import DUE_BITS, Payment
 
 CREDIT = 64
 """Ticks that a tenant may make up. When its hold ends, it still has to wait for the turns of the others."""
@@ -25,7 +25,7 @@ class Limiter(Block):
     """Takes a `charge` for the payload of each packet, resends too. If the tenant must then wait, `holds`
     says so as the charge is taken, and its bit in `held` is set until its time has come.
 
-    Cycles: 3 for a packet.
+    Cycles: 7 for a packet, or 2 for a tenant without a limit.
     """
 
     now: Signal
@@ -35,10 +35,7 @@ class Limiter(Block):
     alarm: Any
 
     def __init__(self, host: HostTables) -> None:
-        config = host.config
-        self._dues = Table(DUE_BITS, config.tenants, wipe=True, collisions=False)
-        self._due, self._limit = self._dues.reader(), host.limits.reader()
-        self._timers = Timers(host, config.tenants)
+        self._host, config = host, host.config
         super().__init__(
             {
                 "now": In(TICK_BITS),
@@ -50,34 +47,49 @@ class Limiter(Block):
         )
 
     def build(self, m: Module) -> None:
-        dues, timers = self.add(m, "dues", self._dues), self.add(m, "timers", self._timers)
-        charge, setting = self.charge.payload, timers.setting
-        cost = Signal(len(charge.length) + BYTE_TIME_BITS)
-        due, pause = pay(m, self._due.row, self.now, cost, CREDIT)
-        m.d.comb += [timers.now.eq(self.now), self.alarm.eq(timers.alarm), self.holds.eq(pause != 0)]
+        tenants, charge = self._host.config.tenants, self.charge.payload
+        dues = Table("dues", DUE_BITS, tenants, collisions=False)
+        due, limit = self.read(m, dues), self.read(m, self._host.limits)
+        timers = self.add(m, "timers", Timers(tenants))
+        cost = self.add(m, "cost", Multiplier(len(charge.length), BYTE_TIME_BITS))
+        payment, setting = Payment(self.now, CREDIT), Outbox(m, timers.setting)
+        m.d.comb += [timers.now.eq(self.now), self.alarm.eq(timers.alarm), dues.row.eq(payment.due)]
+        m.d.comb += [cost.a.eq(charge.length), cost.b.eq(limit.row.byte_time)]
 
         def hold(tenant: Any, value: int) -> None:
             m.d.sync += self.held.bit_select(tenant, 1).eq(value)
-            m.d.comb += [setting.valid.eq(1), setting.payload.qp.eq(tenant)]
-            m.d.comb += assign(setting.payload.timer, running=value, deadline=self.now + pause)
+            setting.post(index=tenant, timer=Cat(Const(value, 1), self.now + payment.pause))
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
-                with m.If(timers.expired.valid):
+                with m.If(timers.expired.valid & setting.free):
                     m.d.comb += timers.expired.ready.eq(1)
                     hold(timers.expired.payload, 0)
                 with m.If(self.charge.valid):
-                    m.d.comb += [self._due.fetch(charge.tenant), self._limit.fetch(charge.tenant)]
+                    m.d.comb += [due.fetch(charge.tenant), limit.fetch(charge.tenant)]
                     m.next = "PRICE"
-
             with m.State("PRICE"):
-                m.d.sync += cost.eq(charge.length * self._limit.row.byte_time)
-                m.next = "PAY"
-
-            with m.State("PAY"):
-                m.d.comb += [self.charge.ready.eq(1), dues.row.eq(due), dues.store(charge.tenant)]
+                payment.begin(m, due.row)
+                with m.If(limit.row.byte_time.any()):
+                    m.d.comb += cost.start.eq(1)
+                    m.next = "PAY"
+                with m.Else():
+                    m.d.comb += self.charge.ready.eq(1)
+                    m.next = "IDLE"
+            with m.State("PAY"), m.If(~cost.busy):
+                payment.add(m, cost.product)
+                m.next = "PAUSE"
+            with m.State("PAUSE"):
+                payment.end(m)
+                m.next = "STORE"
+            with m.State("STORE"), m.If(setting.free):
+                m.d.comb += [
+                    self.charge.ready.eq(1),
+                    dues.store(charge.tenant),
+                    self.holds.eq(payment.pause.any()),
+                ]
                 with m.If(self.holds):
                     hold(charge.tenant, 1)
                 m.next = "IDLE"
-
-        self.busy_while(~fsm.ongoing("IDLE"))
+        self.wipe(m, dues)
+        self.busy_while(~fsm.ongoing("IDLE"), timers.setting.valid)

@@ -51,7 +51,7 @@ class Bridge(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         request: Any = Signal(REQUEST)
-        incoming, outbox = self.requests.payload, Outbox(m, self.replies, rare=True)
+        incoming, outbox = self.requests.payload, Outbox(m, self.replies)
         status, expected = Signal(range(len(Status))), Signal.like(request.sequence)
         garbled, news = Signal(), Signal()
         more = Signal()  # of the request's frame

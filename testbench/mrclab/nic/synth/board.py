@@ -14,7 +14,7 @@ from mrclab.nic.synth.flow import Design, Device
 
 _TOP, _SHELL = "top", "mrc_shell"
 # Whole headers meet here. Yosys names each cell after a net beside it, so these are only about the modules.
-_CROWDED = ("framer", "paths_control_", "tables.peers", "admission", "listener")
+_CROWDED = ("framer", "paths_control_", "addresser", "admission", "listener")
 
 
 class _Exported(wiring.Component):

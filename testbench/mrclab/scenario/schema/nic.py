@@ -16,6 +16,7 @@ _MOST_STALLS = 0.95
 
 NicSize = Annotated[int | Open, integer(1, 1 << 16)]
 """`NicConfig` knows the exact ranges."""
+BufferSize = Annotated[int | Open, size(1024, 1 << 20)]
 
 
 def _parse_clock(value: object) -> int:
@@ -36,16 +37,28 @@ Clock = Annotated[int | Open, read_by(_parse_clock, units.format_frequency, form
 class Nic(Section, Generic[Open]):
     profile: Annotated[str | Open, choice(PROFILES)] = derived()
     clock_hz: Clock[Open] = derived("clock")
+    width: NicSize[Open] = derived()
     ports: NicSize[Open] = derived()
     qps: NicSize[Open] = derived()
+    contexts: NicSize[Open] = derived()
     window: NicSize[Open] = derived()
     evs: NicSize[Open] = derived()
     requests: NicSize[Open] = derived()
-    tx_buffer: Annotated[int | Open, size(1024, 1 << 20)] = derived()
+    immediates: NicSize[Open] = derived()
+    packet_pool: NicSize[Open] = derived()
+    request_pool: NicSize[Open] = derived()
+    immediate_pool: NicSize[Open] = derived()
+    explicit_evs: Annotated[int | Open, integer(0, 1 << 16)] = derived()
+    tx_buffer: BufferSize[Open] = derived()
+    rx_buffer: BufferSize[Open] = derived()
     regions: NicSize[Open] = derived()
+    cqs: NicSize[Open] = derived()
+    address_bits: NicSize[Open] = derived()
     mtu: Mtu[Open] = derived()
     roce: Flag[Open] = derived()
     tenants: Annotated[int | Open, integer(0, MAX_TENANTS)] = derived()
+    telemetry: Flag[Open] = derived()
+    steering: Flag[Open] = derived()
     selector: Source | None = None
     selector_parameters: Parameters = ()
     congestion: Source | None = None

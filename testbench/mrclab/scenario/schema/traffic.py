@@ -110,7 +110,7 @@ class TrafficEntry(Section, Generic[Open]):
     after_count: Count | None = None
     count: Count = 1
     depth: Annotated[int, integer(1, 4096)] | None = None
-    qps: Annotated[int, integer(1, 256)] = 1
+    qps: Annotated[int, integer(1, 4096)] = 1
     """See `has_qp_per_flow`."""
     regions: Annotated[Regions, choice(Regions)] = Regions.PER_FLOW
     source_offset: Offset = 0

@@ -40,7 +40,7 @@ def test_our_own_block_passes(kind):
 def test_an_adapter_has_every_port_of_the_block_that_it_stands_for(kind, name):
     tables = [HostTables(benches.CONFIG), *([EvTables(benches.CONFIG)] if kind == "selector" else [])]
     ours, adapter = getattr(Algorithms(), kind)(*tables), odd(kind, name).adapter(*tables)
-    for each in ours, adapter, *tables:
+    for each in ours, adapter:
         Fragment.get(each, None)
     for port, member in ours.signature.members.items():
         assert port == "now" or adapter.signature.members[port] == member

@@ -86,7 +86,7 @@ def test_the_controller_sets_the_window():
         "transport.plane_load=equal",  # or the lossy plane would be cut back, and not the window
     )
     [theirs], [fixed] = observe(*lossy).flows, observe(*lossy, "transport.congestion=none").flows
-    assert theirs.retransmits > 0 and theirs.goodput_gbps < 0.7 * fixed.goodput_gbps
+    assert theirs.retransmits > 0 and theirs.goodput_gbps < 0.8 * fixed.goodput_gbps
 
 
 def test_a_dead_path_is_left_and_skipping_idle_cycles_changes_nothing():

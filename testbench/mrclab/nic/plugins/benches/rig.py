@@ -62,10 +62,9 @@ class Rig:
         self.top = Module()
         self._domain: Any = ClockDomain("sync")
         self.top.domains.sync = self._domain
-        self.top.submodules.host = self.host
         self._seed = seed
         self._has_run = False
-        self._blocks: list[Any] = [self.host]
+        self._blocks: list[Any] = []
         self._processes: list[Any] = []
 
     def add(self, name: str, block: Any) -> Any:
@@ -115,8 +114,8 @@ class Rig:
         return simulator
 
     def configure(self, qp: int, congestion: Mapping[str, int] | None = None, **settings: int) -> None:
-        self.ctx.set(self.host.congestion.memory.data[qp], congestion or TUNABLES.fields())
-        self.ctx.set(self.host.settings.memory.data[qp], {"mtu": MTUS.index(MTU)} | settings)
+        self.host.congestion.preset(self.ctx, qp, congestion or TUNABLES.fields())
+        self.host.settings.preset(self.ctx, qp, {"mtu": MTUS.index(MTU)} | settings)
 
     def pass_time(self, ticks: int) -> None:
         self._now += ticks

@@ -42,7 +42,7 @@ class _Qp:
 class Bench(Rig):
     def __init__(self, subject: Subject, seed: int) -> None:
         super().__init__(seed)
-        self._evs = evs = self.add("evs", EvTables(CONFIG))
+        self._evs = evs = EvTables(CONFIG)
         self._health = self.add("health", Health(self.host, evs))
         self.add_subject(subject, evs)
         chain(self.top, (self._health.verdict, self.block.report))
@@ -52,9 +52,9 @@ class Bench(Rig):
         ports, paths = _ROUTES[qp]
         route = {"ports": ports, "log_ports": (ports - 1).bit_length(), "paths": paths}
         context = about(qp)["context"]
-        self.ctx.set(self.host.routes.memory.data[qp], route | {"context": context})
+        self.host.routes.preset(self.ctx, qp, route | {"context": context})
         # There is no `Balancer` here, so every plane is always due.
-        self.ctx.set(self._evs.planes.memory.data[context], {"limited": 0, "resting": 0})
+        self._evs.planes.preset(self.ctx, context, {"limited": 0, "resting": 0})
         self.configure(qp, selection=list(Selection)[qp % len(Selection)], recycled=paths)
         for block in self._health, self.block:
             await self.send(block.opening, about(qp) | {"fresh": 1, "new_paths": 1}, "an opening")

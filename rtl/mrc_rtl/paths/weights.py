@@ -6,6 +6,7 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data, stream
 
 from ..layouts.registers import DISCOUNT_BITS
+from ..lib.bits import latched
 from ..lib.block import Block
 from ..lib.random import random_bits
 from ..lib.streams import chain, moves, sink, source
@@ -15,13 +16,13 @@ from .evs import EvTables
 from .messages import choice_layout, pick_layout, steering_layout
 
 
-class Weigher(Block):
+class WeightFilter(Block):
     """Stands between the requester and the selector, whichever that is. It turns a `proposal` down with the
     probability of the EV's discount, and asks again. A resend keeps the path that was chosen for its safety.
 
     Only ports with room are proposed, so a weight never leaves a port idle while the others are full.
 
-    Cycles: none until the first discount is set. From then on 2 for each proposal.
+    Cycles: none until the first discount is set. From then on one pick is under way at a time.
     """
 
     opening: stream.Interface
@@ -32,11 +33,10 @@ class Weigher(Block):
     proposal: stream.Interface
 
     def __init__(self, host: HostTables, evs: EvTables) -> None:
-        config = host.config
-        self._evs = evs
-        self._seed = host.endpoint.seed
-        self._discounts = Table(data.ArrayLayout(DISCOUNT_BITS, evs.width), config.qps * evs.rows)
-        self._to_judge, self._to_change = self._discounts.reader(), self._discounts.reader()
+        self._evs, self._seed, config = evs, host.endpoint.seed, host.config
+        self._discounts = Table(
+            "discounts", data.ArrayLayout(DISCOUNT_BITS, evs.width), config.peer_contexts * evs.rows
+        )
         super().__init__(
             {
                 "opening": sink(opening_layout(config)),
@@ -49,7 +49,10 @@ class Weigher(Block):
         )
 
     def build(self, m: Module) -> None:
-        self.add(m, "discounts", self._discounts)
+        self._to_judge = self.read(m, self._discounts)
+        self._to_change = self.read(m, self._discounts, name="changed")
+        under_way = Signal(3)
+        m.d.sync += under_way.eq(under_way + moves(self.ask) - moves(self.proposal))
         in_use = Signal()
         self._keep_discounts(m, in_use)
 
@@ -58,23 +61,29 @@ class Weigher(Block):
         drawn = Signal()
         # The selector's generator has the same seed, and would be in step with this one.
         random = random_bits(m, self._seed[::-1], drawn)[3 : 3 + DISCOUNT_BITS]
-        m.d.comb += self.choice.payload.eq(self.proposal.payload)
+        m.d.comb += [self.choice.payload.eq(self.proposal.payload), self.ask.payload.eq(self.pick.payload)]
 
         with m.FSM() as fsm:
             with m.State("THROUGH"):
-                chain(m, (self.pick, self.ask), (self.proposal, self.choice))
-                with m.If(moves(self.pick) & in_use & ~self.pick.payload.rtx):
+                chain(m, (self.proposal, self.choice))
+                with m.If(~in_use | (under_way == 0)):
+                    chain(m, (self.pick, self.ask))
+                with m.If(moves(self.pick) & in_use & (under_way == 0) & ~self.pick.payload.rtx):
                     m.d.sync += pick.eq(self.pick.payload)
                     m.next = "LOOK"
 
             with m.State("LOOK"), m.If(self.proposal.valid):
                 m.d.comb += self._to_judge.fetch(evs.row(pick.context, ev.port, ev.path))
+                m.next = "WEIGH"
+
+            with m.State("WEIGH"):
+                discount = latched(m, "discount", self._to_judge.row[ev.path[: evs.bit_bits]])
                 m.next = "JUDGE"
 
             with m.State("JUDGE"):
                 m.d.comb += drawn.eq(1)
                 m.next = "THROUGH"
-                with m.If(random < self._to_judge.row[ev.path[: evs.bit_bits]]):
+                with m.If(random < discount):
                     m.d.comb += self.proposal.ready.eq(1)
                     m.next = "ASK"
 
@@ -88,7 +97,10 @@ class Weigher(Block):
     def _keep_discounts(self, m: Module, in_use: Signal) -> None:
         """The host gives one command at a time, so an opening never meets a change."""
         evs, table, change = self._evs, self._discounts, self.steering.payload
-        word, fetched = Signal(evs.row_bits), Signal()
+        word, fetched, is_wanted = Signal(evs.row_bits), Signal(), Signal()
+        with m.If(~self.ask.valid | self.ask.ready):  # an offer that stands must not be withdrawn
+            m.d.sync += in_use.eq(is_wanted)
+        self.busy_while(in_use != is_wanted)
         row = evs.row(change.context, change.ev.port, change.ev.path)
         m.d.sync += fetched.eq(self.steering.valid & ~fetched)
         with m.If(self.opening.valid):
@@ -100,6 +112,6 @@ class Weigher(Block):
         with m.Elif(fetched):
             m.d.comb += [table.row.eq(self._to_change.row), table.store(row), self.steering.ready.eq(1)]
             m.d.comb += table.row[change.ev.path[: evs.bit_bits]].eq(change.discount)
-            m.d.sync += in_use.eq(in_use | change.discount.any())
+            m.d.sync += is_wanted.eq(is_wanted | change.discount.any())
         with m.Elif(self.steering.valid):
             m.d.comb += self._to_change.fetch(row)

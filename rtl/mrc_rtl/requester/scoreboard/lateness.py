@@ -7,8 +7,8 @@ if it is older, by the QP's `reorder` allowance, than both that trigger and the 
 
 from amaranth import Cat, Const, Mux, Value
 
+from ..state import RTT_FRACTION_BITS
 from .retries import TIMEOUT_UNIT_SHIFT
-from .state import RTT_FRACTION_BITS
 
 MOST_STRETCH = 2
 
@@ -20,7 +20,7 @@ def after_round_trip(slowest: Value, round_trip: Value) -> Value:
 
 
 def after_false_alarm(slowest: Value, reorder: Value, timeout: Value) -> Value:
-    """A packet that was given up has arrived. Its send time is gone, so just allow a little more.
+    """A packet that was declared lost has arrived. Its send time is gone, so just allow a little more.
 
     Beyond half the timeout that would leave all losses to the timer, and it stops.
     """
@@ -33,26 +33,22 @@ def stretch_after_timeout(stretch: Value, slowest: Value, probe_period: Value, n
     """On a slow link each further resend only lengthens the queue, so the timer is stretched.
 
     A round trip far beyond the expected shows one. So do NACKs from a queue that nothing has come through.
+    From here on, `slowest` is in whole ticks.
     """
-    whole = slowest[RTT_FRACTION_BITS:]
-    suspected = nacked & (whole == 0) & (stretch != MOST_STRETCH)
-    return Mux(whole > 4 * probe_period, MOST_STRETCH, stretch + suspected)
+    suspected = nacked & (slowest == 0) & (stretch != MOST_STRETCH)
+    return Mux(slowest > 4 * probe_period, MOST_STRETCH, stretch + suspected)
 
 
-def is_late(packet_age: Value, slowest: Value) -> Value:
-    return packet_age > slowest[RTT_FRACTION_BITS:]
-
-
-def is_overdue(packet_age: Value, slowest: Value, reorder: Value) -> Value:
-    """`slowest` must include the round trip of the SACK that shows the packet missing.
+def overdue_age(slowest: Value, reorder: Value) -> Value:
+    """An older packet is overdue. `slowest` must include the round trip of the SACK that shows it missing.
 
     Where queues are long they also change fast, so the allowance grows with them.
     """
-    whole = slowest[RTT_FRACTION_BITS:]
-    return (packet_age > whole + reorder) & (packet_age + reorder > 2 * whole)
+    return Mux(slowest > reorder << 1, ((slowest << 1) - reorder).as_unsigned(), slowest + reorder)[
+        : len(slowest) + 1
+    ]
 
 
 def silence(slowest: Value, probe_period: Value, reorder: Value) -> Value:
     """The last packets have no later ones to show them missing. A probe does, if sent this much later."""
-    whole = slowest[RTT_FRACTION_BITS:]
-    return Mux(whole == 0, probe_period, whole) + reorder
+    return Mux(slowest == 0, probe_period, slowest) + reorder

@@ -4,6 +4,7 @@ from typing import Any
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
+from amaranth.lib.wiring import In
 
 from ..completions import completion_layout
 from ..events import notice_layout
@@ -11,7 +12,7 @@ from ..layouts import wire
 from ..layouts.queues import Status
 from ..layouts.registers import EventKind
 from ..layouts.wire import NackReason, Opcode, Syndrome
-from ..lib.bits import assign, copy, index_bits
+from ..lib.bits import assign, copy, index_bits, latched
 from ..lib.block import Block
 from ..lib.streams import fork, sink, source
 from ..lib.table import Table
@@ -19,10 +20,11 @@ from ..paths.messages import Way, dispatch_layout
 from ..serial import before, psn
 from ..tables import HostTables, is_roce, opening_layout
 from .messages import Answer, placed_layout
-from .state import ResponderTables
+from .stash import Op, access_layout
+from .state import IMMEDIATE, ResponderTables
 
 
-class Receiver(Block):
+class AckGenerator(Block):
     """Everything that an ACK on `i` covers is in memory, so the immediates among it can be completed.
 
     A NAK ends the QP, unless it is one of RoCE's two that ask for a resend: `abort` puts it in ERROR, and
@@ -33,8 +35,8 @@ class Receiver(Block):
     An immediate whose RQMSN is skipped or repeated could never complete, so it is an invalid request. While
     the next one is missing and others wait, the stash is searched for one that the ACK would cover.
 
-    In its `turn`, a QP in ERROR has its receives flushed.
-    Cycles: 4 for an ACK, 4 for each completion, and 2 for each missing immediate that is passed over.
+    In its `turn`, a QP in ERROR has its receives flushed and its immediates dropped.
+    Cycles: 4 for an ACK, 10 for each completion, and 5 for each missing immediate that is passed over.
     """
 
     opening: stream.Interface
@@ -44,14 +46,12 @@ class Receiver(Block):
     reply: stream.Interface
     abort: stream.Interface
     notice: stream.Interface
+    stash: stream.Interface
+    stashed: Any
 
     def __init__(self, host: HostTables, tables: ResponderTables, failed: Table) -> None:
+        self._host, self._tables, self._failed_qps = host, tables, failed
         self._config = config = host.config
-        self._tables = tables
-        self._route = host.routes.reader()
-        self._own, self._stashed = tables.receiver.reader(), tables.stash.reader()
-        self._number, self._settings = host.numbers.reader(), host.settings.reader()
-        self._posted, self._failed = host.receives.reader(), failed.reader()
         super().__init__(
             {
                 "opening": sink(opening_layout(config)),
@@ -61,16 +61,22 @@ class Receiver(Block):
                 "reply": source(dispatch_layout(config)),
                 "abort": source(index_bits(config.qps)),
                 "notice": source(notice_layout(config)),
+                "stash": source(access_layout(config)),
+                "stashed": In(IMMEDIATE),
             }
         )
 
     def build(self, m: Module) -> None:
-        own, state, stashed = self._tables.receiver, self._own.row, self._stashed.row
+        host, own = self._host, self._tables.receiver
+        self._own, self._failed = self.read(m, own), self.read(m, self._failed_qps)
+        self._number, self._settings = self.read(m, host.numbers), self.read(m, host.settings, "receive_cq")
+        self._route, self._posted = self.read(m, host.routes, "roce"), self.read(m, host.receives)
+        state, stashed = self._own.row, self.stashed
         ack, qp = self.i.payload.then, self.abort.payload
         flushing, ends = Signal(), Signal()
         missing = Signal(index_bits(self._config.immediates))
-        rqmsn = (state.received + missing + 1)[: len(stashed.rqmsn)]
-        has_receive = state.received != self._posted.row
+        rqmsn, is_there, is_due = Signal.like(stashed.rqmsn), Signal(), Signal()
+        m.d.comb += assign(self.stash.payload, qp=qp, rqmsn=rqmsn)
         self._describe_reply(m)
         m.d.comb += [
             own.row.eq(state),
@@ -98,17 +104,22 @@ class Receiver(Block):
             m.d.sync += ends.eq(1)
             m.next = "AGAIN"
 
-        def complete(**fields: Any) -> None:
+        def access(op: Op) -> Any:
+            m.d.comb += [self.stash.valid.eq(1), self.stash.payload.op.eq(op)]
+            return m.If(self.stash.ready)
+
+        def complete(then: str, **fields: Any) -> None:
             m.d.comb += [self.completion.valid.eq(1), assign(self.completion.payload, **fields)]
             with m.If(self.completion.ready):
                 m.d.comb += [own.row.received.eq(rqmsn), own.store(qp)]
-                m.next = "AGAIN"
+                m.next = then
 
         with m.FSM() as fsm:
             with m.State("IDLE"):
                 m.d.sync += [flushing.eq(self.turn.valid), ends.eq(0)]
                 with m.If(self.opening.valid):
-                    m.d.comb += [self.opening.ready.eq(1), own.row.eq(0), own.store(self.opening.payload.qp)]
+                    m.d.sync += qp.eq(self.opening.payload.qp)
+                    m.next = "OPEN"
                 with m.Elif(self.turn.valid):
                     m.d.comb += self.turn.ready.eq(1)
                     look_at(self.turn.payload)
@@ -118,33 +129,59 @@ class Receiver(Block):
             with m.State("AGAIN"):
                 look_at(qp)
 
+            with m.State("OPEN"), access(Op.RESET):
+                m.d.comb += [self.opening.ready.eq(1), own.row.eq(0), own.store(qp)]
+                m.next = "IDLE"
+
             with m.State("LOOK"):
-                m.d.comb += self._stashed.fetch(self._tables.stash_row(qp, rqmsn))
+                m.d.sync += [rqmsn.eq(state.received + missing + 1), is_there.eq(0), is_due.eq(0)]
+                has_receive = latched(m, "has_receive", state.received != self._posted.row)
+                any_waits = ack.stashed != state.received[: len(ack.stashed)]
+                was_stashed = latched(m, "was_stashed", any_waits)
                 with m.If(flushing):
-                    with m.If(self._number.row.open & self._failed.row & has_receive):
-                        complete(status=Status.FLUSHED)
-                    with m.Else():
-                        m.next = "IDLE"
-                with m.Elif((ack.answer == Answer.FENCE) | state.ended | self._failed.row):
+                    m.next = "IDLE"
+                    with m.If(self._number.row.open & self._failed.row):
+                        m.next = "DROP"
+                with m.Elif(ack.answer == Answer.FENCE):
                     m.next = "ANSWER"
+                with m.Elif(state.ended | self._failed.row):
+                    m.next = "DROP"
                 with m.Elif(self.i.payload.failed):
                     syndrome = Mux(is_roce(self._config, self._route.row), Syndrome.REMOTE_OPERATION, 0)
                     end_with(syndrome=syndrome, psn=ack.psn, msn=ack.msn)
+                with m.Elif(any_waits):
+                    m.next = "GET"
                 with m.Else():
                     m.next = "DELIVER"
 
+            with m.State("DROP"), access(Op.CLEAR):
+                with m.If(~flushing):
+                    m.next = "ANSWER"
+                with m.Elif(has_receive):
+                    m.next = "FLUSH"
+                with m.Else():
+                    m.next = "IDLE"
+
+            with m.State("FLUSH"):
+                complete("AGAIN", status=Status.FLUSHED)
+
+            is_nak = ack.syndrome != Syndrome.ACK
+            with m.State("GET"):
+                through = latched(m, "through", psn(ack.psn - is_nak))
+                with access(Op.GET):
+                    matches = stashed.valid & (stashed.rqmsn == rqmsn)
+                    m.d.sync += [is_there.eq(matches), is_due.eq(matches & ~before(through, stashed.psn))]
+                    later = latched(m, "later_messages", (ack.msn - stashed.msn + 1)[: len(stashed.msn)])
+                    m.next = "DELIVER"
+
             with m.State("DELIVER"):
-                is_nak = ack.syndrome != Syndrome.ACK
-                is_there = stashed.valid & (stashed.rqmsn == rqmsn)
-                is_due = is_there & ~before(psn(ack.psn - is_nak), stashed.psn)
-                others_wait = ~is_there & (ack.stashed != state.received[: len(ack.stashed)])
+                others_wait = ~is_there & was_stashed
                 with m.If(is_due & has_receive & (missing == 0)):
                     m.next = "COMPLETE"
                 with m.Elif(is_due):
                     # MRC has no RNR (6.3.3).
                     syndrome = Mux(missing == 0, Syndrome.REMOTE_OPERATION, Syndrome.INVALID_REQUEST)
-                    msn = ack.msn - (ack.msn - stashed.msn + 1)[: len(stashed.msn)]
-                    end_with(syndrome=syndrome, psn=stashed.psn, msn=msn)
+                    end_with(syndrome=syndrome, psn=stashed.psn, msn=ack.msn - later)
                 with m.Elif(others_wait & ~missing.all()):
                     m.d.sync += missing.eq(missing + 1)
                     m.next = "LOOK"
@@ -156,7 +193,10 @@ class Receiver(Block):
                     m.next = "ANSWER"
 
             with m.State("COMPLETE"):
-                complete(immediate=stashed.immediate, length=stashed.message_length)
+                complete("REMOVE", immediate=stashed.immediate, length=stashed.message_length)
+
+            with m.State("REMOVE"), access(Op.REMOVE):
+                m.next = "AGAIN"
 
             with m.State("ANSWER"):
                 m.d.comb += [answering.eq(1), self.i.ready.eq(answered)]
