@@ -43,7 +43,8 @@ class _Module:
 
         # The top's ports keep their names.
         fixed = {} if unit.path else {port: port.name for port in unit.ports}
-        self._scope = Names([*fixed.values(), *([] if unit.path else [unit.name])])
+        # Verilator warns of a signal that has the name of the instance which it is in.
+        self._scope = Names([*fixed.values(), unit.path[-1] if unit.path else unit.name])
         self._children = {self._scope.new(child.path[-1]): child for child in children}
         self._instances = {self._scope.new(each.name): each for each in unit.instances}
         self._names = {v: verbatim(fixed[v]) if v in fixed else self._new(v) for v in self._variables}
