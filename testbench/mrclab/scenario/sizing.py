@@ -19,6 +19,8 @@ LARGEST = {"window": 4096, "requests": 4096, "tx_buffer": 1 << 20}
 
 _POOLS, _LARGEST_POOL = {"packet_pool": "window", "request_pool": "requests"}, 256
 """Each is a multiple of that size."""
+_REQUESTS_OF_A_QP = 4
+"""A short message shares an ACK only with those fetched behind it. With fewer, feedback limits the rate."""
 
 _PACKET_CYCLES, _REQUEST_CYCLES = 5, 5
 """However short they are, the NIC sends packets and completes requests no more often than this."""
@@ -96,6 +98,8 @@ def _pools(scenario: Scenario, loads: set[_Load], sizes: dict[str, int]) -> dict
     for load in loads:
         alone = load._replace(qps=1, most_in_flight=most["packets"], **most)
         needs = {limit.key.removeprefix("nic."): limit.needed for limit in _limits(scenario, alone)}
+        qps = scenario.nic_config.qps
+        needs["requests"] = max(needs["requests"], min(most["requests"] - qps, _REQUESTS_OF_A_QP * qps))
         for key, unit in _POOLS.items():
             multiple = -(-needs[unit] // sizes[unit])
             pools[key] = max(pools[key], min(1 << max(multiple - 1, 0).bit_length(), _LARGEST_POOL))

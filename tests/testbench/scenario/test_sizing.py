@@ -47,6 +47,11 @@ def test_many_qps_on_a_long_link_need_a_larger_pool_and_no_larger_window():
     assert (near.window, near.packet_pool, far.window, far.packet_pool) == (512, 4, 512, 8)
 
 
+def test_short_messages_on_many_qps_need_a_larger_pool_of_requests():
+    entries = ({"qps": 1000, "count": count, "regions": "shared"} for count in (1000, 8000))
+    assert [scenario(64, entry=entry).nic_config.request_pool for entry in entries] == [4, 16]
+
+
 def test_a_collective_on_a_long_link_needs_a_window_too():
     traffic = [{"collective": "all_reduce", "size": "40MB"}]
     s = parse({"fabric": {"leaves": 1, "hosts_per_leaf": 2} | FAR, "traffic": traffic})
