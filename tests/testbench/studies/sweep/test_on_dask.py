@@ -205,6 +205,7 @@ def test_an_interrupted_sweep_resumes_and_never_takes_a_stale_point(start, monke
     assert sweep.process.net_connections("all") == first.net_connections("all") == []
     second = point_of(sweep.process, besides=first)
     second.suspend()
+    sweep.until("1/2")  # the second starts while the first is being stored
     sweep.process.send_signal(signal.SIGTERM)
     assert sweep.end() == 130, sweep.said
     assert [row["status"] for row in rows()] == ["ok", "missing"]
