@@ -11,9 +11,9 @@ from mrclab.results import Results
 WRITES = 20_000
 
 
-def _writes(size: int, qps: int, count: int) -> Results:
+def _writes(size: int, qps: int) -> Results:
     scenario: dict[str, Any] = one_flow(1, size)
-    scenario["traffic"][0] |= {"count": count, "qps": qps, "regions": "shared"}
+    scenario["traffic"][0] |= {"count": WRITES, "qps": qps, "regions": "shared"}
     return run(scenario)
 
 
@@ -24,14 +24,14 @@ def _span_us(results: Results) -> float:
 
 def messages() -> Iterator[Figure]:
     for qps, least in ((1, 15), (16, 30), (64, 30), (256, 30), (1000, 30)):
-        results = _writes(64, qps, WRITES)
+        results = _writes(64, qps)
         yield at_least(
             f"{WRITES:,} writes of 64 bytes, {qps} QPs", WRITES / _span_us(results), least, "{:.1f} M/s"
         )
         counters = (each for nic in results.nics.values() for each in nic.items())
-        dropped = sum(count for name, count in counters if name.startswith("drop_"))
+        dropped = sum(count for name, count in counters if name.startswith(("drop_", "shell_drop_")))
         yield at_most("  frames dropped or resent", dropped + (results.totals.retransmits or 0), 0, "{}")
-    results = _writes(4096, 1, WRITES)
+    results = _writes(4096, 1)
     yield at_least(
         f"{WRITES:,} writes of 4 KiB, 1 QP", WRITES * 4096 * 8 / _span_us(results) / 1000, 93, "{:.1f} Gb/s"
     )

@@ -51,7 +51,7 @@ def ecp5() -> Iterator[Figure]:
         "  and", ", ".join(f"{usage.used:,} {name.replace('_', ' ')}" for name, usage in size.items())
     )
     log = netlist.with_name(flow.YOSYS_LOG).read_text()
-    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory$", log, re.MULTILINE)
+    in_flip_flops = re.findall(r"using FF mapping for memory (\S+)\.memory\d*$", log, re.MULTILINE)
     yield Figure(
         "  tables that did not become RAM", ", ".join(in_flip_flops) or "none", "none", not in_flip_flops
     )
