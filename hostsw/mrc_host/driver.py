@@ -117,11 +117,7 @@ class Driver:
         driver = cls(device, DeviceAttributes(**sizes), endpoint)
         if len(endpoint.ports) > (ports := driver.attributes.ports):
             raise ValueError(f"the endpoint has {len(endpoint.ports)} ports, and the NIC only {ports}")
-        driver.command(
-            Command.SET_ENDPOINT,
-            seed=seed & 0xFFFF,
-            **_identity(endpoint),
-        )
+        driver.command(Command.SET_ENDPOINT, seed=seed & 0xFFFF, **_identity(endpoint))
         for port, macs in enumerate(endpoint.ports):
             if macs != (endpoint.mac, endpoint.gateway_mac):
                 driver.command(Command.SET_PORT, port, **macs._asdict())

@@ -47,7 +47,7 @@ class Guest(Participant, Protocol):
 def _share_of_a_qp(transfers: list[Transfer]) -> tuple[int, int]:
     """The most parts, and parts with an immediate, that one of their QPs gets when they take turns."""
     flows = [each.flow for each in transfers]
-    parts = -(-sum(min(flow.qps, flow.packets) for flow in flows) // flows[0].qps)
+    parts = -(-sum(flow.parts for flow in flows) // flows[0].qps)
     return parts, min(parts, sum(flow.immediate for flow in flows))
 
 

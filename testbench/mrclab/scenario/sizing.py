@@ -87,19 +87,20 @@ def _pools(scenario: Scenario, loads: set[_Load], sizes: dict[str, int]) -> dict
     requests: Counter[int] = Counter()
     for flow in scenario.flows():
         packets[flow.source] += flow.packets
-        requests[flow.source] += min(flow.qps, flow.packets)
+        requests[flow.source] += flow.parts
     for job in scenario.jobs():
         for pair, load in zip(job.queue_pairs, _job_loads(scenario, job), strict=True):
             packets[pair.source] += load.packets
             requests[pair.source] += load.requests
     most = {"packets": max(packets.values(), default=0), "requests": max(requests.values(), default=0)}
 
+    qps = scenario.nic_config.qps
+    to_share_acks = min(most["requests"] - qps, _REQUESTS_OF_A_QP * qps)
     pools = {key: getattr(scenario.nic_config, key) for key in _POOLS}
     for load in loads:
         alone = load._replace(qps=1, most_in_flight=most["packets"], **most)
         needs = {limit.key.removeprefix("nic."): limit.needed for limit in _limits(scenario, alone)}
-        qps = scenario.nic_config.qps
-        needs["requests"] = max(needs["requests"], min(most["requests"] - qps, _REQUESTS_OF_A_QP * qps))
+        needs["requests"] = max(needs["requests"], to_share_acks)
         for key, unit in _POOLS.items():
             multiple = -(-needs[unit] // sizes[unit])
             pools[key] = max(pools[key], min(1 << max(multiple - 1, 0).bit_length(), _LARGEST_POOL))
@@ -108,7 +109,7 @@ def _pools(scenario: Scenario, loads: set[_Load], sizes: dict[str, int]) -> dict
 
 def _flows_load(scenario: Scenario, pair: QueuePair) -> _Load:
     flows, qps = pair.flows, pair.group.qps
-    parts = sum(min(qps, flow.packets) for flow in flows)
+    parts = sum(flow.parts for flow in flows)
     requests = min(-(-parts // qps), pair.group.depth or parts)
     packets, size = sum(flow.packets for flow in flows), sum(flow.size_bytes for flow in flows)
     hops = scenario.topology.hops(pair.source, pair.destination)

@@ -41,6 +41,11 @@ class Flow:
     """Each of its requests is a Write with Immediate."""
 
     @property
+    def parts(self) -> int:
+        """The requests that carry it, each on another QP."""
+        return min(self.qps, self.packets)
+
+    @property
     def packets(self) -> int:
         return max(1, -(-self.size_bytes // self.transport.mtu))
 
