@@ -21,7 +21,7 @@ _LINGER = 8
 """Cycles for which a burst waits for another entry. Those of one ACK come 4 cycles apart."""
 
 _PRODUCED_BITS = 25
-_FIELDS = ("qp_number", "status", "index", "length", "immediate", "receive")
+_FIELDS = ("qp_number", "status", "index", "length", "immediate", "receive", "solicited")
 
 
 def cq_opening_layout(config: NicConfig) -> data.StructLayout:

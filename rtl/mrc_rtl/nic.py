@@ -211,6 +211,7 @@ class Nic(Block):
         m.d.comb += [
             [block.now.eq(ticks) for block in timed],
             [block.port_up.eq(usable) for block in (paths, announcer, listener)],
+            responder.backlogged.eq(stripper.i.tvalid),
             paths.port_room.eq(self.port_room),
             addresser.is_ending.eq(framer.is_ending),
             listener.on_evs.eq(commands.switches.respond_on_evs),

@@ -12,11 +12,13 @@ from .layouts.registers import REGION
 def region_layout(address_bits: int) -> data.StructLayout:
     """A REGION as the NIC keeps it, without the address bits that its bus lacks."""
     end_bits = min(address_bits + 1, REGION["end"].width)
-    return data.StructLayout({**REGION.members, "start": address_bits, "end": end_bits})
+    return data.StructLayout(
+        {**REGION.members, "start": address_bits, "end": end_bits, "offset": address_bits}
+    )
 
 
 class RegionCheck(wiring.Component):
-    """Whether `key` opens `length` bytes at `address` to a QP of domain `pd`.
+    """Whether `key` opens `length` bytes at `address` to a QP of domain `pd`, and where they are on the bus.
 
     Combinational. `region` is the row that the key's low bits select. The sum here is not truncated, so a
     range that wraps around the address space is refused. An empty range needs no key, as in InfiniBand.
@@ -28,6 +30,7 @@ class RegionCheck(wiring.Component):
     address: Signal
     length: Signal
     allowed: Signal
+    bus_address: Signal
 
     def __init__(self, address_bits: int, *, remote: bool) -> None:
         self._remote = remote
@@ -39,6 +42,7 @@ class RegionCheck(wiring.Component):
                 "address": In(64),
                 "length": In(32),
                 "allowed": Out(1),
+                "bus_address": Out(address_bits),
             }
         )
 
@@ -51,4 +55,5 @@ class RegionCheck(wiring.Component):
         low, high = self.address[: len(region.start)], self.address[len(region.start) :]
         inside = ~high.any() & (low >= region.start) & (low + self.length <= region.end)
         m.d.comb += self.allowed.eq((self.length == 0) | (opens & inside))
+        m.d.comb += self.bus_address.eq(low + region.offset)
         return m

@@ -189,3 +189,11 @@ def test_what_a_nic_cannot_do_is_refused(pair):
         pair.a.context.alloc_pd(rate_limit_bps=10**9)
     with Cluster(fabric=FABRIC) as plain, pytest.raises(ValueError, match="built without RoCE"):
         connect(Pair(plain))
+
+
+@pytest.mark.parametrize("roce", [True, False])
+def test_only_roce_tells_that_an_immediate_was_solicited(pair, roce):
+    sender, receiver = connect(pair) if roce else pair.connect()
+    receiver.post_recv(0, 1)
+    sender.post_send(*(pair.write(n, length=9_000, immediate=n, solicited=bool(n)) for n in (1, 0)))
+    assert [each.solicited for each in pair.b.completions(2)] == [roce, False]

@@ -9,6 +9,7 @@ from mrc_host.errors import BusyError, ResourceError, StateError
 from mrc_host.handles import Handles
 from mrc_host.verbs import QpHint, Selection, Status
 from mrc_rtl.config import PROFILES
+from mrclab.kernel import SimBuffer
 from tests.hostsw.pair import DATA, SIZE
 
 CONFIG = PROFILES["100g"].config
@@ -145,3 +146,24 @@ def test_handles_keep_their_row_and_their_width():
         handles.give_back(seen[-1])
     assert set(seen) == set(range(256, 512))
     assert [handles.row(each) for each in seen[:4]] == [0, 1, 0, 1]
+
+
+def test_regions_with_one_iova_are_told_apart_by_their_keys(pair):
+    source = pair.a.pd.reg_mr(SimBuffer(pair.a.region.address + 3, 20_000), iova=(1 << 63) + 1)
+    targets = [pair.b.device.allocate(10_000) for _ in range(2)]
+    regions = [pair.b.pd.reg_mr(each, remote_write=True, iova=0) for each in targets]
+    qp, _ = pair.connect()
+
+    def write(wr_id, offset, length, region):
+        places = {"address": source.address + offset, "remote_address": 5}
+        return pair.write(wr_id, length=length, lkey=source.key, rkey=region.key, **places)
+
+    qp.post_send(write(0, 0, 9_995, regions[0]), write(1, 10_000, 7, regions[1]))
+    assert pair.a.outcomes(2) == [(0, Status.SUCCESS), (1, Status.SUCCESS)]
+    first, second = (pair.b.do(pair.b.device.read_memory(each.address, 10_000)) for each in targets)
+    assert first == bytes(5) + DATA[3:9_998]
+    assert second == bytes(5) + DATA[10_003:10_010] + bytes(9_988)
+    qp.post_send(write(2, 0, 9_996, regions[0]))
+    assert pair.a.outcomes(1) == [(2, Status.REMOTE_ACCESS_ERROR)]
+    with pytest.raises(ValueError, match="iova"):
+        pair.b.pd.reg_mr(targets[0], iova=(1 << 64) - 9_999)

@@ -87,6 +87,8 @@ class QpAttributes:
     tail_probes: int = 3
     """How many follow when the last packets meet with silence."""
     sack_threshold_bytes: int = 16384
+    flow_control: bool = True
+    """While packets come faster than this NIC takes them, its SACKs shrink the peer's window (7.5.1)."""
 
     congestion: FixedWindow | Nscc | CcProfile = field(default_factory=FixedWindow)
     hint: QpHint | None = None
@@ -115,7 +117,7 @@ def settings_of(wanted: QpAttributes, route: Route, nic: DeviceAttributes) -> di
         raise ValueError(f"path_mtu must be one of {mtus}, not {wanted.path_mtu}")
     immediates = nic.immediates if wanted.immediates is None else wanted.immediates
     plain = ("linear_retries", "tail_probes", "scout_every", "peer_immediates")
-    flags = ("dynamic_mpr", "timestamps", "service_time", "urgent", "adaptive_timeout")
+    flags = ("dynamic_mpr", "timestamps", "service_time", "urgent", "adaptive_timeout", "flow_control")
     return {
         **{name: fitting(name, getattr(wanted, name), QP_SETTINGS[name]) for name in plain},
         **{name: bool(getattr(wanted, name)) for name in flags},

@@ -24,6 +24,8 @@ class WorkCompletion:
     receive: bool = False
     immediate: int | None = None
     """Of a receive that succeeded."""
+    solicited: bool = False
+    """Of a receive over RoCE, as the peer's request was."""
 
 
 class CompletionQueue:
@@ -79,7 +81,9 @@ class CompletionQueue:
             source = self._sources.get((cqe["qp_number"], bool(cqe["receive"])))
             if source is None:
                 raise DeviceError(f"the NIC completed a request of QP {cqe['qp_number']}, which is not open")
-            source.complete(cqe["index"], Status(cqe["status"]), cqe["length"], cqe["immediate"])
+            source.complete(
+                cqe["index"], Status(cqe["status"]), cqe["length"], cqe["immediate"], bool(cqe["solicited"])
+            )
 
 
 class Outstanding:
@@ -115,7 +119,9 @@ class Outstanding:
         self._wr_ids.extend(wr_ids)
         self._cq._reserved += len(wr_ids)
 
-    def complete(self, index: int, status: Status, length: int = 0, immediate: int = 0) -> None:
+    def complete(
+        self, index: int, status: Status, length: int = 0, immediate: int = 0, solicited: bool = False
+    ) -> None:
         """End the request with that index, and the unsignaled ones before it."""
         count = (index - self._retired) % (1 << INDEX_BITS) + 1
         if count > len(self._wr_ids):
@@ -125,7 +131,9 @@ class Outstanding:
         self._cq._reserved -= count
         self.failed |= status is not Status.SUCCESS
         carried = immediate if self._receive and status is Status.SUCCESS else None
-        self._cq._unread.append(WorkCompletion(wr_id, status, self._qp_num, length, self._receive, carried))
+        self._cq._unread.append(
+            WorkCompletion(wr_id, status, self._qp_num, length, self._receive, carried, solicited)
+        )
 
     def flush(self) -> bool:
         """End the requests of a QP that the NIC has never heard of. True if there were any."""

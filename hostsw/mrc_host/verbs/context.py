@@ -101,9 +101,12 @@ class ProtectionDomain:
         self._number = number
         self._tenant = tenant
 
-    def reg_mr(self, buffer: Buffer, *, remote_write: bool = False) -> MemoryRegion:
+    def reg_mr(self, buffer: Buffer, *, remote_write: bool = False, iova: int | None = None) -> MemoryRegion:
+        """Requests name the buffer's first byte by `iova`, or without one by its address on the bus."""
         context = self._context
-        return MemoryRegion(context._driver, context._keys, self._number, buffer, remote_write=remote_write)
+        return MemoryRegion(
+            context._driver, context._keys, self._number, buffer, remote_write=remote_write, iova=iova
+        )
 
     def create_qp(
         self, send_cq: CompletionQueue, recv_cq: CompletionQueue | None = None, *, max_send_wr: int = 64

@@ -1,5 +1,6 @@
 """Memory regions."""
 
+from mrc_host.checks import within
 from mrc_host.device import Buffer
 from mrc_host.driver import Driver
 from mrc_host.errors import StateError
@@ -10,8 +11,12 @@ from mrc_rtl.layouts.registers import Command
 class MemoryRegion:
     """A buffer that work requests may name, by `address` and `key`. One key serves as lkey and as rkey."""
 
-    def __init__(self, driver: Driver, keys: Handles, pd: int, buffer: Buffer, *, remote_write: bool) -> None:
-        self.address = driver.reachable(buffer).address
+    def __init__(
+        self, driver: Driver, keys: Handles, pd: int, buffer: Buffer, *, remote_write: bool, iova: int | None
+    ) -> None:
+        bits, bus_address = driver.attributes.address_bits, driver.reachable(buffer).address
+        last = min(1 << bits, (1 << 64) - 1) - buffer.size
+        self.address = bus_address if iova is None else within("iova", iova, 0, last)
         self.length = buffer.size
         self.key = keys.take()
         self._driver = driver
@@ -26,6 +31,7 @@ class MemoryRegion:
             remote_write=remote_write,
             start=self.address,
             end=self.address + self.length,
+            offset=(bus_address - self.address) % (1 << bits),
         )
 
     async def dereg(self) -> None:

@@ -24,12 +24,15 @@ class WriteRequest:
     """32 bits that make it a Write with Immediate, which completes one of the peer's receives."""
     signaled: bool = True
     """Without it, only a failure makes a completion."""
+    solicited: bool = False
+    """Of a Write with Immediate over RoCE: the peer's completion says so. MRC cannot carry it."""
 
 
 def entry_of(request: WriteRequest) -> bytes:
     return _WQE.pack(
         operation=Operation.WRITE if request.immediate is None else Operation.WRITE_WITH_IMMEDIATE,
         signaled=request.signaled,
+        solicited=request.solicited,
         length=within("length", request.length, 0, MAX_MESSAGE_BYTES),
         local_address=request.address,
         remote_address=request.remote_address,

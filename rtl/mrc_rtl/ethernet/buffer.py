@@ -1,6 +1,6 @@
 """Holds each payload until its iCRC and its right to be placed are known."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream
 
 from ..config import NicConfig
@@ -18,7 +18,7 @@ def release_layout(config: NicConfig) -> data.StructLayout:
 class ReceiveBuffer(Block):
     """A ring of beats, emptied in the order of arrival. It is no reorder buffer: nothing waits for a PSN.
 
-    Throughput: a beat per cycle in and out, and a cycle more for each packet.
+    Throughput: a beat per cycle in and out, and a cycle for a packet of which none is wanted.
     """
 
     i: stream.Interface
@@ -47,10 +47,13 @@ class ReceiveBuffer(Block):
         m.d.comb += self.o.payload.eq(oldest.row)
         with m.If(self.o.ready):
             m.d.sync += self.o.valid.eq(0)
-        with m.If(self.release.valid):
-            with m.If(emitted == release.wanted):
-                m.d.comb += self.release.ready.eq(1)
-                m.d.sync += [tail.eq(tail + (release.stored - release.wanted)), emitted.eq(0)]
-            with m.Elif(~self.o.valid | self.o.ready):
+        is_last = emitted + 1 >= release.wanted
+        with m.If(self.release.valid & (~self.o.valid | self.o.ready)):
+            m.d.comb += self.release.ready.eq(is_last)
+            m.d.sync += [
+                tail.eq(tail + Mux(is_last, release.stored - emitted, 1)[: len(emitted)]),
+                emitted.eq(Mux(is_last, 0, emitted + 1)),
+            ]
+            with m.If(release.wanted.any()):
                 m.d.comb += oldest.fetch(tail)
-                m.d.sync += [self.o.valid.eq(1), tail.eq(tail + 1), emitted.eq(emitted + 1)]
+                m.d.sync += self.o.valid.eq(1)

@@ -102,7 +102,7 @@ def build(m: Module, host: HostTables, to: Any, packet: Any) -> dict[int, list[V
         length=Mux(packet.udp_length != 0, packet.udp_length, udp_length),
     )
     bth = header("bth", wire.BTH, pad=-packet.length, partition=host.p_key, destination_qp=to.qp_number)
-    m.d.comb += copy(bth, packet, "opcode", "ack_request", "rtx", "timestamped", "psn")
+    m.d.comb += copy(bth, packet, "opcode", "ack_request", "solicited", "rtx", "timestamped", "psn")
     with m.If(to.roce & (packet.opcode == wire.CNP)):
         m.d.comb += bth.variant.eq(wire.BECN)
     with m.Elif(to.roce):

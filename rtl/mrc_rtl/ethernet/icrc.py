@@ -17,7 +17,7 @@ from ..config import NicConfig
 from ..layouts import wire
 from ..layouts.codec import Codec
 from ..layouts.wire import Framing
-from ..lib.bits import assign, index_bits, xor_map
+from ..lib.bits import assign, index_bits, latched, xor_map
 from ..lib.block import Block
 from ..lib.streams import Outbox, moves, sink, source
 from .packets import beat_layout
@@ -27,6 +27,8 @@ _RESIDUE = 0xDEBB20E3
 """What the register holds after any message followed by its own CRC."""
 _END_LANE = wire.OUTER_AT % 4
 """All that follows the Ethernet header is whole 32-bit words, so frames end in this lane, modulo 4."""
+_EARLY_DIGITS = 3
+"""Steps of winding back that fit into one cycle. The others share the next with placing the iCRC."""
 
 
 def _variant(layout: data.StructLayout, *names: str) -> bytes:
@@ -116,7 +118,7 @@ def unsealed_layout(config: NicConfig) -> data.StructLayout:
 class IcrcAppender(Block):
     """Ends each frame with its iCRC.
 
-    Latency: 1 cycle. Throughput: a beat per cycle; the iCRC may take a beat of its own.
+    Latency: 2 cycles. Throughput: a beat per cycle; the iCRC may take a beat of its own.
     """
 
     i: stream.Interface
@@ -128,30 +130,37 @@ class IcrcAppender(Block):
 
     def build(self, m: Module) -> None:
         lanes = self._lanes
-        summed = stream.Signature(self.i.payload.shape()).create(path=("summed",))
-        beat = summed.payload
-        stage = Outbox(m, summed, full_rate=True)
-        self.busy_while(summed.valid)
+        summed, wound = (
+            stream.Signature(self.i.payload.shape()).create(path=(name,)) for name in ("summed", "wound")
+        )
+        first, second = (Outbox(m, stage, full_rate=True) for stage in (summed, wound))
+        self.busy_while(summed.valid, wound.valid)
 
-        m.d.comb += self.i.ready.eq(stage.free)
+        m.d.comb += [self.i.ready.eq(first.free), summed.ready.eq(second.free)]
         register = accumulate(m, self.i.payload, moves(self.i))
         with m.If(moves(self.i)):
-            stage.post(self.i.payload)
+            first.post(self.i.payload)
 
         # The register has also run over the zeros after the frame. Wind it back, by powers of two words.
-        word = beat.count[2 : index_bits(lanes)]
-        crc = Signal(32)
-        m.d.comb += crc.eq(_wind_back(register, 8 * (4 - _END_LANE)))
-        for digit in range(len(word)):
-            earlier = Signal(32, name=f"crc{digit}")
-            m.d.comb += earlier.eq(Mux(word[digit], crc, _wind_back(crc, 32 << digit)))
-            crc = earlier
+        def wind(crc: Value, count: Value, digits: range) -> Value:
+            for digit in digits:
+                earlier = Signal(32, name=f"crc{digit}")
+                m.d.comb += earlier.eq(Mux(count[2 + digit], crc, _wind_back(crc, 32 << digit)))
+                crc = earlier
+            return crc
+
+        beat, digits = wound.payload, range(index_bits(lanes) - 2)
+        with m.If(moves(summed)):
+            second.post(summed.payload)
+            whole_words = _wind_back(register, 8 * (4 - _END_LANE))
+            partly = latched(m, "crc", wind(whole_words, summed.payload.count, digits[:_EARLY_DIGITS]))
+        crc, word = wind(partly, beat.count, digits[_EARLY_DIGITS:]), beat.count[2 : index_bits(lanes)]
 
         placed = Cat(Const(0, 8 * _END_LANE), *(Mux(word == each, ~crc, 0) for each in range(lanes // 4)))
         straddles = word.all()
         spilling = Signal()
         out, spills = self.o.payload, beat.last & straddles & ~spilling
-        m.d.comb += [out.eq(beat), self.o.valid.eq(summed.valid), summed.ready.eq(self.o.ready & ~spills)]
+        m.d.comb += [out.eq(beat), self.o.valid.eq(wound.valid), wound.ready.eq(self.o.ready & ~spills)]
         with m.If(moves(self.o)):
             m.d.sync += spilling.eq(spills)
         with m.If(spilling):

@@ -58,6 +58,7 @@ def outbound_layout(config: NicConfig) -> data.StructLayout:
             "opcode": 8,
             "psn": wire.PSN_BITS,
             "ack_request": 1,
+            "solicited": 1,
             "rtx": 1,
             "timestamped": 1,
             "control_class": 1,
@@ -114,6 +115,7 @@ def arrival_layout(config: NicConfig) -> data.StructLayout:
             "opcode": 8,
             "psn": wire.PSN_BITS,
             "ack_request": 1,
+            "solicited": 1,
             "rtx": 1,
             "udp_length": 16,
             "extension": wire.EXTENSION_BITS,  # a write's without its TSETH

@@ -111,7 +111,7 @@ class Parser(Block):
 
     def _describe(self, m: Module, frame: Frame, packet: Any) -> None:
         opcode, extension = frame.opcode, frame.extension
-        m.d.sync += copy(packet, frame.bth, "psn", "ack_request", "rtx")
+        m.d.sync += copy(packet, frame.bth, "psn", "ack_request", "solicited", "rtx")
         m.d.sync += assign(
             packet,
             opcode=opcode,

@@ -31,7 +31,8 @@ WQE = data.StructLayout(
     {
         "operation": 8,
         "signaled": 1,  # without it, success makes no completion
-        "reserved": 23,
+        "solicited": 1,  # of a RoCE Write with Immediate; MRC leaves that bit of the BTH zero
+        "reserved": 22,
         "length": 32,
         "local_address": 64,
         "remote_address": 64,
@@ -50,7 +51,8 @@ CQE = data.StructLayout(
         "length": 32,
         "immediate": 32,  # of a receive
         "receive": 1,  # `index` then counts receives, which have no entries: a WriteIMM needs no buffer
-        "reserved1": 126,
+        "solicited": 1,  # of a receive over RoCE, as the peer's request was
+        "reserved1": 125,
         "phase": 1,  # 1 on the first lap of the ring, then alternating; last, so it lands last
     }
 )

@@ -258,8 +258,9 @@ REGION = data.StructLayout(
         "pd": 16,
         "valid": 1,
         "remote_write": 1,
-        "start": 64,  # requests use bus addresses; any translation is the IOMMU's
+        "start": 64,  # as requests name it: the iova
         "end": 64,  # one past the last byte
+        "offset": 64,  # from there to the address on the bus; the sum wraps
     }
 )
 CQ_CONTEXT = data.StructLayout({"address": 64, "log_entries": 5})
@@ -334,6 +335,7 @@ QP_SETTINGS = data.StructLayout(
         "own_window": 1,  # only its own bytes count against the window, and not all of its context's
         "balanced": 1,  # a plane that lags behind the others gets fewer packets
         "adaptive_timeout": 1,  # `timeout` is raised while it is less than twice the measured round trip
+        "flow_control": 1,  # its SACKs carry a window penalty while requests are backlogged (7.5.1)
     }
 )
 QP_CONGESTION = data.StructLayout(

@@ -59,6 +59,7 @@ def segment_layout(config: NicConfig) -> data.StructLayout:
             "opcode": 8,
             "psn": wire.PSN_BITS,
             "ack_request": 1,
+            "solicited": 1,
             "rtx": 1,
             "roce": 1,
             "framing": wire.Framing,

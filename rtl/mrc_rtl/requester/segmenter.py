@@ -9,7 +9,7 @@ from ..lib.block import Block
 from ..lib.stage import Stage
 from ..lib.streams import Outbox, sink, source
 from ..serial import psn
-from ..tables import mtu_shift
+from ..tables import is_roce, mtu_shift
 from .messages import grant_layout, segment_layout
 from .state import RequesterTables
 
@@ -27,7 +27,7 @@ class Segmenter(Block):
         super().__init__({"i": sink(grant_layout(config)), "o": source(segment_layout(config))})
 
     def build(self, m: Module) -> None:
-        fields = ("first_psn", "msn", "rqmsn", "has_immediate", "immediate", "length", "rkey")
+        fields = ("first_psn", "msn", "rqmsn", "has_immediate", "immediate", "solicited", "length", "rkey")
         reader = self.read(m, self._tables.requests, *fields, "bus_address", "remote_address")
         stage, out = Stage(m, self, self.i, steps=("COUNT", "OFFSET")), Outbox(m, self.o)
         grant, request, segment = stage.event, reader.row, self.o.payload
@@ -48,6 +48,7 @@ class Segmenter(Block):
                 opcode=Mux(carries, with_immediate, Array(_PLAIN)[Cat(first, grant.is_last)]),
                 rqmsn=Mux(request.has_immediate, request.rqmsn, 0),
                 immediate=Mux(carries, request.immediate, 0),
+                solicited=carries & request.solicited & is_roce(self._tables.config, grant),
                 remote_address=request.remote_address + offset,
                 bus_address=request.bus_address + offset,
                 message_length=request.length,

@@ -48,6 +48,7 @@ def request_layout(config: NicConfig) -> data.StructLayout:
             "borrowed": 1,  # it takes one of the shared rows
             "status": Status,  # a request that fails its checks has no packets
             "signaled": 1,
+            "solicited": 1,
             "msn": 16,
             "rqmsn": 16,  # Writes with Immediate up to and including this request
             "has_immediate": 1,

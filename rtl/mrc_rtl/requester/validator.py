@@ -81,6 +81,7 @@ class WqeValidator(Block):
             has_immediate = wqe.operation == Operation.WRITE_WITH_IMMEDIATE
             with m.State("CHECK"):
                 allowed = latched(m, "allowed", check.allowed)
+                bus_address = latched(m, "bus_address", check.bus_address)
                 supported = (wqe.operation == Operation.WRITE) | (
                     has_immediate & settings.row.peer_immediates.any()
                 )
@@ -110,7 +111,9 @@ class WqeValidator(Block):
         m.d.comb += [check.region.eq(region.row), check.key.eq(wqe.lkey), check.pd.eq(settings.row.pd)]
         m.d.comb += [check.address.eq(wqe.local_address), check.length.eq(wqe.length)]
         m.d.comb += tables.tails.row.eq(rows.row)
-        m.d.comb += copy(request, wqe, "signaled", "length", "remote_address", "rkey", "immediate")
+        m.d.comb += copy(
+            request, wqe, "signaled", "solicited", "length", "remote_address", "rkey", "immediate"
+        )
         m.d.comb += assign(
             request,
             next=rows.row,
@@ -122,7 +125,7 @@ class WqeValidator(Block):
             last_psn=state.next_psn + more_packets,
             is_single=more_packets == 0,
             last_length=in_last + wqe.length.any(),
-            bus_address=wqe.local_address,
+            bus_address=bus_address,
         )
         with m.If(~supported):
             m.d.comb += request.status.eq(Status.LOCAL_OPERATION_ERROR)

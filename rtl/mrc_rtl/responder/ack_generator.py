@@ -193,7 +193,12 @@ class AckGenerator(Block):
                     m.next = "ANSWER"
 
             with m.State("COMPLETE"):
-                complete("REMOVE", immediate=stashed.immediate, length=stashed.message_length)
+                complete(
+                    "REMOVE",
+                    immediate=stashed.immediate,
+                    length=stashed.message_length,
+                    solicited=stashed.solicited,
+                )
 
             with m.State("REMOVE"), access(Op.REMOVE):
                 m.next = "AGAIN"

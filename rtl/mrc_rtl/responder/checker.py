@@ -12,7 +12,7 @@ from ..lib.bits import assign, copy, forward, latched
 from ..lib.block import Block
 from ..lib.streams import sink, source
 from ..regions import RegionCheck
-from ..tables import HostTables, mtu_bytes
+from ..tables import HostTables, is_roce, mtu_bytes
 from .messages import checked_layout
 from .state import ResponderTables
 
@@ -73,6 +73,7 @@ class Checker(Block):
             with m.State("CHECK"):
                 is_valid = (packet.kind != Kind.INVALID) & lengths_agree & (total <= MAX_MESSAGE_BYTES)
                 is_valid, allowed = latched(m, "is_valid", is_valid), latched(m, "allowed", check.allowed)
+                bus_address = latched(m, "bus_address", check.bus_address)
                 waiting = latched(m, "waiting", waiting)
                 offset = latched(m, "entropy_offset", entropy_offset(self._route.row, packet.entropy))
                 m.next = "OFFER"
@@ -88,7 +89,7 @@ class Checker(Block):
                 checked,
                 ends_message=packet.opcode.matches(*wire.MESSAGE_ENDS),
                 probe_id=wire.decode(wire.PETH, packet.extension).probe_id,
-                bus_address=write.reth.address,
+                bus_address=bus_address,
                 syndrome=Syndrome.ACK,
             ),
             assign(checked.reverse_path, port=packet.port, path=path_of(self._route.row, offset)),
@@ -102,6 +103,7 @@ class Checker(Block):
                 psn=packet.psn,
                 immediate=write.immediate,
                 message_length=total,
+                solicited=packet.solicited & is_roce(self._config, packet),
             ),
         ]
         with m.If(~is_valid | (has_immediate & (waiting >= settings.immediates))):  # Table 6-15

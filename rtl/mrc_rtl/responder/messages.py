@@ -12,7 +12,7 @@ from .state import IMMEDIATE, stash_count_bits
 
 def checked_layout(config: NicConfig) -> data.StructLayout:
     """A request packet, with what its QP's settings and its memory region have to say about it."""
-    used_up = ("opcode", "extension", "port", "timestamp", "private_unit", "arrived")
+    used_up = ("opcode", "solicited", "extension", "port", "timestamp", "private_unit", "arrived")
     return data.StructLayout(
         {
             **{name: shape for name, shape in arrival_layout(config).members.items() if name not in used_up},

@@ -2,13 +2,28 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 
 from ..ethernet.packets import Kind
 from ..layouts import wire
 from ..layouts.wire import NackReason
-from ..lib.bits import assign, copy
+from ..lib.bits import assign, copy, minus
 from ..serial import before, psn
+
+_PENALTY_SHIFT = 8
+_PATIENCE = 2
+_GREATEST_PENALTY = 64
+
+
+def window_penalty(m: Module, backlogged: Value) -> Value:
+    """7.5.1. The core cannot see how much waits in the shell, but it can see for how long frames have come
+    without a gap. A burst is soon over. After that the penalty grows by one in 256 cycles.
+    """
+    cycles = Signal(range(_PATIENCE + _GREATEST_PENALTY << _PENALTY_SHIFT), name="backlog_cycles")
+    steps = Signal(len(cycles) - _PENALTY_SHIFT, name="backlog_steps")
+    m.d.comb += steps.eq(cycles[_PENALTY_SHIFT:])
+    m.d.sync += cycles.eq(Mux(backlogged, cycles + (steps != _PATIENCE + _GREATEST_PENALTY), 0))
+    return minus(steps, Const(_PATIENCE))
 
 
 def sack_is_due(packet: Any, state: Any, settings: Any, owed: Value) -> Value:
@@ -33,7 +48,9 @@ def newest_base(state: Any) -> Value:
     )
 
 
-def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, bitmap: Value) -> Value:
+def sack(
+    m: Module, packet: Any, state: Any, settings: Any, base: Value, bitmap: Value, penalty: Value
+) -> Value:
     """The SACK that `packet` has caused (7.5.2.3)."""
     seth: Any = Signal(wire.SETH)
     is_probe = packet.kind == Kind.PROBE
@@ -49,6 +66,7 @@ def sack(m: Module, packet: Any, state: Any, settings: Any, base: Value, bitmap:
         # The bit of the cumulative ACK itself has been cleared, or belongs to the next lap by now.
         bitmap=bitmap | (base == state.cack),
         ooo_count=state.ooo_count,
+        cwnd_penalty=penalty,
         rcvd_bytes=state.rcvd_bytes[wire.RCVD_BYTES_SHIFT :]
         + state.rcvd_bytes[: wire.RCVD_BYTES_SHIFT].any(),
     )

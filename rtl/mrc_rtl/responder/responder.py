@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
 from ..completions import completion_layout
 from ..counters import EVENTS
@@ -21,6 +21,7 @@ from ..tables import HostTables, opening_layout
 from .ack_generator import AckGenerator
 from .checker import Checker
 from .placer import Placer
+from .reliability import window_penalty
 from .stash import ImmediateStash
 from .state import ResponderTables
 from .tracker import Tracker
@@ -29,7 +30,8 @@ from .tracker import Tracker
 class Responder(Block):
     """`failed` tells which QPs are in ERROR. A `doorbell` or a `failure` has such a QP's receives flushed.
 
-    A fence comes out on `transport`, after every reply to the packets before it.
+    A fence comes out on `transport`, after every reply to the packets before it. `backlogged` tells that
+    the shell has a frame on offer.
     """
 
     opening: stream.Interface
@@ -43,6 +45,7 @@ class Responder(Block):
     completion: stream.Interface
     abort: stream.Interface
     notice: stream.Interface
+    backlogged: Signal
     events: Signal
 
     def __init__(self, host: HostTables, failed: Table) -> None:
@@ -64,6 +67,7 @@ class Responder(Block):
                 "completion": source(completion_layout(config)),
                 "abort": source(index_bits(config.qps)),
                 "notice": source(notice_layout(config)),
+                "backlogged": In(1),
                 "events": Out(EVENTS),
             }
         )
@@ -98,5 +102,6 @@ class Responder(Block):
         m.d.comb += [
             self.events.eq(tracker.events),
             tracker.stash_has_room.eq(stash.has_room),
+            tracker.penalty.eq(window_penalty(m, self.backlogged)),
             generator.stashed.eq(stash.found),
         ]

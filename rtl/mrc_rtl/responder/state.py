@@ -9,7 +9,15 @@ from ..lib.bits import index_bits
 from ..lib.table import Table
 
 IMMEDIATE = data.StructLayout(
-    {"valid": 1, "rqmsn": 16, "psn": PSN_BITS, "msn": 16, "immediate": 32, "message_length": 32}
+    {
+        "valid": 1,
+        "rqmsn": 16,
+        "psn": PSN_BITS,
+        "msn": 16,
+        "immediate": 32,
+        "message_length": 32,
+        "solicited": 1,
+    }
 )
 """What the last packet of a Write with Immediate leaves behind, until all before it have come (6.3.3)."""
 

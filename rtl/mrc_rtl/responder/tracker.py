@@ -54,8 +54,8 @@ class Tracker(Block):
     taken, the later ones are not, and the NAK goes out once no hole is left before it.
 
     Messages that end without asking for an answer share the ACK that goes with the next SACK.
-    Cycles per packet: 4 while the QP stays the same, and otherwise 5. Add 2 for each word of the bitmap that
-    the cumulative ACK runs over, 5 for a SACK of packets that are out of order, and 2 for an immediate.
+    Cycles per packet: 4 while packets wait, and otherwise 6. Add 2 for each word of the bitmap that the
+    cumulative ACK runs over, 5 for a SACK of packets that are out of order, and 2 for an immediate.
     """
 
     opening: stream.Interface
@@ -64,6 +64,7 @@ class Tracker(Block):
     reply: stream.Interface
     immediate: stream.Interface
     stash_has_room: Signal
+    penalty: Signal
     events: Signal
 
     def __init__(self, host: HostTables, failed: Table) -> None:
@@ -82,6 +83,7 @@ class Tracker(Block):
         self._ended = Signal(WORD, name="ended")  # messages that it has passed, to be counted a cycle later
         self._sack_base = Signal(PSN_BITS, name="sack_base")
         self._sack_bits = Signal(SACK_BITS, name="sack_bits")
+        self._sack_penalty = Signal(wire.SETH["cwnd_penalty"].width, name="sack_penalty")
         super().__init__(
             {
                 "opening": sink(opening_layout(config)),
@@ -90,12 +92,15 @@ class Tracker(Block):
                 "reply": source(dispatch_layout(config)),
                 "immediate": source(put_layout(config)),
                 "stash_has_room": In(1),
+                "penalty": In(wire.SETH["cwnd_penalty"].width),
                 "events": Out(EVENTS),
             }
         )
 
     def build(self, m: Module) -> None:
-        self._settings = self.read(m, self._host.settings, "mpr", "dynamic_mpr", "sack_threshold")
+        self._settings = self.read(
+            m, self._host.settings, "mpr", "dynamic_mpr", "sack_threshold", "flow_control"
+        )
         self._own, self._word = self.read(m, self.states), self.read(m, self.bitmap)
         self._failed = self.read(m, self._failed_qps)
         packet, state, outcome, new = self._packet, self._state, self._outcome, self.i.payload
@@ -105,7 +110,7 @@ class Tracker(Block):
         ]
         self._describe(m)
 
-        answering = Signal()
+        answering, next_is_fetched = Signal(), Signal()
         needs_placer = (packet.beats != 0) | (self.placement.payload.then.answer != Answer.NOTHING)
         answered = fork(
             m, answering, [self.placement, self.reply], [needs_placer, outcome.sack | outcome.nack]
@@ -154,8 +159,16 @@ class Tracker(Block):
                         m.next = "IDLE"
                     with m.Elif(new.qp == packet.qp):
                         m.next = "LOOK"
+                    with m.Elif(next_is_fetched):
+                        m.d.sync += state.eq(self._own.row)
+                        m.next = "LOOK"
                     with m.Else():
                         load()
+                    m.d.sync += next_is_fetched.eq(0)
+
+        with m.If(fsm.ongoing("PLAN") & self.i.valid):
+            m.d.comb += self._own.fetch(new.qp)
+            m.d.sync += next_is_fetched.eq(1)
 
         with m.If(moves(self.i)):
             m.d.comb += [self._settings.fetch(new.qp), self._failed.fetch(new.qp)]
@@ -323,6 +336,7 @@ class Tracker(Block):
             tells_end = has_ended & (asked | sack | state.has_immediates | roce)
             ack = owed | tells_end | (self._refresh_lap != self._lap) | self._nak_is_due
             m.d.sync += [assign(outcome, sack=sack, ack=ack), base.eq(state.cack), self._sack_bits.eq(0)]
+            m.d.sync += self._sack_penalty.eq(Mux(self._settings.row.flow_control, self.penalty, 0))
             m.d.sync += assign(
                 state,
                 prev_ar=asked & ~in_order,
@@ -387,7 +401,9 @@ class Tracker(Block):
         )
 
         m.d.comb += copy(reply, packet, "qp", "rtx", "stamp")
-        sack = reliability.sack(m, packet, state, self._settings.row, self._sack_base, self._sack_bits)
+        sack = reliability.sack(
+            m, packet, state, self._settings.row, self._sack_base, self._sack_bits, self._sack_penalty
+        )
         nack = reliability.nack(m, packet)
         with m.If(outcome.nack):
             m.d.comb += assign(reply, opcode=Opcode.NACK, psn=packet.psn, extension=nack)

@@ -9,7 +9,16 @@ from mrclab.scenario.schema.transport import Transport
 _OF_NSCC = ("target_delay", "gain", "gamma", "max_md_jump", "quick_adapt", "qa_gate", "backoff", "rules")
 _OF_MRC = (
     *("paths", "selection", "ev_min_active", "probe_period", "scout_every", "reorder", "tail_probes"),
-    *("context", "plane_load", "sack_threshold", "timestamps", "service_time", "dynamic_mpr", *_OF_NSCC),
+    *(
+        "context",
+        "plane_load",
+        "sack_threshold",
+        "timestamps",
+        "service_time",
+        "dynamic_mpr",
+        "flow_control",
+        *_OF_NSCC,
+    ),
 )
 _NAMES = {field.alias or name: name for name, field in Transport.model_fields.items()}
 

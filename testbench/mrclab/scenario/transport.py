@@ -20,6 +20,8 @@ DEFAULT_MTU = 4096
 """The largest that is standard."""
 NIC_CYCLES = 150
 """An allowance for the pipelines of both NICs in one round trip."""
+_BEATS_PER_SACK = 48
+"""At least, for a SACK costs both NICs some tens of cycles."""
 _CONGESTION = {"mrc": "nscc", "roce": "dcqcn"}
 
 
@@ -58,7 +60,7 @@ def completed_transport(
         "probe_period_ps": max(TICK_PS, min(2 * rtt.loaded_ps, MAX_WAIT_PS)),
         "timeout_ps": min(TIMEOUTS_PS, key=lambda timeout: abs(timeout - silence)),
         "reorder_ps": min(rtt.loaded_ps, MAX_WAIT_PS),
-        "sack_threshold_bytes": 4 * mtu,
+        "sack_threshold_bytes": max(4 * mtu, _BEATS_PER_SACK * nic.beat_bytes),
         "window_bytes": min(max(3 * bdp // 2, least_window(mtu, fabric.planes)), MAX_WINDOW_BYTES),
         "base_rtt_ps": base_rtt,
         "target_delay_ps": nscc.target_delay * NS,
@@ -109,7 +111,7 @@ def qp_settings(transport: Transport, fabric: Fabric, evs: int, nearer_ps: int) 
     The QP has so many `evs`, and its round trip is `nearer_ps` less than that of the longest path.
     """
     same = ("linear_retries", "exponential_retries", "tail_probes", "sack_threshold_bytes", "selection")
-    flags = ("timestamps", "service_time", "dynamic_mpr", "adaptive_timeout")
+    flags = ("timestamps", "service_time", "dynamic_mpr", "adaptive_timeout", "flow_control")
     return {
         **{name: getattr(transport, name) for name in (*same, *flags, "scout_every")},
         "path_mtu": transport.mtu,

@@ -52,7 +52,7 @@ class Target:
         self._rig, self._region, self.shared = rig, region, shared
         self._random = random = rig.random
         self.spoiled_kinds = tuple(kind for kind in _KINDS if random.random() < 0.6)
-        flags = ("dynamic_mpr", "timestamps", "service_time", "adaptive_timeout")
+        flags = ("dynamic_mpr", "timestamps", "service_time", "adaptive_timeout", "flow_control")
         self.peer = rig.connect(
             max_send_wr=_REQUESTS,
             mpr=random.randint(1, rig.context.attributes.max_mpr),

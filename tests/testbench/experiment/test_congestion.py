@@ -44,3 +44,13 @@ def test_each_selection_spares_a_slow_uplink_more_than_the_last():
     oblivious, skip, reps = map(slow_share, ("oblivious", "skip", "reps"))
     assert oblivious > skip > reps
     assert reps < 0.13
+
+
+def test_a_receiver_that_is_slower_than_its_links_slows_its_senders():
+    def overruns(size, **transport):
+        traffic = [{"pattern": "incast", "to": "h0", "from": ["h2", "h3"], "size": size}]
+        results = deliver(describe("100g", fabric={"planes": 4}, traffic=traffic, transport=transport))
+        return results.nics["h0"].get("shell_drop_receive", 0)
+
+    first_burst = overruns("2MB")
+    assert overruns("12MB") < 1.2 * first_burst < overruns("12MB", flow_control=False)

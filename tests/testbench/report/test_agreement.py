@@ -49,8 +49,8 @@ def test_the_senders_marks_add_up_to_the_summarys():
 
 def test_what_senders_gave_up_is_not_called_lost():
     text, (plane,) = output("stats", "way-back"), stats("way-back")["planes"]
-    assert "Given up" in text and "Lost" not in text and "Data packets: 0 lost" in text
-    assert f"{plane['lost']} given up by senders = 0 destroyed + {plane['lost']} " in text
+    assert "Declared lost" in text and "Lost" not in text and "Data packets: 0 lost" in text
+    assert f"{plane['lost']} declared lost by senders = 0 destroyed + {plane['lost']} " in text
 
 
 def test_frames_that_nics_drop_are_in_every_summary():

@@ -16,7 +16,7 @@ def test_the_slowest_flow_comes_first_with_its_cause():
     slow, calm = stats("cut")["flows"]
     assert (slow["id"], slow["likely_cause"], calm["likely_cause"]) == (HOSTILE, "loss", None)
     finding, lost = slow["findings"][0], results("cut")["totals"]["lost"]
-    assert finding["devices"] == f"{lost} packets given up on plane 1 path 2"
+    assert finding["devices"] == f"{lost} packets declared lost on plane 1 path 2"
     assert finding["simulator"] == f"{lost} lost on p1.leaf0 > p1.spine2 (fault @cut)"
 
 

@@ -279,7 +279,11 @@ class LossRecovery(Block):
     def _commit(self, m: Module) -> None:
         event, state, out, acked = self.event, self.state, self.o.payload, self._tables.acked
         is_tail = event.probe & data.View(PROBE_ID, event.offset).tail  # other probes may have overtaken data
-        is_timed = out.is_latest | (event.is_credible & is_tail & event.is_recent) | (event.kind == Kind.LOSS)
+        # A packet that was resent twice has no round trip, but if it filled the oldest hole the next is due.
+        is_prompt = is_tail | (event.rtx & event.progress)
+        is_timed = (
+            out.is_latest | (event.is_credible & is_prompt & event.is_recent) | (event.kind == Kind.LOSS)
+        )
         m.d.comb += self.o.valid.eq(1)
         with m.If(self.o.ready):
             m.d.comb += [self.states.storing.eq(1), acked.storing.eq(1)]

@@ -77,7 +77,7 @@ def reconciliation(run: Run) -> Iterator[str]:
     marked, trimmed = totals["ecn_marked"], totals["trimmed"]
     if run.recording and not run.blind_spot:
         evs = run.recording.evs
-        echoed, nacked, given_up = (int(evs[key].sum()) for key in ("marked", "trimmed", "lost"))
+        echoed, nacked, declared = (int(evs[key].sum()) for key in ("marked", "trimmed", "lost"))
         kinds = {pair.transport.kind for pair in run.scenario.queue_pairs()}
         or_roce = ", or RoCE's" * ("roce" in kinds)
         parts = [f"{totals[key]:,} {key}" for key in DESTROYED if totals[key]]
@@ -86,7 +86,7 @@ def reconciliation(run: Run) -> Iterator[str]:
             yield f"{destroyed:,} destroyed = {' + '.join(parts)}."
         if "mrc" in kinds:
             rest = _Rest(
-                f"also trimmed, destroyed or given up, or whose SACK was lost{or_roce}", "echoed twice"
+                f"also trimmed, destroyed or declared lost, or whose SACK was lost{or_roce}", "echoed twice"
             )
             yield from _sum(echoed, "echoed to senders", marked, "ECN-marked", rest)
             rest = _Rest(f"whose header or NACK did not arrive{or_roce}", "that a receiver could not take")
@@ -94,7 +94,7 @@ def reconciliation(run: Run) -> Iterator[str]:
             rest = _Rest(
                 f"hit twice or never missed{or_roce}", "whose answer was late or lost, or that had no path"
             )
-            yield from _sum(given_up, "given up by senders", destroyed, "destroyed", rest)
+            yield from _sum(declared, "declared lost by senders", destroyed, "destroyed", rest)
     if run.results.switches and run.results.totals.ecn_marked is not None:
         counts = {key: int(run.links.counts[key].sum()) for key in ("marked", "trimmed", "dropped")}
         rest = _Rest("by faults", "on probes and other frames without data")

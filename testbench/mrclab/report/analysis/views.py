@@ -27,7 +27,7 @@ _NIC_COLUMNS = (
     # What a sender has learned is not what happened, so these have other names than the run's totals.
     Column("marked", "Echoed"),
     Column("trimmed", "NACKed"),
-    Column("lost", "Given up"),
+    Column("lost", "Declared lost"),
 )
 _FAULTS = words("faults", "Faults", lambda ids: ", ".join(ids) or "-", simulator=True)
 

@@ -57,7 +57,7 @@ class Figures:
             for key, name, style in (
                 ("marked", "marks echoed", (svg.BLUE, None)),
                 ("trimmed", "NACKed", (svg.ORANGE, None)),
-                ("lost", "given up", (svg.VERMILION, "5 2")),
+                ("lost", "declared lost", (svg.VERMILION, "5 2")),
             )
             if evs[key].any()
         ]
@@ -94,7 +94,7 @@ class Figures:
 
         def cell(row: int, column: int) -> tuple[str, str, str | None]:
             packets, losses, bads, denials = cells[row][column]
-            words = [f"{packets:,} sent"] + [f"{losses:,} given up"] * bool(losses)
+            words = [f"{packets:,} sent"] + [f"{losses:,} declared lost"] * bool(losses)
             for count, state in ((bads, "assumed bad"), (denials, "denied")):
                 words += [state if single else f"{state} by {count:,} of the QPs"] * bool(count)
             fill, state_fill = (
@@ -108,7 +108,7 @@ class Figures:
         names = [f"plane {number >> 8} path {number & 0xFF}" for number in numbers[rows].tolist()]
         legend = [Key(f"packets sent, 1 to {most:,}", shape="ramp")]
         for words, colour, counts in (
-            ("packets given up", svg.ORANGE, lost),
+            ("packets declared lost", svg.ORANGE, lost),
             ("assumed bad", svg.VERMILION, bad),
             ("denied", svg.GREY, denied),
         ):

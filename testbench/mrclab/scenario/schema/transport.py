@@ -46,6 +46,7 @@ class Transport(Section, Generic[Open]):
 
     timeout_ps: Annotated[int | Open, time(1, TIMEOUTS_PS[-1])] = derived("timeout")
     adaptive_timeout: Flag = True
+    flow_control: Flag = True
     linear_retries: Annotated[int, integer(0, 7)] = 7
     exponential_retries: Annotated[int, integer(0, RETRY_FOREVER)] = 7
     reorder_ps: Gap[Open] = derived("reorder")

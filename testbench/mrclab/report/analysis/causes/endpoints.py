@@ -143,7 +143,7 @@ def overrun(case: Evidence) -> Iterator[Finding]:
     frames = case.run.results.nics[host].get("shell_drop_receive", 0)
     text = (
         f"frames reached {host} faster than it could take them, so its shell dropped {frames:,} in the whole "
-        f"run; {count(case.total('lost'), 'packet')} given up"
+        f"run; {count(case.total('lost'), 'packet')} declared lost"
     )
     cost = min(repair_us(case), case.excess_us)
     yield Finding("nic", text, case.where(Mishap.OVERRUN), cost, ("nic.profile", "nic.clock"))

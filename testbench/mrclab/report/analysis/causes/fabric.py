@@ -26,7 +26,7 @@ def loss(case: Evidence) -> Iterator[Finding]:
     result, lost, where = case.transfer.result, case.total("lost"), case.where(*LOSSES)
     resent = (getattr(result, "retransmits", None) or 0) - case.total("trimmed")
     if lost:
-        text = f"{count(lost, 'packet')} given up {case.on([path for path in case.paths if path.lost])}"
+        text = f"{count(lost, 'packet')} declared lost {case.on([path for path in case.paths if path.lost])}"
     elif resent > 0:
         text = f"{count(resent, 'packet')} resent"
     elif where or case.timeouts:
