@@ -23,8 +23,6 @@ ECP5_BUDGET = 35_000
 ULTRASCALE_BUDGET = 60_000
 
 _XILINX = f"synth_xilinx -family xcup -flatten -noiopad -noclkbuf -nowidelut -uram -top {export.TOP}"
-_AROUND_RAMS = f"{_XILINX} -run :map_memory; opt -fast -full; {_XILINX} -run fine:"
-"""Leaves each RAM whole. Yosys otherwise joins the blocks of a deep one with LUTs, and does not cascade."""
 _LOGIC = ("INV", *(f"LUT{inputs}" for inputs in range(1, 7)))
 _LUT_RAMS = {"RAM32M16": 8, "RAM64M8": 8, "RAM32X16DR8": 8, "RAM64X8SW": 8, "RAM32M": 4, "RAM64M": 4}
 _LUT_RAMS |= {"RAM64X1D": 2, "RAM128X1D": 4, "RAM256X1D": 8, "SRL16E": 1, "SRLC32E": 1}
@@ -71,14 +69,6 @@ def ultrascale() -> Iterator[Figure]:
         yield Figure(f"{qps} QPs", f"{logic[qps]:,} LUTs of logic, {in_ram:,} of RAM, {others}")
     yield at_most("growth of logic from 16 QPs to 1,024", logic[1024] / logic[16] - 1, 0.15, "{:.1%}")
 
-    few, many = (
-        sum(cells.get(cell, 0) for cell in _LOGIC)
-        for cells in (
-            _ultrascale_cells(replace(PROFILES["100g"].config, qps=qps), _AROUND_RAMS) for qps in (16, 1024)
-        )
-    )
-    yield Figure("  outside the RAMs", f"{few:,} to {many:,} LUTs, {many / few - 1:.1%}")
-
 
 def state() -> Iterator[Figure]:
     for name, profile in PROFILES.items():
@@ -94,9 +84,9 @@ def state() -> Iterator[Figure]:
         yield Figure(f"{what} peer context", f"{for_context:,.0f}")
 
 
-def _ultrascale_cells(config: NicConfig, synthesis: str = _XILINX) -> dict[str, int]:
+def _ultrascale_cells(config: NicConfig) -> dict[str, int]:
     yosys, verilog = Tools.find().yosys, NicDesign(config).verilog()
-    script = f"read_verilog -sv nic.v; {synthesis}; tee -q -o cells.json stat -json"
+    script = f"read_verilog -sv nic.v; {_XILINX}; tee -q -o cells.json stat -json"
 
     def build(directory: Path) -> None:
         (directory / "nic.v").write_text(verilog)

@@ -17,7 +17,8 @@ EXTRAS = {
     "fpga": ("base",),
     "mininet": ("base",),
     "sweep": ("base",),
-    "dev": ("base", "fpga", "mininet", "sweep"),
+    "torch": ("base",),
+    "dev": ("base", "fpga", "mininet", "sweep", "torch"),
 }
 """Each with those that it includes."""
 
@@ -86,7 +87,7 @@ def install(extra: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    chosen = arguments[:1] in (["--fpga"], ["--mininet"], ["--sweep"], ["--dev"])
+    chosen = arguments[:1] in (["--fpga"], ["--mininet"], ["--sweep"], ["--torch"], ["--dev"])
     command = arguments[chosen:] or ["true"]
     try:
         install(arguments[0].removeprefix("--") if chosen else "base")

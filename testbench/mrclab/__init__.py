@@ -22,6 +22,7 @@ def run(
     start_unit: str | None = None,
     out: str | os.PathLike[str] | None = None,
     threads: int | None = None,
+    run_programs: bool = False,
 ) -> dict[str, Any]:
     """Run a scenario on the native backend, and return what its results.json holds.
 
@@ -32,5 +33,5 @@ def run(
     # Here, so that importing any part of mrclab does not import all of it.
     from mrclab.api import scripting
 
-    source = scripting.source_of(scenario, overrides, seed, topo, start_unit)
+    source = scripting.source_of(scenario, overrides, seed, topo, start_unit, run_programs=run_programs)
     return scripting.results_of(source.scenario(variant), out, threads)

@@ -1,8 +1,10 @@
 """Tells the user what a long command is busy with."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Protocol
 
 from rich import progress as bars
@@ -10,6 +12,8 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from mrclab.terminal import plain
+
+_RATE_WINDOW_S = 5
 
 
 class Progress(Protocol):
@@ -69,7 +73,7 @@ def shown_on(console: Console) -> Iterator[Counting]:
 
 class _Bar:
     def __init__(self, display: bars.Progress) -> None:
-        self._display = display
+        self._display, self._pace = display, _Pace()
         self._step = "Preparing"
         self._task = display.add_task(self._step, total=None, detail="")
 
@@ -79,7 +83,7 @@ class _Bar:
 
     def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
         self._enter("Running")
-        detail = _state(done_bytes, total_bytes, sim_ps)
+        detail = self._pace.state(done_bytes, total_bytes, sim_ps)
         self._display.update(self._task, completed=done_bytes, total=total_bytes or None, detail=detail)
 
     def counting(self, done: int, total: int, what: str) -> None:
@@ -99,14 +103,14 @@ class _Lines:
     PERIOD_S = 5.0
 
     def __init__(self, console: Console) -> None:
-        self._console = console
+        self._console, self._pace = console, _Pace()
         self._next_line = time.monotonic()
 
     def building(self, name: str) -> None:
         self.say(f"Building {name}")
 
     def running(self, done_bytes: int, total_bytes: int, sim_ps: int) -> None:
-        self._now_and_then(_state(done_bytes, total_bytes, sim_ps))
+        self._now_and_then(self._pace.state(done_bytes, total_bytes, sim_ps))
 
     def counting(self, done: int, total: int, what: str) -> None:
         self._now_and_then(f"{done:,} of {total:,} {what}")
@@ -120,5 +124,23 @@ class _Lines:
         self._console.out(plain(line), highlight=False)
 
 
-def _state(done_bytes: int, total_bytes: int, sim_ps: int) -> str:
-    return f"{decimal(done_bytes)} of {decimal(total_bytes)} at {sim_ps / 1e6:,.1f} us"
+class _Pace:
+    """Puts a run's state into words. A run of programs has no known size, so its rate is all there is."""
+
+    def __init__(self) -> None:
+        self._marks: deque[tuple[float, int, int]] = deque(maxlen=_RATE_WINDOW_S)
+
+    def state(self, done_bytes: int, total_bytes: int, sim_ps: int) -> str:
+        now = time.monotonic()
+        if not self._marks or now >= self._marks[-1][0] + 1:
+            self._marks.append((now, done_bytes, sim_ps))
+        total = f" of {decimal(total_bytes)}" if total_bytes else ""
+        text = f"{decimal(done_bytes)}{total} at {sim_ps / 1e6:,.1f} us"
+        then, bytes_then, ps_then = self._marks[0]
+        if now < then + 1:
+            return text
+        text += f", {decimal(int((done_bytes - bytes_then) / (now - then)))}/s"
+        if not total_bytes and sim_ps > ps_then:
+            second = timedelta(seconds=round((now - then) * 1e12 / (sim_ps - ps_then)))
+            text += f"; a simulated second takes {second}"
+        return text

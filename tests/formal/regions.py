@@ -72,8 +72,8 @@ class Writes(Harness):
         self.lemma("waiting_is_fetched", checker.i.valid & ~is_new, fetched)
         self.lemma("rows", fetched, checker._region.row == region, checker._settings.row.pd == pd)
 
-        is_checked = inside["allowed"] == inside.child("check")["allowed"]
-        self.lemma("checked", inside.at("OFFER"), is_checked)
+        is_checked = (inside[name] == inside.child("check")[name] for name in ("allowed", "bus_address"))
+        self.lemma("checked", inside.at("OFFER"), *is_checked)
 
         key, address, length = reth.rkey, reth.address, packet.length
         offset = self.witness("offset", len(length))
@@ -84,6 +84,9 @@ class Writes(Harness):
         accepted = checker.o.valid & (out.syndrome == Syndrome.ACK) & (length != 0)
         refused = checker.o.valid & (out.syndrome == Syndrome.REMOTE_ACCESS)
         self.check("accepted_bytes_are_open", accepted & (offset < length), some)
-        self.check("accepted_range_is_passed_on", accepted, out.bus_address == address, out.length == length)
+        translated = (address + region.offset)[: config.address_bits]
+        self.check(
+            "accepted_range_is_passed_on", accepted, out.bus_address == translated, out.length == length
+        )
         on_bus = address < 1 << config.address_bits
         self.check("refused_range_is_not_open", refused, length != 0, ~(first & last & on_bus))

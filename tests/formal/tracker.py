@@ -45,7 +45,7 @@ class Reordering(Harness):
         self.offer("opening", dut.opening)
         self.offer("packet", dut.i)
         self.readies = (dut.placement.ready, dut.reply.ready, dut.immediate.ready, dut.stash_has_room)
-        self.free(*self.readies)
+        self.free(*self.readies, dut.penalty)
         in_range = dut._settings.row.mpr * wire.MPR_UNIT <= config.window
         self.assume("mpr_fits_the_window", self.inside.at("CLASSIFY"), in_range)
 
@@ -189,6 +189,9 @@ class Reordering(Harness):
         ours, inside, word, stored = self.ours, self.inside, dut._word.row.arrived, self.stored
         fields = ("cack", "max_rcv", "refusal", "refused_psn")
         self.lemma("fetched", ours & at("LOAD"), dut._own.row == stored)
+        next_is_fetched, is_next = inside["next_is_fetched"], dut.i.payload.qp == self.qp
+        self.lemma("next_waits", next_is_fetched, dut.i.valid, at("ANCHOR", "GATHER", "ANSWER"))
+        self.lemma("next_fetched", next_is_fetched & is_next, dut._own.row == stored)
         self.lemma(
             "unchanged",
             self.in_hand & (self.passes_through | at("LOOK", "CLASSIFY")),

@@ -5,8 +5,9 @@ two ranks. That is all the pipelining there is. No list can deadlock, however li
 moves of all ranks fall into rounds within which no rank touches an element twice.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, StrEnum, auto
+from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -111,13 +112,13 @@ def halving_doubling(rank: int, ranks: int, count: int) -> Iterator[Move]:
         yield Move(Action.SEND, rank + active, whole)
 
 
-def all_to_all(rank: int, ranks: int, count: int) -> Iterator[Move]:
-    """The input's `count` elements are followed by the output, which has a row for each rank."""
-    row = len(block(rank, ranks, count))
+def exchange(rank: int, sends: Sequence[int], receives: Sequence[int]) -> Iterator[Move]:
+    """An all-to-all with those counts for each rank. The input is followed by the output."""
+    ranks, edges = len(sends), [0, *accumulate([*sends, *receives])]
     for distance in range(1, ranks):
         to, source = (rank + distance) % ranks, (rank - distance) % ranks
-        yield Move(Action.SEND, to, block(to, ranks, count))
-        yield Move(Action.STORE, source, range(count + source * row, count + (source + 1) * row))
+        yield Move(Action.SEND, to, range(edges[to], edges[to + 1]))
+        yield Move(Action.STORE, source, range(edges[ranks + source], edges[ranks + source + 1]))
 
 
 def chain_broadcast(rank: int, ranks: int, count: int, root: int) -> Iterator[Move]:

@@ -140,12 +140,28 @@ class Communicator:
 
     def all_to_all(self, array: ArrayLike) -> Work:
         """At rank r, row s of the result is part r of the flattened array of rank s."""
-        own = np.asarray(array).ravel()
-        part = block(self.rank, self.ranks, own.size)
-        both = np.concatenate([own, np.zeros(self.ranks * len(part), own.dtype)], dtype=own.dtype)
-        rows = both[own.size :].reshape(self.ranks, len(part))
-        rows[self.rank] = own[part.start : part.stop]
-        return self._start(both, rows, algorithms.all_to_all(self.rank, self.ranks, own.size))
+        sends = [len(block(rank, self.ranks, np.size(array))) for rank in range(self.ranks)]
+        work = self.exchange(array, sends, [sends[self.rank]] * self.ranks)
+        work.result = work.result.reshape(self.ranks, sends[self.rank])
+        return work
+
+    def exchange(self, array: ArrayLike, sends: Sequence[int], receives: Sequence[int]) -> Work:
+        """An uneven all-to-all. The flattened array has `sends[r]` elements for each rank r in turn, and the
+        result `receives[r]` from each.
+        """
+        own, rank = np.asarray(array).ravel(), self.rank
+        if (
+            not len(sends) == len(receives) == self.ranks
+            or sum(sends) != own.size
+            or sends[rank] != receives[rank]
+        ):
+            raise ValueError(
+                f"sends {sends} and receives {receives} do not fit {own.size:,} elements at rank {rank}"
+            )
+        both = np.concatenate([own, np.zeros(sum(receives), own.dtype)], dtype=own.dtype)
+        result, kept = both[own.size :], own[sum(sends[:rank]) :][: sends[rank]]
+        result[sum(receives[:rank]) :][: kept.size] = kept
+        return self._start(both, result, algorithms.exchange(rank, sends, receives))
 
     def broadcast(self, array: ArrayLike, *, root: int = 0) -> Work:
         """At other ranks than the root, the array gives only the shape and the type."""

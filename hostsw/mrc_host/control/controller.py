@@ -6,7 +6,7 @@ from ipaddress import IPv6Address
 from mrc_host.addressing import Ev, EvSet, ExplicitEvs
 from mrc_host.checks import within
 from mrc_host.congestion import FixedWindow, Nscc
-from mrc_host.control.endpoint import EndpointRequests, EndpointResponse
+from mrc_host.control.endpoint import EndpointRequests, EndpointResponse, Exchange
 from mrc_host.control.ev_profile import EvEvent, EvMailbox, EvProfile
 from mrc_host.control.profile import CcProfile
 from mrc_host.control.rows import Rows
@@ -76,6 +76,22 @@ class Controller:
             paths, timeout_ns, operation=EndpointOperation.EV_PROBE, control_class=control_class
         )
 
+    async def send_requests(
+        self,
+        ways: Sequence[tuple[EvSet, Ev]],
+        *,
+        ports_up: Iterable[int] | None = None,
+        control_class: bool = False,
+    ) -> Exchange:
+        """Send a probe on an EV of each set, or with `ports_up` a port status update, and do not wait."""
+        within("the number of requests", len(ways), 0, self.most_probes)
+        paths = [(generated_route(evs, self._driver), ev) for evs, ev in ways]
+        if ports_up is None:
+            return await self._requests.send(
+                paths, operation=EndpointOperation.EV_PROBE, control_class=control_class
+            )
+        return await self._requests.send(paths, **self._update(ports_up))
+
     @property
     def most_probes(self) -> int:
         """Of one `probe_loops`: the NIC must have room for an event for each."""
@@ -92,15 +108,7 @@ class Controller:
 
         The NIC does so by itself when a port changes, unless its `announce_period_ns` is 0.
         """
-        status = sum(map(self._bit, set(ports_up))) << FIRST_PORT
-        return await self._exchange(
-            profile,
-            evs,
-            timeout_ns,
-            operation=EndpointOperation.PORT_STATUS,
-            control_class=1,
-            port_status=status,
-        )
+        return await self._exchange(profile, evs, timeout_ns, **self._update(ports_up))
 
     @property
     def disabled_ports(self) -> list[int]:
@@ -114,6 +122,10 @@ class Controller:
 
     def enable_port(self, port: int) -> None:
         self._driver.switch(disabled_ports=self._driver.disabled_ports & ~self._bit(port))
+
+    def _update(self, ports_up: Iterable[int]) -> dict[str, int]:
+        status = sum(map(self._bit, set(ports_up))) << FIRST_PORT
+        return {"operation": EndpointOperation.PORT_STATUS, "control_class": 1, "port_status": status}
 
     def _bit(self, port: int) -> int:
         return 1 << within("port", port, 0, self._driver.attributes.ports - 1)

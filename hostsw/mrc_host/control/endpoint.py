@@ -23,6 +23,28 @@ class EndpointResponse:
     """
 
 
+class Exchange:
+    """Requests that have been sent. Their responses are taken in whenever the NIC's events are collected."""
+
+    def __init__(self, driver: Driver, events: EventQueue, identifiers: Sequence[int]) -> None:
+        self.responses: dict[int, EndpointResponse] = {}
+        """By the places of their requests, in the order of arrival."""
+        self._device, self._events = driver.device, events
+        self._places = {identifier: place for place, identifier in enumerate(identifiers)}
+        self._began_ns = driver.device.now_ns
+        for identifier in identifiers:
+            events.subscribe(identifier, self._handle, EventKind.ENDPOINT_RESPONSE)
+
+    def end(self) -> None:
+        """Later responses are ignored."""
+        for identifier in self._places:
+            self._events.unsubscribe(identifier, EventKind.ENDPOINT_RESPONSE)
+
+    def _handle(self, event: Event) -> None:
+        rtt_ns = min(event.value << TICK_SHIFT, self._device.now_ns - self._began_ns)
+        self.responses.setdefault(self._places[event.subject], EndpointResponse(event.port, rtt_ns))
+
+
 class EndpointRequests:
     def __init__(self, driver: Driver, events: EventQueue, qp_numbers: Handles) -> None:
         self._driver = driver
@@ -36,35 +58,30 @@ class EndpointRequests:
         """Send one on each of those EVs. `request` has the other fields of ENDPOINT_REQUEST."""
         if timeout_ns < 0:
             raise ValueError(f"timeout_ns must be at least 0, not {timeout_ns}")
-        driver, events = self._driver, self._events
+        exchange = await self.send(paths, **request)
+        deadline_ns = self._driver.device.now_ns + timeout_ns
+        await self._events.wait_until(lambda: len(exchange.responses) == len(paths), deadline_ns)
+        exchange.end()
+        return [exchange.responses.get(place) for place in range(len(paths))]
+
+    async def send(self, paths: Sequence[tuple[Route, Ev]], **request: int) -> Exchange:
+        """The same, without the wait."""
+        driver = self._driver
         # Identifiers go round, so the late response to an earlier request finds nobody waiting.
-        asked = {next(self._sent) % ANNOUNCEMENT: path for path in paths}
-        responses: dict[int, EndpointResponse] = {}
-
-        began_ns = driver.device.now_ns
-
-        def handle(event: Event) -> None:
-            rtt_ns = min(event.value << TICK_SHIFT, driver.device.now_ns - began_ns)
-            responses.setdefault(event.subject, EndpointResponse(event.port, rtt_ns))
-
-        await events.collect()  # to make room for the responses
+        identifiers = [next(self._sent) % ANNOUNCEMENT for _ in paths]
+        await self._events.collect()  # to make room for the responses
         number = self._qp_numbers.take()  # the NIC keeps routes only in the rows of QPs
-        row = self._qp_numbers.row(number)
-        loaded = None
-        for identifier, (route, ev) in asked.items():
+        row, loaded = self._qp_numbers.row(number), None
+        exchange = Exchange(driver, self._events, identifiers)
+        for identifier, (route, ev) in zip(identifiers, paths, strict=True):
             if route is not loaded:
                 (loaded := route).load(driver, row)
-            events.subscribe(identifier, handle, EventKind.ENDPOINT_RESPONSE)
             driver.command(
                 Command.SEND_ENDPOINT_REQUEST, row, identifier=identifier, **ev._asdict(), **request
             )
         self._qp_numbers.give_back(number)  # each command ends only when its request has left
         await driver.flush()
-
-        await events.wait_until(lambda: len(responses) == len(asked), driver.device.now_ns + timeout_ns)
-        for identifier in asked:
-            events.unsubscribe(identifier, EventKind.ENDPOINT_RESPONSE)
-        return [responses.get(identifier) for identifier in asked]
+        return exchange
 
     async def overflows(self) -> int:
         """It wraps."""

@@ -49,12 +49,21 @@ class Context:
     def attributes(self) -> DeviceAttributes:
         return self._driver.attributes
 
-    def alloc_pd(self, rate_limit_bps: int | None = None) -> "ProtectionDomain":
-        """The limit is on the payload that all the domain's QPs send together, resends included."""
+    def alloc_pd(
+        self, rate_limit_bps: int | None = None, *, tenant_of: "ProtectionDomain | None" = None
+    ) -> "ProtectionDomain":
+        """The limit is on the payload that all the domain's QPs send together, resends included.
+
+        With `tenant_of`, it shares that domain's turn and limit instead.
+        """
+        if tenant_of and rate_limit_bps is not None:
+            raise ValueError("a domain has a rate_limit_bps of its own or a tenant_of, and not both")
         number = next(self._domains, None)
         if number is None:
             raise ResourceError("all protection domains of this NIC are in use")
-        return ProtectionDomain(self, number, self._tenants.add(rate_limit_bps))
+        return ProtectionDomain(
+            self, number, tenant_of._tenant if tenant_of else self._tenants.add(rate_limit_bps)
+        )
 
     def create_cq(self, entries: int) -> CompletionQueue:
         return CompletionQueue(self._driver, self._cqs, entries)

@@ -15,6 +15,7 @@ from mrclab.scenario import Job, Phase, Scenario
 _PROCESS_BYTES = 48 << 20
 _HOST_BYTES = 768 << 10
 _FLOW_BYTES = 3 << 10
+_RANK_BYTES = 200 << 20
 
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
@@ -29,6 +30,7 @@ def check_memory(scenario: Scenario) -> int:
         "mrclab itself": _PROCESS_BYTES,
         f"{hosts:,} hosts": hosts * _HOST_BYTES,
         f"{flows:,} flows": flows * _FLOW_BYTES,
+        "PyTorch's ranks": _RANK_BYTES * sum(bool(each.torch) for each in scenario.programs()),
         "the arrays of collectives": max(map(_job_bytes, scenario.jobs()), default=0),
     }
     if (total := sum(needs.values())) > (limit := machine_bytes()):

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -34,6 +35,8 @@ def source_of(
     seed: int | None,
     topo: File | None,
     start_unit: str | None,
+    *,
+    run_programs: bool = False,
 ) -> Source:
     changes: Sequence[str | Override]
     if isinstance(overrides, Mapping):
@@ -43,6 +46,7 @@ def source_of(
     if start_unit not in (None, *StartUnit):
         raise InputError(f"start_unit is one of {', '.join(StartUnit)}, not {start_unit!r}")
     options: dict[str, Any] = {"topo": topo and Path(topo), "start_unit": start_unit, "note": warnings.warn}
+    options["run_programs"] = run_programs
     if not isinstance(scenario, Mapping):
         return Source.read(scenario, changes, seed, **options)
     return Source(Document(_plain(scenario), "the scenario"), Path(), changes, seed, **options)
@@ -54,7 +58,8 @@ def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dic
     with shortages_named():
         if out is None:
             check_memory(scenario)
-            results = backends.run(scenario, RunOptions(out=Path(), threads=threads), Silent())
+            with TemporaryDirectory() as scratch:  # for the output of programs
+                results = backends.run(scenario, RunOptions(out=Path(scratch), threads=threads), Silent())
         else:
             results, _ = api.run_and_publish(scenario, RunOptions(out=Path(out), threads=threads), _Warning())
     if not results.complete:

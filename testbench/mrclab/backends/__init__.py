@@ -19,6 +19,7 @@ _FEATURES: Mapping[str, tuple[Callable[[Scenario], object], str]] = {
     "host.uptime": (lambda s: s.host.uptime_ps, _NATIVE),
     "immediates": (lambda s: any(flow.immediate for flow in s.flows()), _NATIVE),
     "reconnect_at": (lambda s: any(flow.group.reconnect_by for flow in s.flows()), _NATIVE),
+    "programs": (lambda s: s.programs(), _NATIVE),
     "fabric.program": (lambda s: s.fabric.program, "Use --backend native or mininet."),
     "fabric.pfc": (
         lambda s: s.fabric.pfc and any(pair.transport.kind == "roce" for pair in s.queue_pairs()),
@@ -48,13 +49,18 @@ class Launcher:
 
 LAUNCHERS = {
     Backend.NATIVE: Launcher("native"),
-    Backend.COCOTB: Launcher("cocotb.launcher", (*_OF_THE_SHELL, "fabric.program"), ("--waves", "--dut")),
+    Backend.COCOTB: Launcher(
+        "cocotb.launcher", (*_OF_THE_SHELL, "fabric.program", "programs"), ("--waves", "--dut")
+    ),
     Backend.MININET: Launcher(
-        "mininet.launcher", ("fabric.pfc",), ("--endpoint", "--slowdown", "--switch bmv2"), in_mininet=True
+        "mininet.launcher",
+        ("fabric.pfc", "programs"),
+        ("--endpoint", "--slowdown", "--switch bmv2"),
+        in_mininet=True,
     ),
     Backend.BOARD: Launcher(
         "board.launcher",
-        (*_OF_THE_SHELL, *_OF_PLACEMENT, "fabric.pfc", "fabric.link_rate"),
+        (*_OF_THE_SHELL, *_OF_PLACEMENT, "fabric.pfc", "fabric.link_rate", "programs"),
         ("--dut", "--slowdown", "--switch bmv2", "--serial", "--interface"),
         in_mininet=True,
     ),

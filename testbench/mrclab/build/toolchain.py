@@ -23,7 +23,7 @@ OLDEST_VERILATOR = (5, 36)
 _COMPILE_FLAGS = ("-std=c++20", "-O2", "-fPIC", "-pthread", "-DVL_TIME_CONTEXT")
 # The Python process may already hold an older C++ runtime (grpc's), or a second Verilator runtime
 # (cocotb's). So a library carries its own of each, and its version script hides them.
-_LINK_FLAGS = ("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,-z,defs")
+_LINK_FLAGS = ("-shared", "-static-libstdc++", "-static-libgcc")
 _TAIL_LINES = 40
 
 Argument = str | os.PathLike[str]
@@ -57,11 +57,13 @@ class Toolchain:
         include_dirs: Iterable[Path] = (),
         flags: Iterable[str] = (),
         exports: Iterable[str] = ("*",),
+        complete: bool = True,
     ) -> None:
         """Build a self-contained shared library for ctypes, which exports only the patterns in `exports`.
 
         `sources` may include `.o` and `.a` files, compiled with `-fPIC`. `flags` follow the defaults
-        (C++20, `-O2`), in compiling and in linking.
+        (C++20, `-O2`), in compiling and in linking. Unless it is to be `complete`, it may use symbols of
+        the program that loads it.
         """
         options = [*_COMPILE_FLAGS, *(f"-I{directory}" for directory in include_dirs), *flags]
         with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
@@ -79,7 +81,7 @@ class Toolchain:
             script = Path(scratch, "exports.map")
             script.write_text(f"{{ global: {'; '.join(exports)}; local: *; }};\n")
             inputs: list[Argument] = ["-Wl,--start-group", *objects, "-Wl,--end-group"]
-            link = [*_LINK_FLAGS, f"-Wl,--version-script={script}"]
+            link = [*_LINK_FLAGS, *["-Wl,-z,defs"] * complete, f"-Wl,--version-script={script}"]
             self.run([self.cxx, *inputs, *options, *link, "-ldl", "-o", output])
 
 

@@ -47,6 +47,8 @@ def read_source(
     topo: Path | None,
     start_unit: StartUnit | None,
     told: set[str] | None = None,
+    *,
+    run_programs: bool = False,
 ) -> "Source":
     """What the files hold and mrclab does not use is told on standard error, unless it is in `told`."""
     from mrclab.scenario.loader import Source
@@ -58,4 +60,6 @@ def read_source(
             lines.add(line)
             print(f"note: {plain(line)}", file=sys.stderr)
 
-    return Source.read(path, overrides or (), seed, topo=topo, start_unit=start_unit, note=note)
+    return Source.read(
+        path, overrides or (), seed, topo=topo, start_unit=start_unit, note=note, run_programs=run_programs
+    )

@@ -36,6 +36,9 @@ def run(
         int | None, typer.Option(min=1, max=MAX_THREADS, metavar="N", help="Results do not depend on it.")
     ] = None,
     pcap: Annotated[bool, typer.Option("--pcap", help="Capture each host's frames in hN.pcapng.")] = False,
+    run_programs: Annotated[
+        bool, typer.Option("--run-programs", help="Let a results.json start the programs that it names.")
+    ] = False,
     waves: Annotated[
         bool, typer.Option("--waves", help="Keep the waveform of the NIC under cocotb.")
     ] = False,
@@ -100,7 +103,9 @@ def run(
                 raise InputError(f"{flag} needs --backend {' or '.join(takers)}")
         if backend is Backend.BOARD and not (serial and interfaces):
             raise InputError("--backend board needs --serial, and an --interface for each plane")
-        loaded = inputs.read_source(scenario, overrides, seed, topo, start_unit).scenario(variant)
+        loaded = inputs.read_source(
+            scenario, overrides, seed, topo, start_unit, run_programs=run_programs
+        ).scenario(variant)
         out = out or Path("runs", scenario.stem, variant or "")
         options = RunOptions(
             out=out,

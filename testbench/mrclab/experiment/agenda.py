@@ -69,10 +69,14 @@ class Horizon:
 
 
 class Agenda:
-    def __init__(self, host: int, origin_ns: int, horizon: Horizon) -> None:
+    def __init__(
+        self, host: int, origin_ns: int, horizon: Horizon, rouse: Callable[[int], None] | None
+    ) -> None:
+        """With `rouse`, another host can end this one's wait at a given time."""
+        self._rouse = rouse
         self._horizon = horizon
         self._host = host
-        self._origin_ns = origin_ns
+        self.origin_ns = origin_ns
         self._order = count()
         self._timers: list[tuple[int, int, Action]] = []
         self._distant: list[tuple[int, int, Gate]] = []
@@ -85,11 +89,17 @@ class Agenda:
     def after(self, gate: Gate | None, opened: Callable[[int], None], failed: Action) -> None:
         """`opened` gets the time from which the group's own times count. Call it before time 0."""
         if gate is None:
-            opened(self._origin_ns)
+            opened(self.origin_ns)
             return
-        gate.subscribe(self._host, lambda ns: self.at(ns, failed if gate.failed else lambda: opened(ns)))
-        if gate.hosts != {self._host}:
-            heapq.heappush(self._distant, (self._origin_ns + gate.not_before_ns, next(self._order), gate))
+
+        def told(time_ns: int) -> None:
+            self.at(time_ns, failed if gate.failed else lambda: opened(time_ns))
+            if self._rouse and gate.hosts != {self._host}:
+                self._rouse(time_ns)
+
+        gate.subscribe(self._host, told)
+        if not self._rouse and gate.hosts != {self._host}:
+            heapq.heappush(self._distant, (self.origin_ns + gate.not_before_ns, next(self._order), gate))
 
     def run_due(self, now_ns: int) -> None:
         while self._timers and self._timers[0][0] <= now_ns:
@@ -100,7 +110,7 @@ class Agenda:
         while self._distant and self._distant[0][2].settled:
             heapq.heappop(self._distant)
         if self._distant:
-            # Only its own NIC can wake a host. So it looks in as often as news takes, and is never late.
+            # Only its own NIC can wake this host. So it looks in as often as news takes, and is never late.
             not_before_ns, _, gate = self._distant[0]
             deadlines.append(max(now_ns, not_before_ns) + gate.notice_ns)
         return min(deadlines, default=None)

@@ -14,18 +14,29 @@ from mrclab.experiment.inbox import Inbox
 from mrclab.experiment.jobs import JobRun, Rank
 from mrclab.experiment.operations import Operator
 from mrclab.experiment.polling import Poller
+from mrclab.experiment.programs import Supervisor
 from mrclab.experiment.reconnection import Reconnection
 from mrclab.experiment.workload import Workload
-from mrclab.kernel import Host
+from mrclab.kernel import Host, NicHost
+from mrclab.programs.launch import Launcher
+from mrclab.programs.machine import COMPLETIONS, Machine, Services
 from mrclab.scenario import Group, Scenario
 from mrclab.scenario import QueuePair as Pair
 
+_Worker = Rank | Reconnection | Supervisor
+
 
 class Application:
-    """The `Participant` of a host with our NIC. One completion queue serves all its flows and jobs."""
+    """The `Participant` of a host with our NIC. One completion queue serves all its traffic."""
 
     def __init__(
-        self, number: int, host: Host, device: LabDevice, scenario: Scenario, workload: Workload
+        self,
+        number: int,
+        host: Host,
+        device: LabDevice,
+        scenario: Scenario,
+        workload: Workload,
+        launcher: Launcher | None,
     ) -> None:
         self.host = host
         self.outgoing: list[Connection] = []
@@ -45,6 +56,9 @@ class Application:
         self._inboxes: list[Inbox] = []
         self._ranks: list[Rank] = []
         self._reconnections: list[Reconnection] = []
+        self._programs = [each for each in workload.programs if each.program.host == number]
+        self._launcher = launcher
+        self._supervisors: list[Supervisor] = []
 
     @property
     def problems(self) -> list[str]:
@@ -61,7 +75,7 @@ class Application:
         entries = sum(map(most_posted, self.outgoing)) + sum(map(most_received, self.incoming))
         for (run, _), own in zip(self.jobs, peers, strict=True):
             entries += len(own) * run.job.pipeline.completions_per_peer
-        self._cq = self._context.create_cq(entries or 1)
+        self._cq = self._context.create_cq(entries + COMPLETIONS * bool(self._programs) or 1)
         self._poller = Poller(self._context, self._cq, self._device)
         self._ends = Ends(self.host, self._context, self._cq, self._domain, self._attributes)
         self._ends.create(self.outgoing, sending=True)
@@ -79,6 +93,8 @@ class Application:
             )
             run.cards[rank] = communicator.card
             self._ranks.append(Rank(run, communicator, self._device))
+        if self._programs:
+            self._supervisors.append(self._supervisor())
 
     async def connect(self) -> None:
         for connections, sending in (self.outgoing, True), (self.incoming, False):
@@ -101,13 +117,14 @@ class Application:
 
     async def transfer(self, origin_ns: int) -> None:
         """Start each flow and job when its time comes, and wait until all have ended."""
-        device, agenda = self._device, Agenda(self._number, origin_ns, self._workload.horizon)
-        working: list[Rank | Reconnection] = [*self._ranks, *self._reconnections]
-        planned: list[Operator | Stream | Rank | Reconnection] = [self._operator, *self._streams, *working]
+        rouse = self.host.rouse if self._workload.programs and isinstance(self.host, NicHost) else None
+        device, agenda = self._device, Agenda(self._number, origin_ns, self._workload.horizon, rouse)
+        working: list[_Worker] = [*self._ranks, *self._reconnections, *self._supervisors]
+        planned: list[Operator | Stream | _Worker] = [self._operator, *self._streams, *working]
         for each in planned:
             each.begin(agenda)
         # The last is asked first, and a reconnection may give an inbox more to wait for.
-        busy: list[Inbox | Operator | Stream | Rank | Reconnection] = [*self._inboxes, *planned]
+        busy: list[Inbox | Operator | Stream | _Worker] = [*self._inboxes, *planned]
 
         while True:
             agenda.run_due(device.now_ns)
@@ -117,7 +134,8 @@ class Application:
                 busy.pop()
             if not busy and not self._poller.owes_times:
                 return
-            await self._poller.wait(agenda.deadline_ns(device.now_ns))
+            deadlines = [agenda.deadline_ns(device.now_ns), *(each.deadline_ns for each in self._supervisors)]
+            await self._poller.wait(min((each for each in deadlines if each is not None), default=None))
 
     async def take_stock(self) -> None:
         """Stop whatever is still being sent, read the NIC's counters, and look for completions to spare."""
@@ -130,11 +148,29 @@ class Application:
             for qp in rank.communicator.qps:
                 counts = await qp.query()
                 rank.run.retransmits += counts.retransmits
+        for supervisor in self._supervisors:
+            await supervisor.take_stock()
         self.counters = await self._context.counters()
         # A run that was cut short may have left a receive unread whose sender has seen its completion.
         for completion in await self._poller.take():
             if completion.receive:
                 self._poller.handlers[completion.qp_num](completion)
+
+    def _supervisor(self) -> Supervisor:
+        assert self._launcher and isinstance(self.host, NicHost)
+        poller, operator, world = self._poller, self._operator, self._workload.world
+        services = Services(
+            context=self._context,
+            cq=self._cq,
+            handlers=poller.handlers,
+            poll=poller.poll,
+            domain=self._domain,
+            adopt=operator.adopt,
+            profile=operator.profile,
+            profiles=operator.profiles,
+        )
+        machine = world.machines[self._number] = Machine(self._number, self.host, world, services)
+        return Supervisor(machine, self._programs, self._launcher)
 
     def _domain(self, group: Group) -> ProtectionDomain:
         if group.tenant not in self._domains:

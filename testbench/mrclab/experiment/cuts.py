@@ -1,6 +1,7 @@
 """What each fault cost. For a link that went down, the traffic that it hit is told from later traffic."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -84,4 +85,10 @@ def _spans(workload: Workload) -> dict[int, list[_Span]]:
             if each.started_ns is not None
         ]
         spans |= dict.fromkeys(map(id, run.job.queue_pairs), operations)
+    posts: defaultdict[str, list[int]] = defaultdict(list)
+    for each in workload.programs:
+        if each.task and (first_ns := each.account.first_post_ns) is not None:
+            posts[each.program.group.id].append(each.task.caller.machine.origin_ns + first_ns)
+    for _, pair, _ in workload.world.connections.all:  # it is not known when their later messages were due
+        spans[id(pair)] = [span(min(posts[pair.group.id], default=0), None)]
     return spans

@@ -12,9 +12,11 @@ from mrclab.experiment.hosts import Hosts
 from mrclab.experiment.interruption import Interrupted, ctrl_c
 from mrclab.experiment.outcome import INTERRUPTED, Outcome
 from mrclab.experiment.patience import patience_ps
+from mrclab.experiment.programs import PATIENCE_PS, ProgramFailed
 from mrclab.experiment.sampler import Sampler
 from mrclab.experiment.workload import Guest, Workload
 from mrclab.kernel.native import MAX_TIME_PS
+from mrclab.programs.launch import Launcher
 from mrclab.progress import Progress
 from mrclab.results import Results, RunInfo
 from mrclab.scenario.units import US, S, format_time
@@ -28,10 +30,11 @@ def run_on(
     progress: Progress,
     captures: Path | None = None,
     guests: Mapping[int, Guest] | None = None,
+    launcher: Launcher | None = None,
 ) -> Results:
     """Run the engine's scenario, and close the engine. `captures` is an existing directory."""
     with closing(engine):
-        experiment = Experiment(engine, captures, guests or {})
+        experiment = Experiment(engine, captures, guests or {}, launcher)
         results = experiment.run(progress)
     if not experiment.sampler:
         return results
@@ -43,11 +46,13 @@ def run_on(
 
 
 class Experiment:
-    def __init__(self, engine: Engine, captures: Path | None, guests: Mapping[int, Guest]) -> None:
+    def __init__(
+        self, engine: Engine, captures: Path | None, guests: Mapping[int, Guest], launcher: Launcher | None
+    ) -> None:
         self._engine, self._scenario = engine, engine.scenario
         self._fabric = Fabric(engine, captures)
         self._workload = Workload(engine.scenario)
-        self._hosts = Hosts(engine.scenario, self._fabric, self._workload, guests)
+        self._hosts = Hosts(engine.scenario, self._fabric, self._workload, guests, launcher)
         self.sampler: Sampler | None = None
 
     @ctrl_c.scope()
@@ -75,6 +80,7 @@ class Experiment:
         scenario, engine = self._scenario, self._engine
         step_ps = 10 * (scenario.host.reaction_ps + _CHORE_CYCLES * S // scenario.clock_hz)
         steps = 100 + len(scenario.flows()) + len(scenario.queue_pairs())
+        steps += (scenario.nic_config.qps + scenario.nic_config.regions) * bool(scenario.programs())
         engine.start(list(programs))
         if not engine.advance(min(engine.kernel.now_ps + step_ps * steps, MAX_TIME_PS)):
             engine.cancel()
@@ -89,6 +95,8 @@ class Experiment:
         if self._engine.sampled:
             ends = self._hosts.ends()
             self.sampler = Sampler(self._engine, self._fabric, ends, self._hosts.peer_contexts(ends), origin)
+            connections = self._workload.world.connections
+            connections.on_new, connections.on_open = self.sampler.add_connection, self.sampler.add_end
             for application in self._hosts.ours.values():
                 application.count_job_payload()
 
@@ -99,6 +107,8 @@ class Experiment:
             why_ended = self._await_traffic(origin, progress)
         except Interrupted:
             why_ended = INTERRUPTED
+        except ProgramFailed as failure:
+            why_ended = str(failure)
         if why_ended:
             self._engine.cancel()
         if self.sampler:
@@ -111,17 +121,22 @@ class Experiment:
         total_bytes += sum(job.moved_bytes for job in scenario.jobs())
         stop = MAX_TIME_PS if scenario.stop_ps is None else min(origin + scenario.stop_ps, MAX_TIME_PS)
         patience = patience_ps(scenario)
+        if workload.programs:
+            total_bytes, patience = 0, max(patience, PATIENCE_PS if scenario.stop_ps is None else MAX_TIME_PS)
 
         def placed() -> int:
-            return engine.kernel.bytes_placed + sum(run.placed_bytes for run in workload.jobs)
+            collected = sum(each.account.collected_bytes for each in workload.programs)
+            return engine.kernel.bytes_placed + sum(run.placed_bytes for run in workload.jobs) + collected
 
         def watch(time_ps: int, _: int) -> None:
             progress.running(placed(), total_bytes, max(0, time_ps - origin))
             ctrl_c.check()
 
-        def achieved() -> tuple[int, int]:
-            return placed(), sum(each.status is not None for each in workload.transfers)
+        def achieved() -> tuple[int, int, int]:
+            ended = sum(each.status is not None for each in workload.transfers)
+            return placed(), ended, workload.world.achievements
 
+        workload.world.meanwhile = lambda: watch(engine.kernel.now_ps, 0)
         engine.start([each.transfer(origin // 1000) for each in self._hosts])
         limit = origin + max((flow.start_ps for flow in scenario.flows()), default=0)
         while True:
@@ -130,10 +145,16 @@ class Experiment:
                 # Stragglers are still on their way, and must not be placed either.
                 engine.drain(max(0, min(2 * scenario.base_rtt_ps, stop - engine.kernel.now_ps)))
                 return ""
+            if workload.programs and engine.kernel.next_due_ps is None:
+                return "all were waiting, and nothing more could happen"
             if limit == stop:
                 return f"the run stopped at {format_time(stop - origin)}"
             if achieved() == before and 1000 * workload.horizon.ns + patience <= limit:
-                return f"nothing moved for {patience / US:,.0f} us"
+                return (
+                    f"nothing had moved for {format_time(patience)}"
+                    if workload.programs
+                    else f"nothing moved for {patience / US:,.0f} us"
+                )
 
     def _record(self, origin: int, setup_s: float) -> RunInfo:
         stopwatch = self._engine.stopwatch

@@ -7,18 +7,24 @@ from mrclab.experiment.fabric import Fabric
 from mrclab.experiment.sampler import End
 from mrclab.experiment.workload import Guest, Participant, Workload
 from mrclab.kernel import Responder
+from mrclab.programs.launch import Launcher
 from mrclab.scenario import Flow, QueuePair, Scenario
 
 
 class Hosts:
     def __init__(
-        self, scenario: Scenario, fabric: Fabric, workload: Workload, guests: Mapping[int, Guest]
+        self,
+        scenario: Scenario,
+        fabric: Fabric,
+        workload: Workload,
+        guests: Mapping[int, Guest],
+        launcher: Launcher | None,
     ) -> None:
         """`guests` run on hosts whose NICs are not ours, in place of our program. They can have no jobs."""
         self._scenario, self._workload = scenario, workload
         self.guests = guests
         self.ours = {
-            number: Application(number, host, device, scenario, workload)
+            number: Application(number, host, device, scenario, workload, launcher)
             for number, (host, device) in enumerate(fabric.hosts)
             if number not in guests
         }
@@ -62,5 +68,6 @@ class Hosts:
         ends = [(each.pair, each.pair.destination, each.receiver.qp_num) for each in connections]
         for host, application in self.ours.items():
             ends += [(pair, pair.source + pair.destination - host, qp) for pair, qp in application.remote_qps]
+        ends += [(each.pair, *end) for each in self._workload.world.connections.all for end in each.ends]
         addresses = list(map(self._scenario.plan.address, range(len(self._all))))
         return {Responder.at(addresses[host], qp): pair for pair, host, qp in ends}

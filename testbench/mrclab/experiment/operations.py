@@ -19,7 +19,10 @@ class Operator:
         self._host, self._plan, self._controller = host, scenario.plan, controller
         self._actions = [each for each in scenario.actions if each.host in (None, host)]
         self._profiles: dict[tuple[int, EvSet], EvProfile] = {}
-        self._steers = any(each.kind not in _OF_PORTS for each in self._actions)
+        self._done: list[Action] = []
+        # A program may be a controller.
+        has_programs = any(each.host == host for each in scenario.programs())
+        self._steers = has_programs or any(each.kind not in _OF_PORTS for each in self._actions)
         self.unfinished = len(self._actions)
 
     def adopt(self, peer: int, attributes: QpAttributes) -> QpAttributes:
@@ -27,9 +30,17 @@ class Operator:
         evs = attributes.evs
         if not self._steers or attributes.roce or not isinstance(evs, EvSet):
             return attributes
+        return replace(attributes, evs=self.profile(peer, evs))
+
+    def profile(self, peer: int, evs: EvSet) -> EvProfile:
         if (peer, evs) not in self._profiles:
             self._profiles[peer, evs] = self._controller.create_ev_profile(evs, min_active=0)
-        return replace(attributes, evs=self._profiles[peer, evs])
+            for action in self._done:
+                self._steer(action, peer, evs)
+        return self._profiles[peer, evs]
+
+    def profiles(self) -> list[EvProfile]:
+        return list(self._profiles.values())
 
     def begin(self, agenda: Agenda) -> None:
         def opened(since_ns: int) -> None:
@@ -47,13 +58,18 @@ class Operator:
                 action.plane
             )
             return
-        for (peer, evs), profile in self._profiles.items():
-            covered = [ev for ev in profile.evs if action.covers(self._plan, (self._host, peer), evs, ev)]
-            if action.kind is ActionKind.REBALANCE:
-                profile.rebalance()
-            elif action.kind is ActionKind.DENY:
-                profile.deny(*covered)
-            elif action.kind is ActionKind.ALLOW:
-                profile.allow(*covered)
-            else:
-                profile.set_weights(dict.fromkeys(covered, action.weight or 1.0))
+        self._done.append(action)
+        for peer, evs in self._profiles:
+            self._steer(action, peer, evs)
+
+    def _steer(self, action: Action, peer: int, evs: EvSet) -> None:
+        profile = self._profiles[peer, evs]
+        covered = [ev for ev in profile.evs if action.covers(self._plan, (self._host, peer), evs, ev)]
+        if action.kind is ActionKind.REBALANCE:
+            profile.rebalance()
+        elif action.kind is ActionKind.DENY:
+            profile.deny(*covered)
+        elif action.kind is ActionKind.ALLOW:
+            profile.allow(*covered)
+        else:
+            profile.set_weights(dict.fromkeys(covered, action.weight or 1.0))

@@ -12,7 +12,7 @@ from mrclab.experiment.hosts import Hosts
 from mrclab.experiment.notes import late_faults, queued_arrivals
 from mrclab.experiment.workload import Workload
 from mrclab.kernel import SimBuffer, SinkReport
-from mrclab.results import FlowResult, Results, RunInfo, Totals
+from mrclab.results import FlowResult, ProgramConnection, Results, RunInfo, Totals
 from mrclab.scenario import LinkFault
 from mrclab.scenario.ideal import ideal_ps
 from mrclab.scenario.stored import derived_part
@@ -44,17 +44,21 @@ class Outcome:
 
         self._sinks = [report(each, each.sink) for each in workload.transfers]
         self._spares = {each: report(each, each.spare) for each in workload.transfers if each.spare}
+        self._waits = {each: each.task.waiting if each.task else "" for each in workload.programs}
         self._totals = kernel.totals()
         self._faults = tuple(fault_results(faults, kernel, workload, hosts.responders(), origin_ps))
         self._switches = fabric.switch_counters()
         # A run that has ended by itself has also waited for stragglers, which no fault can turn into a loss.
-        self._end_ps = kernel.now_ps if why_ended else 1000 * workload.last_end_ns() or kernel.now_ps
+        self._end_ps = (
+            kernel.now_ps if why_ended else 1000 * workload.last_end_ns(origin_ps // 1000) or kernel.now_ps
+        )
 
     def results(self, run: RunInfo) -> Results:
         """Once the hosts have taken stock."""
         scenario, workload, seen = self._engine.scenario, self._workload, self._totals
         data, flows = scenario.to_data(), tuple(self._flows())
         nics, problems = self._nics()
+        programs = tuple(each.result(self._why_ended, self._waits[each]) for each in workload.programs)
         return Results(
             complete=self._why_ended != INTERRUPTED,
             scenario=data,
@@ -67,6 +71,13 @@ class Outcome:
                 for each in verdicts.collective_results(job, self._origin_ps, self._why_ended)
             ),
             training=tuple(statistics.training_result(each) for each in workload.jobs if each.job.training),
+            programs=programs,
+            program_connections=tuple(
+                ProgramConnection(
+                    id=pair.group.id, hosts=(pair.source, pair.destination), ordinal=pair.ordinal
+                )
+                for _, pair, _ in workload.world.connections.all
+            ),
             arrivals=tuple(statistics.arrivals_results(scenario, flows)),
             tenants=tuple(statistics.tenant_results(scenario, workload, self._sinks)),
             totals=Totals(
@@ -76,7 +87,8 @@ class Outcome:
                 trimmed=seen.trimmed,
                 ecn_marked=seen.ecn_marked,
                 retransmits=sum(each.count("retransmits") for each in workload.connections.values())
-                + sum(each.retransmits for each in workload.jobs),
+                + sum(each.retransmits for each in workload.jobs)
+                + sum(each.retransmits for each in programs),
                 duplicates=sum(each.counters.get("duplicates", 0) for each in self._hosts),
             ),
             faults=self._faults,
@@ -85,6 +97,7 @@ class Outcome:
             problems=tuple(problems),
             notes=(
                 *scenario.notes,
+                *workload.world.notes,
                 *late_faults(scenario, self._end_ps - self._origin_ps),
                 *queued_arrivals(workload, scenario),
             ),

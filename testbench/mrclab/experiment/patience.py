@@ -11,7 +11,7 @@ _BURST_PACKETS = 8
 def patience_ps(scenario: Scenario) -> int:
     """The NIC ends a QP that gets nowhere. This outlasts that, so not even a broken NIC hangs a run."""
     transports = {id(each.transport): each.transport for each in scenario.queue_pairs()}.values()
-    patience = 2 * max(map(_retry_span_ps, transports))
+    patience = 2 * max(map(_retry_span_ps, transports), default=0)
     patience += 100 * (scenario.base_rtt_ps + scenario.host.reaction_ps + scenario.host.memory_latency_ps)
     if stalls := scenario.host.memory_stalls:
         patience += int(100 * scenario.host.memory_stall_ps / (1 - stalls))

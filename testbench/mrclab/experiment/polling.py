@@ -33,9 +33,12 @@ class Poller:
             self._interrupts.extend(self._device.interrupts_ns)
             await self.poll()
 
-    async def poll(self) -> None:
+    async def poll(self, unopened_qp: int | None = None) -> None:
+        """The driver itself completes the requests of a QP that the NIC does not know, with no interrupt."""
         for completion in await self.take():
-            self._stamps.append(self.handlers[completion.qp_num](completion))
+            stamp = self.handlers[completion.qp_num](completion)
+            if completion.qp_num != unopened_qp:
+                self._stamps.append(stamp)
         # Each completion has an interrupt, in order. Its time does not depend on when the host looks.
         while self._interrupts and self._stamps:
             stamp, time_ns = self._stamps.popleft(), self._interrupts.popleft()

@@ -12,6 +12,7 @@ from mrclab.experiment.fabric import Fabric
 from mrclab.experiment.shared_states import with_shared_states
 from mrclab.experiment.switch_samples import PortReader, port_columns
 from mrclab.kernel import Responder
+from mrclab.programs.connections import Connection
 from mrclab.results.recording import TABLES, Recording, Table, table
 from mrclab.results.spool import Batch, Rows, Spool
 from mrclab.scenario.units import NS, US
@@ -51,13 +52,12 @@ class Sampler:
         self._scenario, self._engine, self._kernel = scenario, engine, engine.kernel
         self._origin = origin_ps
         self._period = scenario.telemetry.period_ps or -(-scenario.base_rtt_ps // (2 * US)) * US
-        self._connections = np.array(list(ends), TABLES["connections"])
-        self._contexts = np.array(contexts, np.int64)
+        self._ends, self._contexts = list(ends), list(contexts)
         self._ports = PortReader(fabric.embedded, [each.ports for each in scenario.topology.switches])
         self._number_of = np.zeros(max(fabric.nodes) + 1, np.int64)
         self._number_of[fabric.nodes] = [*range(len(fabric.hosts)), *range(len(fabric.embedded))]
         self._connection_of = np.zeros((len(fabric.hosts), scenario.nic_config.qps), np.int32)
-        own = self._connections
+        own = np.array(self._ends, TABLES["connections"])
         self._connection_of[own["host"], own["qp"] % scenario.nic_config.qps] = np.arange(len(own))
         self._records, self._queues = Batch(self._take_records), Batch(self._take_queues)
         self._counts = Batch(self._take_counts)
@@ -65,7 +65,21 @@ class Sampler:
         self._progress: list[tuple[int, int]] = []
         self._times: list[tuple[int, int]] = []
         self._start = origin_ps
-        self._rows = self._at_this_period = 0
+        self._rows = self._at_this_period = self._cycles = 0
+
+    def add_connection(self, connection: Connection) -> None:
+        """A program's. Until an end is opened, it shares its context with none."""
+        for own, peer in connection.ends, connection.ends[::-1]:
+            self._ends.append(End(*own, *peer, connection.position))
+            self._contexts.append(self._connection_of.size + len(self._contexts))
+
+    def add_end(self, connection: Connection, side: int, context: int) -> None:
+        """A program has opened a QP, perhaps in the row of one that has gone."""
+        qps, first = self._scenario.nic_config.qps, 2 * connection.position
+        host, qp = connection.ends[side]
+        self._collect()
+        self._records.flush()
+        self._connection_of[host, qp % qps], self._contexts[first + side] = first + side, host * qps + context
 
     def advance(self, limit_ps: int, watcher: Watcher) -> bool:
         while (due := self._kernel.next_due_ps) is not None:
@@ -96,16 +110,21 @@ class Sampler:
     def recording(self) -> Recording:
         """After `finish`. The kernel may have been closed, and its memory then holds the tables."""
         tables = {name: spool.read() for name, spool in self._spools.items()}
-        tables["evs"] = with_shared_states(tables["evs"], self._contexts)
+        tables["evs"] = with_shared_states(tables["evs"], np.array(self._contexts, np.int64))
         return Recording(
             samples=np.array(self._times, TABLES["samples"]),
-            connections=self._connections,
+            connections=np.array(self._ends, TABLES["connections"]),
             mishaps=self._mishaps,
             progress=np.array(self._progress, TABLES["progress"]),
             **tables,
         )
 
     def _sample(self, end_ps: int) -> None:
+        if self._scenario.programs():  # they may spend seconds on their own, which need no samples
+            before, self._cycles = self._cycles, self._kernel.nic_cycles
+            if before == self._cycles:
+                self._start = end_ps
+                return
         self._read_the_rest(end_ps)
         self._ask_nics()
         self._start = end_ps
@@ -152,13 +171,17 @@ class Sampler:
     def _list_mishaps(self) -> Table:
         """The ledger knows a connection by its responder, which keeps its row when it is reconnected."""
         plan, qps, rows = self._scenario.plan, self._scenario.nic_config.qps, self._kernel.mishaps()
-        towards = {
-            Responder.at(plan.address(end.peer), end.peer_qp % qps): number
-            for number, end in enumerate(map(End._make, self._connections.tolist()))
-        }
+        ends = list(enumerate(self._ends))
+        towards = {Responder.at(plan.address(end.peer), end.peer_qp % qps): number for number, end in ends}
+        towards |= {Responder.at(plan.address(end.peer), end.peer_qp): number for number, end in ends}
+
+        def connection(address: bytes, qp: int) -> int:
+            exact = Responder(address, qp)
+            return towards[exact if exact in towards else Responder(address, qp % qps)]
+
         _, _, _, direction, kind, count, first, last, first_psn, last_psn = rows.T
         columns = {
-            "connection": [towards[Responder(row[:2].tobytes(), row[2] % qps)] for row in rows],
+            "connection": [connection(row[:2].tobytes(), row[2]) for row in rows],
             **{"link": direction // 2, "down": direction % 2, "kind": kind, "count": count},
             **{"first_ns": self._ns(first), "last_ns": self._ns(last)},
             **{"first_psn": first_psn, "last_psn": last_psn},

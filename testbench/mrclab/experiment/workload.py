@@ -7,8 +7,10 @@ from typing import Protocol
 from mrclab.experiment.agenda import Gate, Horizon, whole_ns
 from mrclab.experiment.flows import Connection, Transfer
 from mrclab.experiment.jobs import JobRun
+from mrclab.experiment.programs import ProgramRun
 from mrclab.experiment.reconnection import Handover
 from mrclab.kernel import Host
+from mrclab.programs.machine import World
 from mrclab.results import FlowResult
 from mrclab.scenario import Group, Scenario
 
@@ -66,6 +68,8 @@ class Workload:
         }
         """By their positions in the scenario. Jobs keep their own."""
         self.jobs = [JobRun(job, scenario.seed) for job in scenario.jobs()]
+        self.programs = [ProgramRun(each) for each in scenario.programs()]
+        self.world = World(scenario)
         self.horizon = Horizon()
         notice_ns = max(whole_ns(scenario.host.reaction_ps), _LEAST_NOTICE_NS)
         self._add_gates(notice_ns)
@@ -79,15 +83,17 @@ class Workload:
     def connections_of(self, transfer: Transfer) -> list[Connection]:
         return [self.connections[transfer.flow.qp + part] for part in range(transfer.flow.qps)]
 
-    def last_end_ns(self) -> int:
+    def last_end_ns(self, origin_ns: int) -> int:
         ends = [each.completed_ns or 0 for each in self.transfers]
+        ends += [origin_ns + (each.task.finish_ns or 0) for each in self.programs if each.task]
         ends += [end for run in self.jobs for step in run.step_ends_ns for end in step]
         return max(ends, default=0)
 
     def _add_gates(self, notice_ns: int) -> None:
-        members: list[tuple[Transfer | JobRun, Group, tuple[int, ...]]] = [
+        members: list[tuple[Transfer | JobRun | ProgramRun, Group, tuple[int, ...]]] = [
             *((each, each.flow.group, (each.flow.source,)) for each in self.transfers),
             *((each, each.job.group, each.job.hosts) for each in self.jobs),
+            *((each, each.program.group, (each.program.host,)) for each in self.programs),
         ]
         named = defaultdict(list)
         for member, group, hosts in members:

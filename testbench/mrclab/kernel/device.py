@@ -17,6 +17,10 @@ class NicHost(Host):
         super().__init__(native, index)
         self.device = SimDevice(self, unflushed)
 
+    def rouse(self, time_ns: int) -> None:
+        """End its program's `wait` by then. Another host's program may ask, a reaction time ahead."""
+        self.native.call("rouse", self.index, min(time_ns * 1000, MAX_TIME_PS))
+
 
 class SimDevice:
     """Implements `mrc_host.device.Device`. Software takes no simulated time between two awaits."""

@@ -13,7 +13,7 @@ from mrclab.report.analysis import counts
 from mrclab.report.analysis.causes.survey import HARDWARE, endpoint_causes
 from mrclab.report.analysis.run import Run
 from mrclab.report.tables import number
-from mrclab.results import CollectiveResult, FlowResult, Results
+from mrclab.results import CollectiveResult, FlowResult, ProgramResult, Results
 from mrclab.results.names import RESULTS
 from mrclab.scenario import Scenario
 from mrclab.terminal import plain
@@ -84,7 +84,7 @@ def _workload(scenario: Scenario) -> object:
         (job.hosts, job.steps, job.start_ps, [(p.compute_ps, p.collective, p.size_bytes) for p in job.phases])
         for job in scenario.jobs()
     ]
-    return flows, jobs
+    return flows, jobs, [(each.host, each.command, each.start_ps) for each in scenario.programs()]
 
 
 def _cells(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
@@ -125,6 +125,14 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
         if len(each.step_times_us) == each.steps:
             yield (each.id, "step us"), each.step_us
             yield (each.id, _IDLE), each.gpu_idle_share
+
+    programs: defaultdict[str, list[ProgramResult]] = defaultdict(list)
+    for program in results.programs:
+        programs[program.id].append(program)
+    for name, ran in programs.items():
+        if all(each.ok for each in ran):
+            yield (name, "longest us"), max(tables.duration(each) or 0 for each in ran)
+            yield (name, "Gb/s sent"), sum(tables.sending_gbps(each) or 0 for each in ran)
 
     for tenant in results.tenants:
         yield (f"Tenant {tenant.id}", "Gb/s"), tenant.goodput_gbps

@@ -17,7 +17,7 @@ from mrclab.report.analysis.alerts import Alert, alerts_of
 from mrclab.report.analysis.causes import Finding, endpoint_causes
 from mrclab.report.analysis.run import Run
 from mrclab.report.tables import count
-from mrclab.results import CollectiveResult, FlowResult, Results
+from mrclab.results import Results, TrafficResult
 from mrclab.results.names import REPORT, RESULTS
 from mrclab.scenario import Scenario
 from mrclab.scenario.units import format_rate
@@ -28,7 +28,7 @@ SLOWEST_ROWS = 10
 MOST_REASONS = 10
 TOLERABLE_LATENESS = 0.05
 
-_Row = TypeVar("_Row", bound=FlowResult | CollectiveResult)
+_Row = TypeVar("_Row", bound=TrafficResult)
 
 
 def print_summary(
@@ -59,6 +59,8 @@ def print_summary(
     show(tables.flows(flows), len(flows), len(listed), "flows")
     show(tables.slowdowns(results.arrivals))
     show(tables.collectives(collectives), len(collectives), len(results.collectives), "collectives")
+    programs = _selection(results.programs)
+    show(tables.programs(programs), len(programs), len(results.programs), "programs")
     show(tables.training(results.training))
     show(tables.tenants(results.tenants))
     show(tables.faults(scenario, results))
@@ -144,15 +146,23 @@ def _listed(label: str, parts: Sequence[str], width: int) -> list[str]:
 def verdict(results: Results) -> str:
     kinds = {"flow": len(results.flows), "collective": len(results.collectives)}
     traffic = " and ".join(count(number, noun) for noun, number in kinds.items() if number)
-    failed = sum(not each.ok for each in results.traffic)
+    failed = sum(not each.ok for each in results.flows) + sum(not each.ok for each in results.collectives)
+    programs, astray = count(len(results.programs), "program"), sum(not each.ok for each in results.programs)
+    lacking = [f"{failed:,} of {traffic} not delivered and verified"] * bool(failed or not results.programs)
+    lacking += [f"{astray:,} of {programs} not ended with status 0"] * bool(
+        astray or (not failed and results.programs)
+    )
     if not results.complete:
-        return f"INCOMPLETE: interrupted with {failed:,} of {traffic} not delivered and verified."
-    if failed:
-        return f"FAILED: {failed:,} of {traffic} not delivered and verified."
-    if results.problems:
-        return f"FAILED: {traffic} delivered and verified, but the run found problems."
+        return f"INCOMPLETE: interrupted with {', and '.join(lacking)}."
+    if failed or astray:
+        return f"FAILED: {', and '.join(lacking)}."
     total = "" if results.collectives else f" of {decimal(sum(flow.bytes for flow in results.flows))}"
-    return f"OK: {traffic} delivered and every byte{total} verified, by {results.finish_us:,.1f} us."
+    verified = "verified" if results.problems else f"every byte{total} verified"
+    done = [f"{programs} ended with status 0"] * bool(results.programs)
+    done += [f"{traffic} delivered and {verified}"] * bool(traffic)
+    if results.problems:
+        return f"FAILED: {', and '.join(done)}, but the run found problems."
+    return f"OK: {', and '.join(done)}, by {results.finish_us:,.1f} us."
 
 
 def reasons(results: Results) -> list[str]:

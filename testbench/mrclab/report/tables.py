@@ -14,8 +14,10 @@ from mrclab.results import (
     CollectiveResult,
     FaultResult,
     FlowResult,
+    ProgramResult,
     Results,
     TenantResult,
+    TrafficResult,
     TrainingResult,
 )
 from mrclab.scenario import Scenario
@@ -42,6 +44,22 @@ def collectives(results: Iterable[CollectiveResult]) -> Table:
         cells += map(number, (duration(each), each.algbw_gbps, each.busbw_gbps))
         table.add_row(*map(Text, cells), _status(each))
     return table
+
+
+def programs(results: Iterable[ProgramResult]) -> Table:
+    table = blank(["Program", "Host"], ["Time us", "Sent", "Gb/s", "Resent", "RTOs", "Exit"])
+    table.add_column("Status", no_wrap=True)
+    for each in results:
+        cells = [each.id, each.host, number(duration(each)), size(each.bytes)]
+        cells += map(number, (sending_gbps(each), each.retransmits, each.timeouts, each.exit_status))
+        table.add_row(*map(Text, cells), _status(each))
+    return table
+
+
+def sending_gbps(program: ProgramResult) -> float | None:
+    """From its first post to its last completion."""
+    sending_us = (program.last_completion_us or 0) - (program.first_post_us or 0)
+    return 8e-3 * program.bytes / sending_us if sending_us > 0 else None
 
 
 def training(results: Iterable[TrainingResult]) -> Table:
@@ -114,7 +132,7 @@ def print_whole(console: Console, table: Table) -> None:
     console.print(table, crop=False)
 
 
-def duration(result: FlowResult | CollectiveResult) -> float | None:
+def duration(result: TrafficResult) -> float | None:
     return None if result.finish_us is None or result.start_us is None else result.finish_us - result.start_us
 
 
@@ -143,6 +161,6 @@ def size(count: int) -> str:
     return decimal(count).replace("bytes", "B")
 
 
-def _status(result: FlowResult | CollectiveResult) -> Text:
-    status = "unverified" if result.status == "ok" and not result.verified else result.status
+def _status(result: TrafficResult) -> Text:
+    status = "unverified" if result.status == "ok" and not result.ok else result.status
     return Text(status, "green" if result.ok else "red")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 VERSION = 1
 
 FlowStatus = Literal["ok", "unfinished", "qp_error", "corrupt"]
+ProgramStatus = Literal["ok", "unfinished", "failed", "hung"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,51 @@ class CollectiveResult:
     @property
     def ok(self) -> bool:
         return self.status == "ok" and self.verified
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramResult:
+    id: str
+    """Of its entry."""
+    host: str
+    status: ProgramStatus
+    message: str | None = None
+    exit_status: int | None = None
+    """As a shell gives it: 128 more than the number of a signal."""
+    tenant: str | None = None
+    start_us: float | None = None
+    finish_us: float | None = None
+    bytes: int = 0
+    """Of its writes that have succeeded."""
+    first_post_us: float | None = None
+    last_completion_us: float | None = None
+    """Of a write."""
+    compute_us: float | None = None
+    """What a PyTorch rank has been charged."""
+    packets: int = 0
+    retransmits: int = 0
+    timeouts: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    @property
+    def named(self) -> "ProgramResult":
+        """With an id that no other has."""
+        return replace(self, id=f"{self.id}.{self.host}")
+
+
+TrafficResult = FlowResult | CollectiveResult | ProgramResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramConnection:
+    id: str
+    """Of the entry whose programs have made it."""
+    hosts: tuple[int, int]
+    ordinal: int
+    """How many connections come before it between the same two hosts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,6 +247,9 @@ class Results:
     flows: tuple[FlowResult, ...]
     collectives: tuple[CollectiveResult, ...] = ()
     training: tuple[TrainingResult, ...] = ()
+    programs: tuple[ProgramResult, ...] = ()
+    program_connections: tuple[ProgramConnection, ...] = ()
+    """In the order in which they follow the scenario's own in the telemetry."""
     arrivals: tuple[ArrivalsResult, ...] = ()
     tenants: tuple[TenantResult, ...] = ()
     totals: Totals
@@ -217,8 +266,8 @@ class Results:
     """It has a file of its own."""
 
     @property
-    def traffic(self) -> tuple[FlowResult | CollectiveResult, ...]:
-        return (*self.flows, *self.collectives)
+    def traffic(self) -> tuple[TrafficResult, ...]:
+        return (*self.flows, *self.collectives, *(each.named for each in self.programs))
 
     @property
     def ok(self) -> bool:

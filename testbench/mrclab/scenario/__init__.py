@@ -4,6 +4,7 @@ from mrclab.scenario.entries import Group
 from mrclab.scenario.faults import LinkFault
 from mrclab.scenario.jobs import Phase
 from mrclab.scenario.loader import load, parse
+from mrclab.scenario.programs import Program
 from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.faults import FaultKind
@@ -20,6 +21,7 @@ __all__ = [
     "Job",
     "LinkFault",
     "Phase",
+    "Program",
     "QueuePair",
     "Scenario",
     "Transport",

@@ -38,7 +38,9 @@ def demands_of(file: ScenarioFile, topology: LeafSpine) -> list[Demand]:
     for index, entry in enumerate(file.traffic):
         with within(index):
             check_keys(entry)
-            if entry.is_job:
+            if entry.has_processes:
+                demands.append(Demand([], [], []))
+            elif entry.is_job:
                 demands.append(Demand(links_of(entry, topology), [], []))
             else:
                 random = Random(f"{file.seed}/traffic/{index}")

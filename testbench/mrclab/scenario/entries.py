@@ -16,10 +16,12 @@ class _Kind(NamedTuple):
     optional: tuple[str, ...]
 
 
-_ALWAYS = ("id", "at", "after", "after_count", "qps", "depth", "tenant", "priority", "transport")
-_WRITES = ("pattern", "sizes", "source_offset", "destination_offset", "immediates")
+_ALWAYS = ("id", "at", "after", "after_count", "tenant", "priority", "transport")
+_WRITES = ("qps", "depth", "pattern", "sizes", "source_offset", "destination_offset", "immediates")
 _FLOWS = (*_WRITES, "count", "regions", "reconnect_at", "reconnect_by")
-_JOBS = ("ranks", "count", "chunk")
+_JOBS = ("qps", "depth", "ranks", "count", "chunk")
+_PROGRAMS = _Kind("an entry of programs", ("programs",), ("directory", "cpu_limit"))
+_TORCH = _Kind("a torch entry", ("torch",), (*_PROGRAMS.optional, "qps", "depth", "ranks", "chunk", "tflops"))
 _COLLECTIVE = _Kind("a collective", ("collective", "size"), ("algorithm", "root", *_JOBS))
 _KINDS = {
     None: _Kind("an entry without a pattern", ("from", "to", "size"), _FLOWS),
@@ -107,4 +109,6 @@ def groups_of(
 
 
 def _kind(entry: TrafficEntry[Given]) -> _Kind:
+    if entry.has_processes:
+        return _PROGRAMS if entry.programs else _TORCH
     return _COLLECTIVE if entry.collective and entry.pattern is None else _KINDS[entry.pattern]

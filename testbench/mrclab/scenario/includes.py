@@ -59,6 +59,10 @@ def anchor_paths(data: dict[str, Any], home: Path) -> None:
     for name, key in _PATHS:
         if isinstance(section := data.get(name), dict) and isinstance(section.get(key), str):
             section[key] = section[key] and str(home.absolute() / section[key])
+    for entry in data["traffic"] if isinstance(data.get("traffic"), list) else ():
+        runs = isinstance(entry, dict) and (entry.get("programs") or entry.get("torch"))
+        if runs and isinstance(directory := entry.get("directory") or "", str):
+            entry["directory"] = str(home.absolute() / directory)
 
 
 class Includes:

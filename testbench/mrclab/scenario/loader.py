@@ -1,6 +1,7 @@
 """From a file or plain data to a `Scenario`, or to a message that says where the mistake is."""
 
 import os
+import shlex
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cached_property
@@ -51,8 +52,13 @@ class Source:
         topo: Path | None = None,
         start_unit: str | None = None,
         note: Note | None = None,
+        run_programs: bool = False,
     ) -> None:
-        """Paths in the document start from `home`. `topo` replaces its fabric. `note` gets each line once."""
+        """Paths in the document start from `home`. `topo` replaces its fabric. `note` gets each line once.
+
+        Results are passed around as data, so the programs that they name are refused without `run_programs`.
+        """
+        self._run_programs = run_programs
         self._document, self._home = document, home
         self._root, self._data = document.scenario()
         self._topo, self._start_unit = topo, start_unit
@@ -90,6 +96,11 @@ class Source:
     def scenario(self, variant: str | None = None) -> Scenario:
         self._notes.clear()
         scenario = self.checked(_runnable if self._is_changed(variant) else self._repeated, variant)
+        if self._root and not self._run_programs and (programs := scenario.programs()):
+            raise InputError(
+                f"{self._document.name} names programs, such as {quoted(shlex.join(programs[0].command))} in "
+                f"{programs[0].directory}. If you trust them, pass --run-programs to 'mrclab run'."
+            )
         for line in scenario.notes:
             self._note(line)
         return scenario.noting(self._notes)

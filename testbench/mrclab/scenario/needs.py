@@ -3,31 +3,42 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from mrclab.scenario.invalid import Invalid
+from mrc_host.fabric import LeafSpine
+from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.patterns import Pair
+from mrclab.scenario.programs import MAX_PROGRAMS, hosts_of
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Nic
 from mrclab.scenario.schema.traffic import TrafficEntry
 from mrclab.scenario.traffic import Flow, QueuePair, Traffic
 from mrclab.scenario.units import format_size
 
+_RING_QPS = 8
 _FLOW_OVERHEAD = 8 * 4096
 """Address space that a flow may take besides its buffer: alignment, guard pages and its share of queues."""
 
 
-def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> dict[str, tuple[int, str]]:
+def table_needs(
+    file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: LeafSpine
+) -> dict[str, tuple[int, str]]:
     """What the busiest host needs of each size that grows, and why."""
     qps: Counter[int] = Counter()
     contexts: Counter[int] = Counter()
     regions: Counter[int] = Counter()
-    for entry, entry_pairs in zip(file.traffic, pairs, strict=True):
+    for index, (entry, entry_pairs) in enumerate(zip(file.traffic, pairs, strict=True)):
         ends = [host for pair in entry_pairs for host in pair]
         transport = file.transport.given() | entry.transport.given()
         shares = transport.get("kind") != "roce" and transport.get("context") != "qp"
         for host in ends:
             qps[host] += entry.qps
             contexts[host] += 1 if shares else entry.qps
-        if entry.is_job:
+        if entry.has_processes:  # only a guess: a QP to each of the others, and a rank's few rings besides
+            with within("traffic", index):
+                hosts = hosts_of(entry, topology)
+            guess = entry.qps * min(len(hosts) - 1 + _RING_QPS * bool(entry.torch), MAX_PROGRAMS)
+            qps.update(dict.fromkeys(hosts, guess))
+            contexts.update(dict.fromkeys(hosts, min(len(hosts) - 1, MAX_PROGRAMS) if shares else guess))
+        elif entry.is_job:
             regions.update(dict.fromkeys(ends, 2))
         elif entry.shares_regions:
             for side in zip(*entry_pairs, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from mrc_host.fabric import LeafSpine
 from mrc_rtl.config import MAX_TENANTS, PROFILES, NicConfig
 from mrclab.errors import InputError
 from mrclab.scenario.fields import Given, validated
@@ -20,9 +21,10 @@ from mrclab.scenario.units import format_rate
 
 _SIZES = tuple(each.name for each in fields(NicConfig))
 _TENANTS = 16
+_PROCESS_ADDRESS_BITS = 48
 
 
-def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
+def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: LeafSpine) -> Nic:
     """The `nic` section, with a profile and with sizes that hold the traffic between `pairs`."""
     transports = (file.transport, *(entry.transport for entry in file.traffic))
     given, mtu = file.nic.given(), max(file.nic.mtu or 0, *(each.mtu or 0 for each in transports))
@@ -30,10 +32,13 @@ def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]]) -> Nic:
     jumbo = {"mtu": mtu} if mtu > DEFAULT_MTU else {}
     # Without traffic the peers are unknown, and each QP may have another.
     peers = {"contexts": max(file.nic.qps or 0, PROFILES[name].config.contexts)} if not file.traffic else {}
-    nic = _from_profile(file.nic, name, jumbo | peers | _options(file))
+    addresses = {"address_bits": 64} if any(entry.programs for entry in file.traffic) else {}
+    nic = _from_profile(file.nic, name, jumbo | peers | addresses | _options(file))
+    if addresses and nic.address_bits < _PROCESS_ADDRESS_BITS:
+        raise Invalid(f"a program's addresses need {_PROCESS_ADDRESS_BITS} bits", "nic", "address_bits")
     config, grown = nic_config(nic), dict[str, Any]()
 
-    for key, (need, reason) in table_needs(file, pairs).items():
+    for key, (need, reason) in table_needs(file, pairs, topology).items():
         if getattr(nic, key) >= need:
             continue
         if key in given:

@@ -18,6 +18,7 @@ from mrclab.scenario.jobs import refuse_empty_collectives
 from mrclab.scenario.names import entry_ids
 from mrclab.scenario.needs import check_address_space
 from mrclab.scenario.nic import completed_nic, nic_config
+from mrclab.scenario.programs import programs_of
 from mrclab.scenario.routing import plan_of
 from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.schema.faults import FaultEntry
@@ -37,7 +38,7 @@ def resolve(file: ScenarioFile) -> Scenario:
         plan = plan_of(file.fabric, topology, file.seed)
     with within("traffic"):
         demands = demands_of(file, topology)
-    nic = completed_nic(file, [demand.pairs for demand in demands])
+    nic = completed_nic(file, [demand.pairs for demand in demands], topology)
     config = nic_config(nic)
 
     mtu = max(mtu_of(each, config) for each in file.transports())
@@ -49,6 +50,7 @@ def resolve(file: ScenarioFile) -> Scenario:
     with within("traffic"):
         entries = _entries(file, transport, completed)
         traffic = traffic_of(entries, demands, file.tenants, topology, file.seed)
+        programs = tuple(programs_of(entries, traffic.groups, topology))
         check_address_space(entries, traffic, nic)
     in_use = [entry.transport for entry in entries] or [transport]
 
@@ -79,6 +81,7 @@ def resolve(file: ScenarioFile) -> Scenario:
         _given=file,
         _file=file.model_copy(update={"traffic": entries, "faults": faults}),
         _traffic=traffic,
+        _programs=programs,
         _link_faults=link_faults,
     )
     if file.nic.profile:  # whoever names a NIC wants to see that one
@@ -109,7 +112,7 @@ def _transport(file: ScenarioFile, own: Transport[Given], completed: _Completion
 
 
 def _entries(file: ScenarioFile, common: Transport, completed: _Completion) -> tuple[TrafficEntry, ...]:
-    stems = [str(entry.pattern or entry.collective or "flow") for entry in file.traffic]
+    stems = [_stem(entry) for entry in file.traffic]
     ids = entry_ids([entry.id for entry in file.traffic], stems)
     entries = []
     for index, entry in enumerate(file.traffic):
@@ -119,6 +122,14 @@ def _entries(file: ScenarioFile, common: Transport, completed: _Completion) -> t
                 transport = _transport(file, entry.transport, completed)
         entries.append(completed_entry(entry, ids[index], transport))
     return tuple(entries)
+
+
+def _stem(entry: TrafficEntry[Given]) -> str:
+    return str(
+        entry.pattern
+        or entry.collective
+        or ("programs" if entry.programs else "torch" if entry.torch else "flow")
+    )
 
 
 def _faults(

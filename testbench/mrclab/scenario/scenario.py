@@ -16,6 +16,7 @@ from mrclab.scenario.faults import LinkFault
 from mrclab.scenario.fields import validated
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.names import find_host
+from mrclab.scenario.programs import Program
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Host, Nic
@@ -53,6 +54,7 @@ class Scenario:
     _file: ScenarioFile = field(repr=False, compare=False)
     """The file that was resolved, with the entries of its lists completed."""
     _traffic: Traffic = field(repr=False)
+    _programs: tuple[Program, ...] = field(repr=False)
     _link_faults: tuple[LinkFault, ...] = field(repr=False)
 
     def queue_pairs(self) -> tuple[QueuePair, ...]:
@@ -65,6 +67,16 @@ class Scenario:
 
     def jobs(self) -> tuple[Job, ...]:
         return self._traffic.jobs
+
+    def programs(self) -> tuple[Program, ...]:
+        return self._programs
+
+    def with_connections(self, pairs: Iterable[QueuePair]) -> "Scenario":
+        """As it has run: with those that its programs have made, after its own `queue_pairs`."""
+        own = [
+            each for each in self.queue_pairs() if not any(each.group is it.group for it in self._programs)
+        ]
+        return replace(self, _traffic=self._traffic._replace(queue_pairs=(*own, *pairs)))
 
     @property
     def offered_loads(self) -> Mapping[str, float]:

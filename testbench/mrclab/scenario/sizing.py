@@ -68,6 +68,7 @@ def fitted_sizes(scenario: Scenario) -> dict[str, int]:
     """The sizes that the NIC's traffic needs."""
     loads = {_flows_load(scenario, pair) for pair in scenario.queue_pairs() if pair.flows and not pair.part}
     loads.update(load for job in scenario.jobs() for load in _job_loads(scenario, job))
+    loads.update(_program_load(scenario, each.transport) for each in scenario.programs())
     # Without traffic the messages are unknown. The shortest ask most of the buffer.
     loads = loads or {_load(scenario, scenario.transport, hops=2, qps=1, requests=1, packets=1, size=0)}
     sizes = {key: getattr(scenario.nic_config, key) for key in LARGEST}
@@ -123,6 +124,11 @@ def _job_loads(scenario: Scenario, job: Job) -> Iterator[_Load]:
     for pair in job.queue_pairs:
         hops, packets = scenario.topology.hops(pair.source, pair.destination), -(-chunk // pair.transport.mtu)
         yield _load(scenario, pair.transport, hops, pair.group.qps, requests, packets, chunk // packets)
+
+
+def _program_load(scenario: Scenario, transport: Transport) -> _Load:
+    """Its messages are unknown. Long ones are to fill the longest path."""
+    return _load(scenario, transport, scenario.topology.max_hops, 1, 1, LARGEST["window"], transport.mtu)
 
 
 def _load(

@@ -99,11 +99,13 @@ class Traffic(NamedTuple):
     jobs: tuple[Job, ...]
     offered_loads: dict[str, float]
     """For each Poisson entry, that of the flows which were drawn."""
+    groups: tuple[Group, ...]
+    """Of each entry."""
 
 
 def completed_entry(entry: TrafficEntry[Given], name: str, transport: Transport) -> TrafficEntry:
     defaults: dict[str, object] = {"id": name, "transport": transport}
-    if entry.is_job:
+    if entry.is_job or entry.torch:
         defaults["chunk_bytes"] = entry.chunk_bytes or _CHUNK_PACKETS * transport.mtu
         defaults["depth"] = entry.depth or Pipeline.depth
     if entry.reconnect_ps is not None:
@@ -129,7 +131,8 @@ def traffic_of(
     flows: list[Flow] = []
     jobs: list[Job] = []
     between: Counter[frozenset[int]] = Counter()
-    for index, group in enumerate(groups_of(entries, owners, tenants)):
+    groups = tuple(groups_of(entries, owners, tenants))
+    for index, group in enumerate(groups):
         entry, demand, first = entries[index], demands[index], len(made)
         carried: list[list[Flow]] = [[] for _ in demand.pairs]
         chances = Random(f"{seed}/immediates/{index}") if entry.immediates else None
@@ -162,7 +165,7 @@ def traffic_of(
         for entry, demand in zip(entries, demands, strict=True)
         if demand.load is not None
     }
-    return Traffic(tuple(made), tuple(flows), tuple(jobs), loads)
+    return Traffic(tuple(made), tuple(flows), tuple(jobs), loads, groups)
 
 
 def _flow_ids(entry: TrafficEntry, demand: Demand) -> list[str]:

@@ -51,8 +51,11 @@ def _awaited(entries: Sequence[TrafficEntry], flows: Mapping[str, int]) -> list[
             awaited.append([owners[name] for name in names])
             continue
         with within(index, "after_count"):
-            if any(entries[owners[name]].is_job for name in names):
-                raise Invalid("it counts flows, but 'after' names collectives")
+            for other in (entries[owners[name]] for name in names):
+                if other.is_job or other.has_processes:
+                    raise Invalid(
+                        f"it counts flows, but 'after' names {'collectives' if other.is_job else 'programs'}"
+                    )
             counted = dict.fromkeys(flow for name in names for flow in flows_of.get(name, [name]))
             if entry.after_count > len(counted):
                 raise Invalid(f"'after' names only {len(counted):,} flow(s)")

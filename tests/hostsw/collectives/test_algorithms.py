@@ -63,7 +63,8 @@ def test_reduce_scatter_and_all_to_all_cut_as_numpy_does(ranks):
         reduced, parts = given.copy(), np.array_split(given, ranks, axis=1)
         play(algorithms.ring_reduce_scatter, reduced, count)
         both = [np.concatenate([given[rank], np.zeros(parts[rank].size, int)]) for rank in range(ranks)]
-        play(algorithms.all_to_all, both, count)
+        sizes = [each.shape[1] for each in parts]
+        play(lambda rank, n, _, sizes=sizes: algorithms.exchange(rank, sizes, [sizes[rank]] * n), both, count)
         for rank, part in enumerate(parts):
             assert (np.array_split(reduced[rank], ranks)[rank] == part.sum(axis=0)).all()
             others = np.arange(ranks) != rank

@@ -232,7 +232,8 @@ class Peer:
         match body:
             case Sack():
                 mpr = self.qp.attributes.mpr if self.settings.dynamic_mpr else 0  # 7.5.4
-                fixed = {"spdcid": own, "dpdcid": nic, "mpr": mpr, "rcv_cwnd_pen": 0, "restore_cwnd": 0}
+                fixed = {"spdcid": own, "dpdcid": nic, "mpr": mpr, "restore_cwnd": 0}
+                fixed["rcv_cwnd_pen"] = min(body.rcv_cwnd_pen, 64 * self.qp.attributes.flow_control)
                 return expected.but(bth={"rtx": bth.rtx, "psn": 0 if body.pr else body.cack_psn}, body=fixed)
             case Nack():
                 fixed = {"spdcid": own, "dpdcid": nic}

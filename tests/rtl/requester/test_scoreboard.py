@@ -247,6 +247,20 @@ def test_the_sack_for_a_first_resend_is_not_timed_against_the_second():
     with_scoreboard(scenario)
 
 
+def test_the_sack_for_a_second_resend_shows_the_next_hole_if_later_packets_have_arrived():
+    async def scenario(peer):
+        await peer.depart(0, 1, 2)
+        await peer.sack(2, {2})
+        for _ in range(2):
+            await peer.time_out()
+            assert await peer.resend() == [0]
+        peer.wait(1)
+        await peer.sack(0, {0, 2}, rtx=1)
+        assert await peer.resend() == [1]
+
+    with_scoreboard(scenario)
+
+
 def test_the_timer_waits_for_a_resend_that_has_not_left():
     async def script(probe):
         await probe.depart(0)

@@ -279,8 +279,9 @@ class LossRecovery(Block):
     def _commit(self, m: Module) -> None:
         event, state, out, acked = self.event, self.state, self.o.payload, self._tables.acked
         is_tail = event.probe & data.View(PROBE_ID, event.offset).tail  # other probes may have overtaken data
-        # A packet that was resent twice has no round trip, but if it filled the oldest hole the next is due.
-        is_prompt = is_tail | (event.rtx & event.progress)
+        # A packet that was resent twice has no round trip. But if it has filled the oldest hole, and later
+        # packets have arrived, the next hole need not wait for a tail probe.
+        is_prompt = is_tail | (event.rtx & event.progress & state.selected.any())
         is_timed = (
             out.is_latest | (event.is_credible & is_prompt & event.is_recent) | (event.kind == Kind.LOSS)
         )

@@ -141,6 +141,10 @@ int64_t mrck_await_interrupt(Kernel* kernel, uint32_t id, Time deadline) {
     });
 }
 
+int64_t mrck_rouse(Kernel* kernel, uint32_t host, Time time) {
+    return guarded([&] { kernel->rouse(host, time); });
+}
+
 int64_t mrck_woken_by(Kernel* kernel, uint32_t host, Time* times) {
     return guarded([&] {
         const auto& woken_by = kernel->node<NicHost>(host).program.woken_by();
@@ -166,6 +170,28 @@ int64_t mrck_load(Kernel* kernel, uint32_t host, uint64_t address, uint8_t* to, 
 int64_t mrck_store(Kernel* kernel, uint32_t id, uint64_t address, const uint8_t* from, uint64_t size) {
     return guarded(
         [&] { kernel->change<Host>(id, [&](Host& host, Time) { host.store(address, from, size); }); });
+}
+
+// The memory of processes.
+
+int64_t mrck_attach_process(Kernel* kernel, uint32_t host, int64_t file) {
+    return guarded([&] { return kernel->node<Host>(host).memory.attach(static_cast<int>(file)); });
+}
+
+int64_t mrck_map_process(Kernel* kernel, uint32_t host, uint64_t process, uint64_t address, uint64_t size) {
+    return guarded([&] { return kernel->node<Host>(host).memory.map(process, address, size); });
+}
+
+int64_t mrck_settle_process(Kernel* kernel, uint32_t host, uint64_t process) {
+    return guarded([&] { return kernel->node<Host>(host).memory.process(process).settle(); });
+}
+
+int64_t mrck_watch_process(Kernel* kernel, uint32_t host, uint64_t process, bool watched) {
+    return guarded([&] { kernel->node<Host>(host).memory.process(process).watched = watched; });
+}
+
+int64_t mrck_detach_process(Kernel* kernel, uint32_t host, uint64_t process) {
+    return guarded([&] { kernel->node<Host>(host).memory.process(process).close(); });
 }
 
 // External hosts.

@@ -14,6 +14,7 @@ using Time = int64_t;  // picoseconds
 constexpr Time NEVER = std::numeric_limits<Time>::max();
 constexpr Time NANOSECOND = 1000;
 constexpr Time SECOND = 1'000'000'000'000;
+constexpr size_t PAGE = 4096;
 
 // The scenario asks for more than the simulated machine has. Any other exception is a fault in the lab.
 struct InputError : std::runtime_error {

@@ -109,6 +109,12 @@ public:
         ++programs_;
     }
 
+    // One host's program may wake another's, though not within the window that is under way.
+    void rouse(uint32_t id, Time time) {
+        node<NicHost>(id).program.rouse(std::max(time, window_end_));
+        reschedule(id);
+    }
+
     void end_program(uint32_t id) {
         node<NicHost>(id).program.stop();
         programs_due_.set(id, NEVER);

@@ -1,6 +1,8 @@
 // One host's address space: regions with unmapped pages between them, so that an overrun lands nowhere.
 #pragma once
 #include <algorithm>
+#include <deque>
+#include <utility>
 #include <vector>
 
 #include "region.h"
@@ -36,6 +38,19 @@ public:
         return address;
     }
 
+    size_t attach(int file) { return processes_.emplace_back(file), processes_.size() - 1; }
+    ProcessMemory& process(size_t number) { return processes_.at(number); }
+
+    uint64_t map(size_t number, uint64_t process_address, uint64_t size) {
+        const uint64_t address = allocate(Region::MAPPED, size, process_address % PAGE, 0);
+        regions_.back()->process = &process(number);
+        regions_.back()->process_address = process_address;
+        return address;
+    }
+
+    // Whether the NIC has written to a watched process since the last call.
+    bool take_stirred() { return std::exchange(stirred_, false); }
+
     // For the host's own accesses, which must lie within one region.
     Region& holding(uint64_t address, uint64_t size) const {
         Region* region = last_starting_by(address);
@@ -50,6 +65,9 @@ public:
         const auto [region, begin, end] = overlap(address, size, last_read_);
         if (end - begin < size) std::memset(to, 0, size);
         if (!region) return stray_reads_.add(address), false;
+        if (region->process) [[unlikely]]
+            return region->process->read(region->process_address + begin - region->address,
+                                         to + (begin - address), end - begin);
         region->read(begin - region->address, to + (begin - address), end - begin);
         return true;
     }
@@ -61,6 +79,10 @@ public:
         from += begin - address;
         if (region->kind == Region::SINK) {
             placed_ += region->place(begin - region->address, from, end - begin, now);
+        } else if (region->process) {
+            region->process->write(region->process_address + begin - region->address, from, end - begin);
+            placed_ += end - begin;
+            stirred_ |= region->process->watched;
         } else {
             region->store(begin - region->address, from, end - begin);
             if (region->holds_payload) stored_ += end - begin;
@@ -102,6 +124,8 @@ private:
     const uint64_t limit_;
     uint64_t unused_;
     std::vector<std::unique_ptr<Region>> regions_;  // in address order
+    std::deque<ProcessMemory> processes_;
+    bool stirred_ = false;
     Region *last_read_ = nullptr, *last_written_ = nullptr;
     int64_t placed_ = 0, stored_ = 0;
     Strays stray_reads_{}, stray_writes_{};

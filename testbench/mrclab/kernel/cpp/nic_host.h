@@ -115,6 +115,7 @@ private:
         if (out_.tx.tvalid) collect_transmitted(now, out);
         if (commanded || in_.rx.tvalid || out_.tx.tvalid) registers.sampler.stir();
         if (out_.irq) program.interrupt(now);
+        if (memory.take_stirred()) program.notice(now);
 
         // `idle` cannot yet show what this cycle's inputs will do, so it counts only in a cycle without any.
         following_ = now + timing_.period;

@@ -18,7 +18,7 @@ public:
     void await_register() { await(REGISTER, NEVER); }
 
     void await_interrupt(Time now, Time deadline) {
-        await(INTERRUPT, std::max(now, std::min(deadline, interrupt_noticed())));
+        await(INTERRUPT, std::max(now, std::min({deadline, interrupt_noticed(), roused_at_})));
     }
 
     void register_answered(uint32_t value, Time now) {
@@ -32,6 +32,14 @@ public:
         if (waiting_ == INTERRUPT) resume_at_ = std::min(resume_at_, now + reaction_);
     }
 
+    // The wait for an interrupt ends by then, as if that were its deadline; or else the next such wait does.
+    void rouse(Time time) {
+        roused_at_ = std::min(roused_at_, time);
+        if (waiting_ == INTERRUPT) resume_at_ = std::min(resume_at_, time);
+    }
+
+    void notice(Time now) { rouse(now + reaction_); }
+
     // Ends the wait. Returns the register's value, or the number of interrupts in `woken_by`, which are all
     // that have come so far: software that runs now sees all their completions.
     int64_t resume() {
@@ -41,6 +49,7 @@ public:
             interrupts_.clear();
             result = woken_by_.size();
         }
+        if (waiting_ == INTERRUPT && roused_at_ <= resume_at_) roused_at_ = NEVER;
         stop();
         return result;
     }
@@ -59,7 +68,7 @@ private:
 
     const Time reaction_;
     Waiting waiting_ = NOTHING;
-    Time resume_at_ = NEVER;
+    Time resume_at_ = NEVER, roused_at_ = NEVER;
     uint32_t value_ = 0;
     std::vector<Time> interrupts_, woken_by_;
 };

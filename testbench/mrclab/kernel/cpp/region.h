@@ -6,10 +6,9 @@
 
 #include "basics.h"
 #include "intervals.h"
+#include "process_memory.h"
 
 namespace mrclab {
-
-constexpr size_t PAGE = 4096;
 
 // Byte n of a pattern depends only on the key and on n.
 class Pattern {
@@ -37,7 +36,7 @@ struct SinkReport {
 
 class Region {
 public:
-    enum Kind : int64_t { STORED, SOURCE, SINK };
+    enum Kind : int64_t { STORED, SOURCE, SINK, MAPPED };
 
     Region(Kind kind, uint64_t address, uint64_t size, uint64_t key)
         : kind(kind), address(address), size(size), pattern_(key) {
@@ -52,12 +51,16 @@ public:
 
     bool holds_payload = false;  // of a STORED one: what the NIC writes there counts as delivered
 
+    // Of a MAPPED one: as through an IOMMU, it is that process's memory from there on.
+    ProcessMemory* process = nullptr;
+    uint64_t process_address = 0;
+
     uint64_t end() const { return address + size; }
 
     void read(uint64_t offset, uint8_t* to, size_t count) const {
         if (kind == STORED) {
             std::memcpy(to, bytes_.get() + offset, count);
-        } else if (kind == SINK) {
+        } else if (kind != SOURCE) {
             std::memset(to, 0, count);
         } else {
             Pattern::Scratch scratch;

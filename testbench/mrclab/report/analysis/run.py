@@ -1,7 +1,7 @@
 """A finished run, with the look-ups that every view of it needs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,18 +9,19 @@ from numpy.typing import NDArray
 
 from mrclab.errors import InputError
 from mrclab.report.analysis.links import Links
-from mrclab.results import CollectiveResult, FaultResult, FlowResult, Results
+from mrclab.results import FaultResult, Results, TrafficResult
 from mrclab.results.recording import Table, joined
-from mrclab.scenario import Flow, Job, Scenario
+from mrclab.scenario import Flow, Job, Program, Scenario
 from mrclab.scenario.invalid import nearest, quoted
+from mrclab.scenario.programs import pair_of
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """A flow or a collective."""
+    """A flow, a collective, or what a program has sent from its first post to its last completion."""
 
-    result: FlowResult | CollectiveResult
-    planned: Flow | Job
+    result: TrafficResult
+    planned: Flow | Job | Program
     connections: Sequence[int]
     """The ends that send its data. The QP pair at position n has the ends 2n, its source, and 2n + 1."""
     start_us: float
@@ -34,13 +35,19 @@ class Transfer:
     @property
     def hosts(self) -> Sequence[int]:
         planned = self.planned
-        return planned.hosts if isinstance(planned, Job) else (planned.source, planned.destination)
+        return (planned.source, planned.destination) if isinstance(planned, Flow) else planned.hosts
 
 
 class Run:
     """Everything is worked out when it is first asked for."""
 
     def __init__(self, scenario: Scenario, results: Results) -> None:
+        if results.program_connections:
+            programs = {each.group.id: each for each in scenario.programs()}
+            made = (
+                pair_of(programs[each.id], *each.hosts, each.ordinal) for each in results.program_connections
+            )
+            scenario = scenario.with_connections(made)
         self.scenario, self.results, self.recording = scenario, results, results.recording
         self._orders: dict[str, tuple[NDArray[np.intp], NDArray[np.int32]]] = {}
 
@@ -79,7 +86,7 @@ class Run:
 
     @cached_property
     def transfers(self) -> list[Transfer]:
-        def transfer(result: FlowResult | CollectiveResult, planned: Flow | Job, ends: range) -> Transfer:
+        def transfer(result: TrafficResult, planned: Flow | Job | Program, ends: Sequence[int]) -> Transfer:
             start, end = (self.end_us if us is None else us for us in (result.start_us, result.finish_us))
             return Transfer(result, planned, ends, start, max(start, end))
 
@@ -92,6 +99,20 @@ class Run:
                 count = job.steps * sum(bool(phase.collective) for phase in job.phases)
                 yield from (transfer(each, job, ends) for _, each in zip(range(count), results, strict=False))
 
+        def programs() -> Iterator[Transfer]:
+            pairs = self.scenario.queue_pairs()
+            for result, program in zip(self.results.programs, self.scenario.programs(), strict=True):
+                if result.first_post_us is not None:
+                    finish_us = result.last_completion_us or result.finish_us if result.ok else None
+                    own = [
+                        each for each in self.senders(program.host) if pairs[each // 2].group is program.group
+                    ]
+                    yield transfer(
+                        replace(result.named, start_us=result.first_post_us, finish_us=finish_us),
+                        program,
+                        own,
+                    )
+
         flows = zip(self.results.flows, self.scenario.flows(), strict=True)
         return [
             *(
@@ -99,6 +120,7 @@ class Run:
                 for result, flow in flows
             ),
             *collectives(),
+            *programs(),
         ]
 
     @cached_property
@@ -166,7 +188,7 @@ class Run:
         planned = transfer.planned
         if isinstance(planned, Job):
             return planned.steps * sum(bool(phase.collective) for phase in planned.phases) > 1
-        return len(self.scenario.queue_pairs()[planned.qp].flows) > 1
+        return isinstance(planned, Flow) and len(self.scenario.queue_pairs()[planned.qp].flows) > 1
 
     @property
     def blind_spot(self) -> str | None:

@@ -195,9 +195,9 @@ def by_flow(transfers: Iterable[Transfer], title: str = "Flows") -> Sheet:
         result = transfer.result
         flow = isinstance(result, FlowResult)
         return {each.key: getattr(result, each.key, None) for each in columns} | {
-            "from": getattr(result, "source", None),
+            "from": getattr(result, "source" if flow else "host", None),
             "to": getattr(result, "destination", None),
-            "kind": "flow" if flow else getattr(result, "collective", None),
+            "kind": "flow" if flow else getattr(result, "collective", "program"),
             "time_us": tables.duration(result),
         }
 

@@ -97,6 +97,7 @@ def _summaries(run: Run) -> list[dict[str, Any]]:
     made = (
         tables.slowdowns(results.arrivals),
         tables.collectives(results.collectives[:MOST_ROWS]),
+        tables.programs(results.programs[:MOST_ROWS]),
         tables.training(results.training[:MOST_ROWS]),
         tables.tenants(results.tenants[:MOST_ROWS]),
     )

@@ -9,10 +9,11 @@ from pydantic import Field
 from mrc_host.collectives import Algorithm, Collective
 from mrc_rtl.config import MAX_MESSAGE_BYTES
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import Open, Section, choice, derived, integer, rate, read_by, size, time
+from mrclab.scenario.fields import Open, Section, choice, derived, integer, number, rate, read_by, size, time
 from mrclab.scenario.invalid import Invalid, quoted, within
 from mrclab.scenario.schema.common import Flag, Name, Names, Probability, Time
 from mrclab.scenario.schema.transport import Transport
+from mrclab.scenario.units import S
 
 MAX_FLOWS = 250_000
 
@@ -21,6 +22,8 @@ Size = Annotated[int, size(0, MAX_MESSAGE_BYTES)]
 Count = Annotated[int, integer(1, MAX_FLOWS)]
 Distribution = tuple[tuple[int, float], ...]
 """Sizes, each with the share of flows that are no larger."""
+Commands = tuple[tuple[str, str], ...]
+"""Hosts, each with a command."""
 
 
 class Pattern(StrEnum):
@@ -88,6 +91,26 @@ _DISTRIBUTION = {
 }
 
 
+def _parse_text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise Invalid(f"expected text, not {quoted(value)}")
+    return value.strip()
+
+
+def _parse_commands(value: object) -> Commands:
+    if not isinstance(value, dict) or not value:
+        raise Invalid("expected a command for each host, such as {h1: ib_write_bw, h0: 'ib_write_bw {h1}'}")
+    commands = []
+    for host, command in value.items():
+        with within(host):
+            commands.append((str(host), _parse_text(command)))
+    return tuple(commands)
+
+
+_TEXT = {"type": "string", "minLength": 1}
+_COMMANDS = {"type": "object", "description": "A command for each host.", "additionalProperties": _TEXT}
+
+
 class PhaseEntry(Section):
     compute_ps: Time = Field(0, alias="compute")
     collective: Annotated[Collective, choice(Collective)] | None = None
@@ -132,6 +155,12 @@ class TrafficEntry(Section, Generic[Open]):
     chunk_bytes: Annotated[int, size(256, 64 << 20)] | None = Field(None, alias="chunk")
     phases: tuple[PhaseEntry, ...] | None = None
 
+    programs: Annotated[Commands, read_by(_parse_commands, dict, _COMMANDS)] | None = None
+    torch: Annotated[str, read_by(_parse_text, form=_TEXT)] | None = None
+    directory: Annotated[str, read_by(_parse_text, form=_TEXT)] | None = None
+    tflops: Annotated[float, number(1e-6, 1e9)] = 400
+    cpu_limit_ps: Annotated[int, time(S // 10, 10**6 * S)] = Field(60 * S, alias="cpu_limit")
+
     tenant: Name | None = None
     priority: Annotated[Priority, choice(Priority)] = Priority.NORMAL
     transport: Transport[Open] = Transport.model_construct()
@@ -140,6 +169,10 @@ class TrafficEntry(Section, Generic[Open]):
     def is_job(self) -> bool:
         """It runs collectives, and has no flows."""
         return self.collective is not None or self.pattern is Pattern.TRAINING
+
+    @property
+    def has_processes(self) -> bool:
+        return self.programs is not None or self.torch is not None
 
     @property
     def has_qp_per_flow(self) -> bool:

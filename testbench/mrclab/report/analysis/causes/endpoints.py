@@ -9,7 +9,7 @@ from mrclab.report.analysis.causes.finding import Finding
 from mrclab.report.analysis.views import LOSSES
 from mrclab.report.tables import count, number, size
 from mrclab.results.recording import directions_of
-from mrclab.scenario import Job, sizing
+from mrclab.scenario import Flow, Job, sizing
 from mrclab.scenario.units import format_frequency, format_probability, format_time
 
 AT_THE_BOUND = 0.7
@@ -49,6 +49,7 @@ def _sizes(case: Evidence) -> Iterator[Finding]:
         limits = sizing.job_limits(scenario, planned)
         in_qps /= max(1, len(planned.queue_pairs) // (len(planned.hosts) * planned.group.qps))
     else:
+        assert isinstance(planned, Flow)
         limits = sizing.limits(scenario, planned)
         due_us = mine.start_us - case.late_us
         in_qps = sum(
@@ -117,7 +118,7 @@ def _stalls(case: Evidence) -> Iterator[Finding]:
         ever = sum(
             moved_by(each)
             for each in run.transfers
-            if (host in each.hosts if isinstance(each.planned, Job) else each.hosts[way == "to"] == host)
+            if (each.hosts[way == "to"] == host if isinstance(each.planned, Flow) else host in each.hosts)
         )
         return 1e6 * cycles(side) / scenario.clock_hz * (case.through(side) / ever if ever else 1)
 

@@ -11,9 +11,9 @@ from mrclab.report.analysis.blame import ids_behind
 from mrclab.report.analysis.paths import Path, paths_of
 from mrclab.report.analysis.run import Run, Transfer, within
 from mrclab.report.tables import count
-from mrclab.results import CollectiveResult
+from mrclab.results import CollectiveResult, FlowResult
 from mrclab.results.recording import Table, directions_of
-from mrclab.scenario import Flow, Job, LinkFault, defaults
+from mrclab.scenario import Flow, LinkFault, defaults
 from mrclab.scenario.ideal import ideal_ps
 from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.units import US
@@ -101,7 +101,7 @@ class Evidence:
             if overlap <= 0 or other is mine:
                 continue
             for side, way in enumerate(own):
-                theirs = other.hosts if isinstance(other.planned, Job) else [other.hosts[side]]
+                theirs = [other.hosts[side]] if isinstance(other.planned, Flow) else other.hosts
                 for host in own[way].intersection(theirs):
                     amount = moved_by(other) * overlap / other.duration_us
                     rivals.setdefault((way, host), []).append((other, amount))
@@ -191,4 +191,8 @@ def moved_by(transfer: Transfer) -> float:
         return result.bytes * (
             result.busbw_gbps / result.algbw_gbps if result.busbw_gbps and result.algbw_gbps else 1
         )
-    return result.bytes if result.placed_bytes is None else result.placed_bytes
+    return (
+        result.placed_bytes
+        if isinstance(result, FlowResult) and result.placed_bytes is not None
+        else result.bytes
+    )

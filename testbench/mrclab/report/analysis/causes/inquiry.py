@@ -8,6 +8,7 @@ from mrclab.report.analysis.causes.finding import Finding, cost_of
 from mrclab.report.analysis.views import LOSSES
 from mrclab.report.tables import number
 from mrclab.results import FlowResult
+from mrclab.scenario import Program
 
 SLOW = 1.1
 """A flow that takes less than this times its time alone needs no cause."""
@@ -33,6 +34,15 @@ class Inquiry(Evidence):
     def _suspects(self) -> list[Finding]:
         """Causes come before their symptoms, which get only the time that is still unexplained."""
         overrun = [*endpoints.overrun(self)]
+        if isinstance(
+            self.transfer.planned, Program
+        ):  # its own pace is unknown, so only what was counted tells
+            return [
+                *overrun,
+                *fabric.bad_links(self),
+                *fabric.pauses(self),
+                *[*fabric.loss(self)] * (not overrun),
+            ]
         hardware = [*endpoints.hardware(self), *overrun]
         bounds = [*hardware, *settings.limits(self)]
         idling_ = [*idling.held_back(self, self.excess_us - cost_of(bounds))]

@@ -1,0 +1,1 @@
+"""Ordinary Linux processes on simulated hosts (docs/programs.md)."""

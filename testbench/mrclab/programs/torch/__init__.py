@@ -1,0 +1,1 @@
+"""What runs in the process of a PyTorch rank, around the script. Nothing else of mrclab imports it."""
