@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mrclab.errors import LabError
 from mrclab.experiment.engine import Engine, Program
@@ -14,6 +15,7 @@ from mrclab.experiment.outcome import INTERRUPTED, Outcome
 from mrclab.experiment.patience import patience_ps
 from mrclab.experiment.programs import PATIENCE_PS, ProgramFailed
 from mrclab.experiment.sampler import Sampler
+from mrclab.experiment.timeline import timeline_of
 from mrclab.experiment.workload import Guest, Workload
 from mrclab.kernel.native import MAX_TIME_PS
 from mrclab.programs.launch import Launcher
@@ -39,7 +41,7 @@ def run_on(
     if not experiment.sampler:
         return results
     try:  # only now, or the kernel and the samples would be in memory together
-        return replace(results, recording=experiment.sampler.recording())
+        return replace(results, recording=experiment.sampler.recording(experiment.timeline()))
     except MemoryError:
         progress.say("The results are kept, but not their telemetry: too little memory")
         return results
@@ -60,7 +62,7 @@ class Experiment:
         engine, fabric, hosts = self._engine, self._fabric, self._hosts
         self._chore("set-up", (each.create() for each in hosts))
         self._chore("connecting", (each.connect() for each in hosts))
-        origin = self._choose_time_zero()
+        origin = self._origin_ps = self._choose_time_zero()
         faults = [
             (each, fabric.add_fault(each, origin, hosts.qp_numbers)) for each in self._scenario.link_faults()
         ]
@@ -74,6 +76,9 @@ class Experiment:
         if self.sampler:
             self.sampler.finish()
         return outcome.results(self._record(origin, setup_s))
+
+    def timeline(self) -> dict[str, Any]:
+        return timeline_of(self._workload.jobs, self._origin_ps // 1000)
 
     def _chore(self, what: str, programs: Iterable[Program]) -> None:
         """Run programs that only talk to their own NICs, which must answer."""

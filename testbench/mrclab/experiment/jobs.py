@@ -8,6 +8,7 @@ from mrc_host.device import Device
 from mrc_host.verbs import WorkCompletion
 from mrclab.experiment.agenda import Agenda, Gate, whole_ns
 from mrclab.experiment.reference import Reference
+from mrclab.results.recording import Activity
 from mrclab.scenario import Job, Phase
 
 
@@ -48,6 +49,7 @@ class JobRun:
         self.placed_bytes = 0
         self.last_placed_ns: int | None = None
         self.retransmits = 0
+        self.spans: list[tuple[int, str, Activity, int, int]] = []
 
     def _operations(self, step: int) -> Iterator[Operation]:
         job = self.job
@@ -104,6 +106,8 @@ class Rank:
         for operation, work in self._under_way:
             if work.done:
                 assert operation.reference
+                name, began_ns = str(operation.phase.collective), operation.started_ns or 0
+                run.spans.append((self._host, name, Activity.COLLECTIVE, began_ns, now_ns))
                 if wrong := operation.reference.wrong(communicator.rank, work.result):
                     operation.wrong[self._host] = wrong
                 operation.finished, operation.finished_ns = operation.finished + 1, now_ns
@@ -124,6 +128,8 @@ class Rank:
                     agenda.at(computed_ns, lambda: None)
                     while device.now_ns < computed_ns:
                         yield
+                    began_ns = computed_ns - whole_ns(phase.compute_ps)
+                    run.spans.append((self._host, "compute", Activity.COMPUTE, began_ns, computed_ns))
                 if phase.collective:
                     work = self._start(next(operations))
                     while phase.blocking and not work.done:

@@ -1,6 +1,6 @@
 """Samples a run. Time stops at the end of each period, which changes no result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ class Sampler:
         for batch in (self._records, self._queues, self._counts):
             batch.flush()
 
-    def recording(self) -> Recording:
+    def recording(self, timeline: Mapping[str, Any]) -> Recording:
         """After `finish`. The kernel may have been closed, and its memory then holds the tables."""
         tables = {name: spool.read() for name, spool in self._spools.items()}
         tables["evs"] = with_shared_states(tables["evs"], np.array(self._contexts, np.int64))
@@ -116,7 +116,7 @@ class Sampler:
             connections=np.array(self._ends, TABLES["connections"]),
             mishaps=self._mishaps,
             progress=np.array(self._progress, TABLES["progress"]),
-            **tables,
+            **{**tables, **timeline},
         )
 
     def _sample(self, end_ps: int) -> None:

@@ -109,7 +109,31 @@ class ProgramResult:
         return replace(self, id=f"{self.id}.{self.host}")
 
 
-TrafficResult = FlowResult | CollectiveResult | ProgramResult
+@dataclass(frozen=True, kw_only=True)
+class TraceResult:
+    id: str
+    status: FlowStatus
+    message: str | None = None
+    tenant: str | None = None
+    ranks: int
+    nodes: int
+    """At all ranks together."""
+    bytes: int
+    """That its ranks have received."""
+    size_scale: float = 1
+    time_scale: float = 1
+    start_us: float | None = None
+    finish_us: float | None = None
+    compute_us: float | None = None
+    """For how long a rank had some computation under way: the mean of all ranks."""
+    gpu_idle_share: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+
+TrafficResult = FlowResult | CollectiveResult | ProgramResult | TraceResult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,6 +271,7 @@ class Results:
     flows: tuple[FlowResult, ...]
     collectives: tuple[CollectiveResult, ...] = ()
     training: tuple[TrainingResult, ...] = ()
+    traces: tuple[TraceResult, ...] = ()
     programs: tuple[ProgramResult, ...] = ()
     program_connections: tuple[ProgramConnection, ...] = ()
     """In the order in which they follow the scenario's own in the telemetry."""
@@ -267,7 +292,7 @@ class Results:
 
     @property
     def traffic(self) -> tuple[TrafficResult, ...]:
-        return (*self.flows, *self.collectives, *(each.named for each in self.programs))
+        return (*self.flows, *self.collectives, *self.traces, *(each.named for each in self.programs))
 
     @property
     def ok(self) -> bool:

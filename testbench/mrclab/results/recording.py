@@ -2,7 +2,8 @@
 
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,8 +37,16 @@ TABLES = {
     "queues": _columns(i4="sample switch port", i8="bytes peak_bytes paused_ns"),
     "mishaps": _columns(i4="connection link first_psn last_psn", u1="down kind", i8="count first_ns last_ns"),
 }
+SPANS = _columns(i4="host job name", u1="activity", i8="start_ns end_ns")
 FROM_DEVICES = ("evs", "qps", "ports")
 FROM_SIMULATOR = ("progress", "queues", "mishaps")
+
+
+class Activity(IntEnum):
+    COMPUTE = 0
+    COLLECTIVE = 1
+    SEND = 2
+    RECEIVE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +79,11 @@ class Recording:
     came by.
     """
 
+    spans: Table = field(default_factory=lambda: np.empty(0, SPANS))
+    """Each `Activity` that a rank of a job has finished. Those of one rank may overlap."""
+    names: NDArray[np.str_] = field(default_factory=lambda: np.empty(0, np.str_))
+    """What `job` and `name` of the spans are positions in. Older files have neither."""
+
     def write(self, path: Path) -> None:
         """As `np.savez_compressed` does, but at the quickest level."""
         arrays = {"version": np.array(VERSION)} | {
@@ -87,13 +101,24 @@ class Recording:
                 if (version := int(file["version"])) > VERSION:
                     raise InputError(f"{path} is of version {version}, not {VERSION}: upgrade mrclab")
                 tables = {name: file[name] for name in TABLES}
+                timeline = {name: file[name] for name in ("spans", "names") if "spans" in file}
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}") from None
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
             tables = {}
-        if {name: each.dtype for name, each in tables.items()} != TABLES:
+        if {name: each.dtype for name, each in tables.items()} != TABLES or not _is_timeline(**timeline):
             raise InputError(f"{path} is damaged, or is not the telemetry of a run")
-        return cls(**tables)
+        return cls(**tables, **timeline)
+
+
+def _is_timeline(spans: Table | None = None, names: NDArray[np.str_] | None = None) -> bool:
+    if spans is None or names is None:
+        return True
+    return (
+        spans.dtype == SPANS
+        and names.dtype.kind == "U"
+        and all(spans[column].max(initial=-1) < len(names) for column in ("job", "name"))
+    )
 
 
 def table(name: str, columns: Mapping[str, Any]) -> Table:
