@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
 from mrc_host.board.direct import PORT_RATE_BPS
 from mrclab.backends.mininet.requirements import obstacle
@@ -14,9 +15,12 @@ from mrclab.scenario import Scenario
 from mrclab.scenario.units import format_rate
 
 _NATIVE = "Use the native backend."
-_FEATURES: Mapping[str, tuple[Callable[[Scenario], object], str]] = {
-    "host.memory_stalls": (lambda s: s.host.memory_stalls, _NATIVE),
-    "host.uptime": (lambda s: s.host.uptime_ps, _NATIVE),
+_FEATURES: Mapping[str, tuple[Callable[[Scenario], Any], str]] = {
+    "host.memory_stalls": (
+        lambda s: [each for each in s.hardware.in_use if each.host.memory_stalls],
+        _NATIVE,
+    ),
+    "host.uptime": (lambda s: [each for each in s.hardware.in_use if each.host.uptime_ps], _NATIVE),
     "immediates": (lambda s: any(flow.immediate for flow in s.flows()), _NATIVE),
     "reconnect_at": (lambda s: any(flow.group.reconnect_by for flow in s.flows()), _NATIVE),
     "programs": (lambda s: s.programs(), _NATIVE),
@@ -71,8 +75,9 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
     launcher = LAUNCHERS[options.backend]
     for key in launcher.refuses:
         is_asked, advice = _FEATURES[key]
-        if is_asked(scenario):
-            raise InputError(f"{key}: --backend {options.backend} cannot do this. {advice}")
+        if asked := is_asked(scenario):
+            where = asked[0].key(key) if key in _OF_THE_SHELL else key
+            raise InputError(f"{where}: --backend {options.backend} cannot do this. {advice}")
     if launcher.in_mininet and (reason := obstacle(options.switch)):
         raise MissingToolError(f"--backend {options.backend} {reason}")
     results: Results = import_module(f"{__name__}.{launcher.module}").run(scenario, options, progress)

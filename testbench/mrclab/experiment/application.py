@@ -66,6 +66,10 @@ class Application:
         first = [f"at h{self._number}, {each}" for each in self._poller.complaints[:1]]
         return first + [each.problem for each in self._reconnections if each.problem]
 
+    @property
+    def waits_for_others(self) -> bool:
+        return all(each.waits_for_others for each in self._supervisors)
+
     async def create(self) -> None:
         self._context = await Context.open(
             self._device, self._scenario.plan.endpoint(self._number), seed=self._seed

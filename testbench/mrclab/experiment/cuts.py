@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 from mrclab.experiment.workload import Workload
 from mrclab.kernel import CutPacket, Kernel, Responder
@@ -15,34 +16,57 @@ _Span = tuple[int, float]
 """From when a flow or a collective was due until it ended, in the kernel's picoseconds."""
 
 
+class _Cost(NamedTuple):
+    """Of one period of a cut."""
+
+    bypass_ps: int
+    recovery_ps: float | None
+    """Infinite if a packet is still missing, and None if another cut is charged with all."""
+    later: list[int]
+    """For each packet that later traffic lost, the `id` of its `QueuePair`."""
+
+
 def fault_results(
     faults: Sequence[tuple[LinkFault, int]],
     kernel: Kernel,
     workload: Workload,
     pairs: Mapping[Responder, QueuePair],
-    origin_ps: int,
+    end_ps: int,
 ) -> Iterator[FaultResult]:
-    """Each fault comes with the kernel's id for it."""
+    """Each fault comes with the kernel's id for it. `end_ps` is in the scenario's time."""
     cut = kernel.cut_packets()
     spans = _spans(workload) if cut else {}
     for fault, number in faults:
         report = kernel.fault_report(number)
-        result = FaultResult(id=fault.id, lost=report.lost, matched=report.matched, hits=report.hit)
+        result = FaultResult(
+            id=fault.id,
+            periods=fault.periods_before(end_ps) if fault.every_ps else None,
+            lost=report.lost,
+            matched=report.matched,
+            hits=report.hit,
+        )
         if fault.kind is FaultKind.DOWN:
-            packets = [(each, id(pairs.get(each.responder))) for each in cut[number]]
-            result = _with_times(result, packets, spans, origin_ps + fault.at_ps)
+            periods = defaultdict(list)
+            for each in cut[number]:
+                periods[each.period_ps].append((each, id(pairs.get(each.responder))))
+            result = _with_worst(result, [_cost(packets, spans, at) for at, packets in periods.items()])
         yield result
 
 
-def _with_times(
-    result: FaultResult,
-    packets: Sequence[tuple[CutPacket, int]],
-    spans: Mapping[int, list[_Span]],
-    at_ps: int,
-) -> FaultResult:
-    """A fault hits the traffic that is due by the time of its first loss, for as long as that lasts."""
-    if not packets:
-        return replace(result, later_lost=0, later_connections=0)
+def _with_worst(result: FaultResult, costs: Sequence[_Cost]) -> FaultResult:
+    later = [pair for each in costs for pair in each.later]
+    recovery_ps = max((each.recovery_ps for each in costs if each.recovery_ps is not None), default=math.inf)
+    return replace(
+        result,
+        bypass_us=max((each.bypass_ps / 1e6 for each in costs), default=None),
+        recovery_us=None if recovery_ps == math.inf else recovery_ps / 1e6,
+        later_lost=len(later),
+        later_connections=len(set(later)),
+    )
+
+
+def _cost(packets: Sequence[tuple[CutPacket, int]], spans: Mapping[int, list[_Span]], at_ps: int) -> _Cost:
+    """A cut hits the traffic that is due by the time of its first loss, for as long as that lasts."""
     first_ps = min(each.entered_ps for each, _ in packets)
     under_way = {
         pair: [(due, end) for due, end in spans.get(pair, [(at_ps, math.inf)]) if due <= first_ps]
@@ -56,14 +80,8 @@ def _with_times(
     dues = (due for own in under_way.values() for due, end in own if end >= first_ps)
     since_ps = max(at_ps, min(dues, default=at_ps))
     recoveries = [math.inf if each.recovered_ps is None else each.recovered_ps for each in hit if each.lost]
-    recovered_ps = max(recoveries, default=math.inf)
-    return replace(
-        result,
-        bypass_us=(max(each.entered_ps for each in hit) - since_ps) / 1e6,
-        recovery_us=None if recovered_ps == math.inf else max(0, recovered_ps - since_ps) / 1e6,
-        later_lost=len(later),
-        later_connections=len(set(later)),
-    )
+    recovery_ps = max(0, max(recoveries) - since_ps) if recoveries else None
+    return _Cost(max(each.entered_ps for each in hit) - since_ps, recovery_ps, later)
 
 
 def _spans(workload: Workload) -> dict[int, list[_Span]]:

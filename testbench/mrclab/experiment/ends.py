@@ -48,7 +48,7 @@ class Ends:
         own, peer = (connection.sender, connection.receiver)[:: 1 if sending else -1]
         attributes = self._attributes(connection.pair, peer.qp_num)
         if most_received(connection):
-            attributes = replace(attributes, peer_immediates=self._context.attributes.immediates)
+            attributes = replace(attributes, peer_immediates=peer.immediates)
         self.qps[connection].connect(
             replace(attributes, mpr=own.mpr, peer_mpr=peer.mpr, sq_psn=psn, rq_psn=psn)
         )
@@ -70,7 +70,7 @@ class Ends:
         requests = most_posted(connection) if sending else 1
         qp = self._domain(connection.pair.group).create_qp(self._cq, max_send_wr=requests)
         self.qps[connection] = qp
-        end = End(qp.qp_num, self._context.attributes.max_mpr)
+        end = End(qp.qp_num, self._context.attributes.max_mpr, self._context.attributes.immediates)
         if sending:
             connection.sender = end
         else:

@@ -10,11 +10,13 @@ from mrc_host.device import Device
 from mrc_host.fabric import Entry
 from mrc_rtl import export
 from mrclab.build.cache import OnBuild, cache_root
+from mrclab.build.design import NicDesign
 from mrclab.build.toolchain import toolchain, usable_cores
 from mrclab.experiment.options import Backend, SwitchKind
 from mrclab.kernel import Ending, Host, Kernel, NicHost, NicModel, Node, PortLimits
 from mrclab.nic.plugins import design_of
 from mrclab.scenario import Scenario
+from mrclab.scenario.schema.nic import Nic
 from mrclab.translator import SwitchProgram
 
 Program = Coroutine[Any, Any, None]
@@ -84,13 +86,13 @@ class Engine:
         # Only the kernel can sample, so it must run every NIC and switch.
         self.sampled = scenario.telemetry.enabled and self.backend is Backend.NATIVE
         self.switches = self._load_switches(on_build)
-        self.design = design = design_of(scenario.nic, on_build)
-        self._model = model or _once((design.config, design.digest), lambda: NicModel.build(design, on_build))
+        self._designs = _designs(scenario, on_build)
+        self._models = {name: model or _model_of(each, on_build) for name, each in self._designs.items()}
         self._hosts: list[NicHost] = []
         self.kernel = Kernel(
             seed=scenario.seed,
             threads=threads or max(1, min(usable_cores(), scenario.topology.hosts // _HOSTS_PER_THREAD)),
-            reaction_ps=scenario.host.reaction_ps,
+            reaction_ps=min(each.host.reaction_ps for each in scenario.hardware.kinds),
             skip_idle=skip_idle,
             on_build=on_build,
         )
@@ -99,17 +101,22 @@ class Engine:
     def close(self) -> None:
         self.kernel.close()
 
+    def design_of(self, host: int) -> NicDesign:
+        return self._designs[self.scenario.hardware[host].name]
+
     def add_host(self, number: int, capture: Path | None) -> tuple[Host, LabDevice]:
         """Called once for each host, in order."""
-        settings = self.scenario.host
+        hardware = self.scenario.hardware[number]
+        settings = hardware.host
         host = self.kernel.add_host(
-            self._model,
-            clock_hz=self.scenario.clock_hz,
+            self._models[hardware.name],
+            clock_hz=hardware.nic.clock_hz,
+            reaction_ps=settings.reaction_ps,
             memory_latency_ps=settings.memory_latency_ps,
             stall_share=settings.memory_stalls,
             stall_ps=settings.memory_stall_ps,
             now_offset_ns=settings.uptime_ps // 1000,
-            limits=port_limits(self.scenario),
+            limits=port_limits(self.scenario, number),
             capture=capture,
         )
         self._hosts.append(host)
@@ -150,7 +157,11 @@ class Engine:
             "rtl_hash": export.source_digest(),
             "p4_hash": self.switches.digest,
             "tools": dict(toolchain().versions),
-            "plugins": self.design.hashes,
+            "plugins": {
+                f"hosts.{name}.{kind}" if name else kind: digest
+                for name, design in self._designs.items()
+                for kind, digest in design.hashes.items()
+            },
             "nic_cycles": self.kernel.nic_cycles,
         }
 
@@ -160,9 +171,24 @@ class Engine:
         return _once(mrc_p4.COMPILED, lambda: SwitchProgram.load(on_build))
 
 
-def port_limits(scenario: Scenario) -> PortLimits:
+def _designs(scenario: Scenario, on_build: OnBuild | None) -> dict[str, NicDesign]:
+    """By the name of each kind of hardware. Those that differ only in their clocks share one."""
+    shared: dict[Nic, NicDesign] = {}
+    designs = {}
+    for each in scenario.hardware.in_use:
+        if (nic := each.nic.model_copy(update={"clock_hz": 0})) not in shared:
+            shared[nic] = design_of(each.nic, on_build, each.key)
+        designs[each.name] = shared[nic]
+    return designs
+
+
+def _model_of(design: NicDesign, on_build: OnBuild | None) -> NicModel:
+    return _once((design.config, design.digest), lambda: NicModel.build(design, on_build))
+
+
+def port_limits(scenario: Scenario, host: int) -> PortLimits:
     """A port asks for data while less than one of the largest packets waits in it."""
-    return PortLimits(room_bytes=scenario.nic_config.mtu)
+    return PortLimits(room_bytes=scenario.hardware[host].nic.mtu)
 
 
 def _once(key: object, load: Callable[[], _T]) -> _T:

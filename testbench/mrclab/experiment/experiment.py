@@ -1,22 +1,23 @@
 """The course of a run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mrclab.errors import LabError
-from mrclab.experiment.engine import Engine, Program
+from mrclab.experiment.engine import Engine, Program, Watcher
 from mrclab.experiment.fabric import Fabric
 from mrclab.experiment.hosts import Hosts
 from mrclab.experiment.interruption import Interrupted, ctrl_c
 from mrclab.experiment.outcome import INTERRUPTED, Outcome
-from mrclab.experiment.patience import patience_ps
+from mrclab.experiment.patience import never_rests, patience_ps
 from mrclab.experiment.programs import PATIENCE_PS, ProgramFailed
 from mrclab.experiment.sampler import Sampler
 from mrclab.experiment.timeline import timeline_of
 from mrclab.experiment.workload import Guest, Workload
+from mrclab.kernel import Ending
 from mrclab.kernel.native import MAX_TIME_PS
 from mrclab.programs.launch import Launcher
 from mrclab.progress import Progress
@@ -83,9 +84,10 @@ class Experiment:
     def _chore(self, what: str, programs: Iterable[Program]) -> None:
         """Run programs that only talk to their own NICs, which must answer."""
         scenario, engine = self._scenario, self._engine
-        step_ps = 10 * (scenario.host.reaction_ps + _CHORE_CYCLES * S // scenario.clock_hz)
+        kinds = scenario.hardware.in_use
+        step_ps = 10 * max(each.host.reaction_ps + _CHORE_CYCLES * S // each.nic.clock_hz for each in kinds)
         steps = 100 + len(scenario.flows()) + len(scenario.queue_pairs())
-        steps += (scenario.nic_config.qps + scenario.nic_config.regions) * bool(scenario.programs())
+        steps += max(each.nic.qps + each.nic.regions for each in kinds) * bool(scenario.programs())
         engine.start(list(programs))
         if not engine.advance(min(engine.kernel.now_ps + step_ps * steps, MAX_TIME_PS)):
             engine.cancel()
@@ -146,11 +148,12 @@ class Experiment:
         limit = origin + max((flow.start_ps for flow in scenario.flows()), default=0)
         while True:
             limit, before = min(max(limit, 1000 * workload.horizon.ns) + patience, stop), achieved()
-            if (self.sampler or engine).advance(limit, watch):
+            ending = self._advance(limit, watch, achieved)
+            if ending is Ending.DONE:
                 # Stragglers are still on their way, and must not be placed either.
                 engine.drain(max(0, min(2 * scenario.base_rtt_ps, stop - engine.kernel.now_ps)))
                 return ""
-            if workload.programs and engine.kernel.next_due_ps is None:
+            if ending is Ending.QUIET:
                 return "all were waiting, and nothing more could happen"
             if limit == stop:
                 return f"the run stopped at {format_time(stop - origin)}"
@@ -160,6 +163,29 @@ class Experiment:
                     if workload.programs
                     else f"nothing moved for {patience / US:,.0f} us"
                 )
+
+    def _advance(self, limit_ps: int, watch: Watcher, achieved: Callable[[], object]) -> Ending:
+        """Where a flapping link keeps the kernel busy, a deadlock must be told by the programs themselves."""
+        kernel, workload = self._engine.kernel, self._workload
+        restless = bool(workload.programs) and never_rests(self._scenario)
+        step_ps = patience_ps(self._scenario) if restless else MAX_TIME_PS
+
+        def all_wait() -> bool:
+            planned = 1000 * workload.horizon.ns >= kernel.now_ps
+            return (
+                restless and not planned and all(each.waits_for_others for each in self._hosts.ours.values())
+            )
+
+        while True:
+            end_ps, waited, before = min(kernel.now_ps + step_ps, limit_ps), all_wait(), achieved()
+            if (self.sampler or self._engine).advance(end_ps, watch):
+                return Ending.DONE
+            if workload.programs and kernel.next_due_ps is None:
+                return Ending.QUIET
+            if end_ps == limit_ps:
+                return Ending.STOP_TIME
+            if waited and all_wait() and achieved() == before:
+                return Ending.QUIET
 
     def _record(self, origin: int, setup_s: float) -> RunInfo:
         stopwatch = self._engine.stopwatch

@@ -1,8 +1,7 @@
 """Builds a scenario's hosts, switches, links and faults in the kernel."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mrc_host.fabric import Attachment, Entry, Priority, Routing, Switch, Tier, read_counters, switch_entries
@@ -11,6 +10,7 @@ from mrclab import kernel
 from mrclab.errors import InputError
 from mrclab.experiment.effects import QpNumbers, effect_of
 from mrclab.experiment.engine import Engine
+from mrclab.kernel.scheduler import Follower
 from mrclab.results.names import CAPTURE
 from mrclab.scenario import FaultKind, LinkFault, Scenario
 from mrclab.scenario.buffers import pause_thresholds, queue_policy
@@ -90,11 +90,25 @@ class Fabric:
         start_ps = origin_ps + fault.at_ps
         until_ps = None if fault.until_ps is None else origin_ps + fault.until_ps
         if fault.kind is FaultKind.DOWN and self._plan.routing is Routing.ADAPTIVE:
-            self._kernel.call_at(start_ps, partial(self._tell_switches, directions, +1))
-            if until_ps is not None:
-                self._kernel.call_at(until_ps, partial(self._tell_switches, directions, -1))
+            self._kernel.follow(start_ps, self._follower(fault, directions, origin_ps))
         effect = effect_of(fault, self._plan, qp_numbers)
-        return self._kernel.add_fault(effect, directions, start_ps=start_ps, until_ps=until_ps)
+        return self._kernel.add_fault(
+            effect, directions, start_ps=start_ps, until_ps=until_ps, every_ps=fault.every_ps
+        )
+
+    def _follower(self, cut: LinkFault, directions: Sequence[int], origin_ps: int) -> Follower:
+        was_down = False
+
+        def follow(kernel_ps: int) -> int | None:
+            nonlocal was_down
+            time_ps = kernel_ps - origin_ps
+            if (is_down := bool(cut.held_ps(time_ps, time_ps + 1))) != was_down:
+                self._tell_switches(directions, +1 if is_down else -1)
+                was_down = is_down
+            change_ps = cut.next_change_ps(time_ps)
+            return None if change_ps is None else origin_ps + change_ps
+
+        return follow
 
     def _tell_switches(self, directions: Iterable[int], change: int) -> None:
         """What each switch's own agent does when it sees a port's link go down or come up."""

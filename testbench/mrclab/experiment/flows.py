@@ -27,6 +27,7 @@ class End(NamedTuple):
 
     qp_num: int
     mpr: int
+    immediates: int = 0
 
 
 @dataclass(eq=False)

@@ -60,7 +60,8 @@ class Hosts:
     def peer_contexts(self, ends: list[End]) -> list[int]:
         """Of each, numbered through all NICs."""
         rows = {host: each.peer_contexts() for host, each in self.ours.items()}
-        return [end.host * self._scenario.nic_config.qps + rows[end.host][end.qp] for end in ends]
+        qps = max(each.nic.qps for each in self._scenario.hardware.in_use)
+        return [end.host * qps + rows[end.host][end.qp] for end in ends]
 
     def responders(self) -> dict[Responder, QueuePair]:
         """Every QP to which data may have gone, with the numbers that a reconnection has given up."""

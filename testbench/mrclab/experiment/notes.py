@@ -29,7 +29,8 @@ def queued_arrivals(workload: Workload, scenario: Scenario) -> Iterator[str]:
         for earlier, later in pairwise(connection.transfers)
     )
     if queued:
+        least = min(scenario.hardware.in_use, key=lambda each: each.nic.qps)
         yield (
             f"{queued:,} of the random arrivals waited in a QP behind another, because a NIC has only "
-            f"{scenario.nic.qps:,} QPs (nic.qps)"
+            f"{least.nic.qps:,} QPs ({least.key('nic.qps')})"
         )

@@ -46,11 +46,13 @@ class Outcome:
         self._spares = {each: report(each, each.spare) for each in workload.transfers if each.spare}
         self._waits = {each: each.task.waiting if each.task else "" for each in workload.programs}
         self._totals = kernel.totals()
-        self._faults = tuple(fault_results(faults, kernel, workload, hosts.responders(), origin_ps))
         self._switches = fabric.switch_counters()
         # A run that has ended by itself has also waited for stragglers, which no fault can turn into a loss.
         self._end_ps = (
             kernel.now_ps if why_ended else 1000 * workload.last_end_ns(origin_ps // 1000) or kernel.now_ps
+        )
+        self._faults = tuple(
+            fault_results(faults, kernel, workload, hosts.responders(), self._end_ps - origin_ps)
         )
 
     def results(self, run: RunInfo) -> Results:

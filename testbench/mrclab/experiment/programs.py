@@ -84,6 +84,11 @@ class Supervisor:
         times = [self._machine.next_wake_ns(self._served_ns), *(task.wake_ns for _, task in self._running)]
         return min((self._machine.origin_ns + each for each in times if each is not None), default=None)
 
+    @property
+    def waits_for_others(self) -> bool:
+        """No timer will wake one of its programs, nor the end of a request of their own."""
+        return self.deadline_ns is None and not any(task.is_sending for _, task in self._running)
+
     def begin(self, agenda: Agenda) -> None:
         self._machine.origin_ns = agenda.origin_ns
         for run in self._runs:

@@ -122,7 +122,8 @@ def _next_psn(pair: QueuePair, scenario: Scenario) -> int:
     """
     if pair.group.reconnect_by is Teardown.DESTROY:
         return pair.initial_psn
-    span = sum(flow.packets for flow in pair.flows) + scenario.nic_config.window
+    window = max(scenario.hardware[host].nic.window for host in (pair.source, pair.destination))
+    span = sum(flow.packets for flow in pair.flows) + window
     bits = range(min(span.bit_length(), PSN_BITS - 1), PSN_BITS)
     steps = [sign << bit for bit in bits for sign in (1, -1)]
     chance = Random(f"{scenario.seed}/reconnect/{pair.group.id}/{pair.part}").random()

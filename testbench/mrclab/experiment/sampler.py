@@ -56,9 +56,12 @@ class Sampler:
         self._ports = PortReader(fabric.embedded, [each.ports for each in scenario.topology.switches])
         self._number_of = np.zeros(max(fabric.nodes) + 1, np.int64)
         self._number_of[fabric.nodes] = [*range(len(fabric.hosts)), *range(len(fabric.embedded))]
-        self._connection_of = np.zeros((len(fabric.hosts), scenario.nic_config.qps), np.int32)
+        self._qps = [scenario.hardware[host].nic.qps for host in range(len(fabric.hosts))]
+        self._connection_of = np.zeros((len(fabric.hosts), max(self._qps)), np.int32)
+        # Sums over the paths of only some NICs would pass for the whole.
+        self._has_records = all(each.nic.telemetry for each in scenario.hardware.in_use)
         own = np.array(self._ends, TABLES["connections"])
-        self._connection_of[own["host"], own["qp"] % scenario.nic_config.qps] = np.arange(len(own))
+        self._connection_of[own["host"], own["qp"] % np.array(self._qps)[own["host"]]] = np.arange(len(own))
         self._records, self._queues = Batch(self._take_records), Batch(self._take_queues)
         self._counts = Batch(self._take_counts)
         self._spools = {name: Spool(name) for name in ("evs", "qps", "ports", "queues")}
@@ -75,11 +78,12 @@ class Sampler:
 
     def add_end(self, connection: Connection, side: int, context: int) -> None:
         """A program has opened a QP, perhaps in the row of one that has gone."""
-        qps, first = self._scenario.nic_config.qps, 2 * connection.position
+        first = 2 * connection.position
         host, qp = connection.ends[side]
         self._collect()
         self._records.flush()
-        self._connection_of[host, qp % qps], self._contexts[first + side] = first + side, host * qps + context
+        self._connection_of[host, qp % self._qps[host]] = first + side
+        self._contexts[first + side] = host * self._connection_of.shape[1] + context
 
     def advance(self, limit_ps: int, watcher: Watcher) -> bool:
         while (due := self._kernel.next_due_ps) is not None:
@@ -134,7 +138,7 @@ class Sampler:
             self._period, self._at_this_period = 2 * self._period, 0
 
     def _ask_nics(self) -> None:
-        if self._scenario.nic_config.telemetry:
+        if self._has_records:
             self._kernel.sample(Register.TELEMETRY, RECORD_WORDS, RecordKind.PENDING)
 
     def _read_the_rest(self, end_ps: int) -> None:
@@ -170,14 +174,15 @@ class Sampler:
 
     def _list_mishaps(self) -> Table:
         """The ledger knows a connection by its responder, which keeps its row when it is reconnected."""
-        plan, qps, rows = self._scenario.plan, self._scenario.nic_config.qps, self._kernel.mishaps()
-        ends = list(enumerate(self._ends))
-        towards = {Responder.at(plan.address(end.peer), end.peer_qp % qps): number for number, end in ends}
-        towards |= {Responder.at(plan.address(end.peer), end.peer_qp): number for number, end in ends}
+        plan, rows = self._scenario.plan, self._kernel.mishaps()
+        ends = [Responder.at(plan.address(end.peer), end.peer_qp) for end in self._ends]
+        qps = {each.address: self._qps[end.peer] for each, end in zip(ends, self._ends, strict=True)}
+        towards = {Responder(address, qp % qps[address]): number for number, (address, qp) in enumerate(ends)}
+        towards |= {each: number for number, each in enumerate(ends)}
 
         def connection(address: bytes, qp: int) -> int:
             exact = Responder(address, qp)
-            return towards[exact if exact in towards else Responder(address, qp % qps)]
+            return towards[exact if exact in towards else Responder(address, qp % qps[address])]
 
         _, _, _, direction, kind, count, first, last, first_psn, last_psn = rows.T
         columns = {

@@ -40,7 +40,8 @@ def arrivals_results(scenario: Scenario, results: Sequence[FlowResult]) -> Itera
     for flow, result in zip(scenario.flows(), results, strict=True):
         if flow.group.load is not None:
             groups[flow.group].append(result)
-    for group, flows in groups.items():
+    for group, arrived in groups.items():
+        flows = [each for each in arrived if not each.warm_up]
         classes: list[list[float]] = [[] for _ in _SIZE_CLASSES]
         for each in flows:
             if each.slowdown is not None:
@@ -50,6 +51,7 @@ def arrivals_results(scenario: Scenario, results: Sequence[FlowResult]) -> Itera
             id=group.id,
             load=group.load or 0,
             offered_load=round(scenario.offered_loads[group.id], 4),
+            warm_up_flows=len(arrived) - len(flows),
             flows=len(flows),
             failed=len(flows) - len(slowdowns),
             slowdown=percentiles(slowdowns) if slowdowns else None,

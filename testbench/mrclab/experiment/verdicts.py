@@ -62,6 +62,7 @@ def flow_result(
         finish_us=microseconds(completed_ps),
         goodput_gbps=goodput,
         slowdown=slowdown,
+        warm_up=flow.warm_up,
         reposted=transfer.reposted,
         packets=counts.packets if counts else None,
         retransmits=counts.retransmits if counts else None,

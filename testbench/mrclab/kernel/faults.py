@@ -78,6 +78,7 @@ class Directed:
     """An effect on chosen packets only. They must pass every test, and an empty one passes all.
 
     Those that match are counted from 1, over all the fault's links, in the order in which they were sent.
+    Each period of a fault that repeats counts anew.
     """
 
     effect: Loss | Corrupt | Duplicate | Delay | Trim | Mark
@@ -119,14 +120,14 @@ class _Selection(ctypes.Structure):
 
 class _Fault(ctypes.Structure):
     _fields_ = (
-        *((name, ctypes.c_int64) for name in ("kind", "start", "end")),
+        *((name, ctypes.c_int64) for name in ("kind", "start", "end", "every")),
         ("probability", ctypes.c_double),
         *((name, ctypes.c_int64) for name in ("rate", "delay", "keep_bytes", "dscp", "last_hop_dscp")),
         ("selection", ctypes.POINTER(_Selection)),
     )
 
 
-def encode(fault: Fault, start_ps: int, until_ps: int | None) -> ctypes.Structure:
+def encode(fault: Fault, start_ps: int, until_ps: int | None, every_ps: int | None) -> ctypes.Structure:
     effect = fault.effect if isinstance(fault, Directed) else fault
     if isinstance(effect, Down | Slow if isinstance(fault, Directed) else Trim | Mark):
         raise LabError("Trim and Mark must be directed, and Down and Slow cannot be")
@@ -140,7 +141,11 @@ def encode(fault: Fault, start_ps: int, until_ps: int | None) -> ctypes.Structur
     if until_ps is not None:
         native.check_range("until_ps", until_ps, start_ps + 1, native.MAX_TIME_PS)
     end = native.NEVER if until_ps is None else until_ps
-    encoded = _Fault(_KINDS.index(type(effect)), start_ps, end, probability, rate_bps, extra_ps)
+    if every_ps is not None:
+        native.check_range("every_ps", every_ps, end - start_ps + 1, native.MAX_TIME_PS)
+    encoded = _Fault(
+        _KINDS.index(type(effect)), start_ps, end, every_ps or 0, probability, rate_bps, extra_ps
+    )
     if isinstance(effect, Trim):
         native.check_range("keep_bytes", effect.keep_bytes, _UDP_AND_BTH_BYTES, 0xFFFF)
         for name in "dscp", "last_hop_dscp":

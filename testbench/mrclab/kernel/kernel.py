@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -29,7 +29,7 @@ from mrclab.kernel.native import (
 from mrclab.kernel.nic_model import NicModel
 from mrclab.kernel.nodes import ExternalHost, ExternalSwitch, Node, PortLimits, Switch
 from mrclab.kernel.reports import CutPacket, FaultReport, Responder, Totals
-from mrclab.kernel.scheduler import Ending, Outcome, Programs, Progress, Scheduler
+from mrclab.kernel.scheduler import Ending, Follower, Outcome, Programs, Progress, Scheduler
 
 _DEFAULT_LIMITS = PortLimits()
 
@@ -63,7 +63,7 @@ class Kernel:
         self._scheduler = Scheduler(self._native)
         self._switch_owners: list[object] = []
         self._faults = 0
-        self._seed = seed
+        self._seed, self._reaction_ps = seed, reaction_ps
         self._stall_streams = count(2 << 32)  # those below are the links' and the directed faults'
 
     def __enter__(self) -> Self:
@@ -87,6 +87,7 @@ class Kernel:
         *,
         clock_hz: int,
         memory_latency_ps: int = 500_000,
+        reaction_ps: int | None = None,
         stall_share: float = 0.0,
         stall_ps: int = 100_000,
         now_offset_ns: int = 0,
@@ -95,7 +96,8 @@ class Kernel:
     ) -> NicHost:
         """The clock's period is rounded to a picosecond. The NIC's `now` input starts at `now_offset_ns`.
 
-        Each channel of its memory bus stalls for `stall_share` of the time, in slots of `stall_ps`.
+        Each channel of its memory bus stalls for `stall_share` of the time, in slots of `stall_ps`. Its
+        software may react more slowly than the kernel's `reaction_ps`, but not faster.
         """
         check_range("stall_share", stall_share, 0, 1)
         check_range("stall_ps", stall_ps, 1, MAX_TIME_PS)
@@ -103,7 +105,10 @@ class Kernel:
         check_range("memory_latency_ps", memory_latency_ps, 0, MAX_TIME_PS)
         config = _host_config(model.config.ports, model.config.address_bits, limits, capture)
         stalls = StallConfig(stall_share, stall_ps, self._seed, next(self._stall_streams))
-        timing = NicTiming(round(10**12 / clock_hz), memory_latency_ps, now_offset_ns % (1 << 40), stalls)
+        reaction_ps = reaction_ps or self._reaction_ps
+        timing = NicTiming(
+            round(10**12 / clock_hz), memory_latency_ps, reaction_ps, now_offset_ns % (1 << 40), stalls
+        )
         index = self._native.call("add_nic_host", ctypes.byref(config), model.ops, ctypes.byref(timing))
         return NicHost(self._native, index, self._scheduler.unflushed)
 
@@ -144,19 +149,25 @@ class Kernel:
         return Link(first, first + 1)
 
     def add_fault(
-        self, fault: faults.Fault, directions: Iterable[int], *, start_ps: int, until_ps: int | None = None
+        self,
+        fault: faults.Fault,
+        directions: Iterable[int],
+        *,
+        start_ps: int,
+        until_ps: int | None = None,
+        every_ps: int | None = None,
     ) -> int:
         """Apply one fault to any number of link directions, from now or later. Returns its id."""
-        encoded = faults.encode(fault, start_ps, until_ps)
+        encoded = faults.encode(fault, start_ps, until_ps, every_ps)
         unique = sorted(set(directions))
         links = (ctypes.c_uint32 * len(unique))(*unique)
         fault_id = self._native.call("add_fault", ctypes.byref(encoded), links, len(links))
         self._faults += 1
         return fault_id
 
-    def call_at(self, time_ps: int, action: Callable[[], None]) -> None:
-        """When time gets there, and before anything happens at it. This alone keeps no run going."""
-        self._scheduler.call_at(time_ps, action)
+    def follow(self, time_ps: int, follower: Follower) -> None:
+        """Call it when time gets there, before anything happens at it. This alone keeps no run going."""
+        self._scheduler.follow(time_ps, follower)
 
     @property
     def now_ps(self) -> int:
@@ -275,9 +286,9 @@ class Kernel:
     def cut_packets(self) -> defaultdict[int, list[CutPacket]]:
         """By the id of a `Down` fault."""
         found = defaultdict(list)
-        for responder, (fault, entered, lost, recovered) in self._by_responder("cut_packets", 4):
+        for responder, (fault, entered, lost, recovered, period) in self._by_responder("cut_packets", 5):
             found[fault].append(
-                CutPacket(responder, entered, bool(lost), None if recovered == NEVER else recovered)
+                CutPacket(responder, entered, bool(lost), None if recovered == NEVER else recovered, period)
             )
         return found
 

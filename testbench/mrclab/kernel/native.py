@@ -40,7 +40,7 @@ class StallConfig(ctypes.Structure):
 
 
 class NicTiming(ctypes.Structure):
-    _fields_ = (*_integers("period", "memory_latency", "now_offset_ns"), ("stalls", StallConfig))
+    _fields_ = (*_integers("period", "memory_latency", "reaction", "now_offset_ns"), ("stalls", StallConfig))
 
 
 class PfcConfig(ctypes.Structure):

@@ -63,11 +63,13 @@ class CutPacket(NamedTuple):
 
     responder: Responder
     entered_ps: int
-    """Never before the fault's start."""
+    """Never before `period_ps`."""
     lost: bool
     """False if another cut of the same link is charged with it."""
     recovered_ps: int | None
-    """When an intact copy reached its NIC; the fault's start if none was needed. None if it is missing."""
+    """When an intact copy reached its NIC; `period_ps` if none was needed. None if it is missing."""
+    period_ps: int
+    """The start of the fault, or of that period of one that repeats."""
 
 
 @dataclass(frozen=True)

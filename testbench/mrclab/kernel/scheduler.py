@@ -16,6 +16,11 @@ from mrclab.kernel.native import Native, Pause
 Programs = Mapping[NicHost, Coroutine[Any, Any, Any]]
 Progress = Callable[[int, int], None]
 """Called with the time in picoseconds and the bytes placed in all sinks."""
+Follower = Callable[[int], int | None]
+"""Brings something outside the kernel to its state at a time, and returns when that next changes.
+
+The time is that of the kernel's next event, so that the changes in an idle stretch cost nothing.
+"""
 
 _SLICE_NS = 100_000_000
 """Wall-clock time between two chances for the progress bar and for Ctrl-C."""
@@ -44,7 +49,7 @@ class Scheduler:
         self._running: dict[int, tuple[NicHost, Coroutine[Any, Any, Any]]] = {}
         self._fresh: set[int] = set()
         self._pause = Pause()
-        self._calls: list[tuple[int, int, Callable[[], None]]] = []
+        self._calls: list[tuple[int, int, Follower]] = []
         self._order = count()
 
     @property
@@ -61,14 +66,17 @@ class Scheduler:
             self._fresh.add(host.index)
             self.results.pop(host, None)
 
-    def call_at(self, time_ps: int, action: Callable[[], None]) -> None:
-        heapq.heappush(self._calls, (time_ps, next(self._order), action))
+    def follow(self, time_ps: int, follower: Follower) -> None:
+        heapq.heappush(self._calls, (time_ps, next(self._order), follower))
 
     def advance(self, limit_ps: int, until_done: bool, progress: Progress | None) -> Ending:
         while self._calls and self._calls[0][0] < limit_ps:
             if (ending := self._advance(self._calls[0][0], until_done, progress)) is not Ending.STOP_TIME:
                 return ending
-            heapq.heappop(self._calls)[2]()
+            time_ps, _, follower = heapq.heappop(self._calls)
+            time_ps = max(time_ps, min(self._native.call("next_due"), limit_ps - 1))
+            if (change_ps := follower(time_ps)) is not None:
+                self.follow(change_ps, follower)
         return self._advance(limit_ps, until_done, progress)
 
     def _advance(self, limit_ps: int, until_done: bool, progress: Progress | None) -> Ending:

@@ -230,9 +230,9 @@ class QueuePairs:
         connection = world.connections.between(
             self._caller.program, end := End(machine.number, own.qp.qp_num), peer
         )
-        most = machine.services.context.attributes.immediates
+        most, peers = (world.scenario.hardware[host].nic.immediates for host in (machine.number, peer.host))
         usual = world.scenario.qp_attributes(connection.pair, machine.number, peer.qp)
-        attributes = replace(usual, path_mtu=path_mtu, rq_psn=rq_psn, immediates=most, peer_immediates=most)
+        attributes = replace(usual, path_mtu=path_mtu, rq_psn=rq_psn, immediates=most, peer_immediates=peers)
         if not attributes.roce:
             attributes = replace(
                 attributes, evs=self._profiles.paths(wishes.get("ev_profile", 0), peer.host, usual.evs)

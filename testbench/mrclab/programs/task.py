@@ -53,6 +53,10 @@ class Task:
         self._said: set[str] = set()
 
     @property
+    def is_sending(self) -> bool:
+        return bool(self._image and self._image[1].is_sending)
+
+    @property
     def waiting(self) -> str:
         """What it is doing, for when the run ends without it."""
         what = self._waiting or "in a loop around the clock"

@@ -32,6 +32,10 @@ class Verbs:
         self._machine.listeners.append(self._notice)
 
     @property
+    def is_sending(self) -> bool:
+        return any(each.sends for each in self._qps.qps.values())
+
+    @property
     def outstanding(self) -> str:
         """For one who wonders what it waits for."""
         qps = self._qps.qps.values()

@@ -58,12 +58,16 @@ def print_summary(
     flows, collectives = _selection(listed), _selection(results.collectives)
     show(tables.flows(flows), len(flows), len(listed), "flows")
     show(tables.slowdowns(results.arrivals))
+    if warm_up := sum(each.warm_up_flows for each in results.arrivals):
+        say(f"This leaves out {count(warm_up, 'flow')} of the warm-up.", "dim")
     show(tables.collectives(collectives), len(collectives), len(results.collectives), "collectives")
     programs = _selection(results.programs)
     show(tables.programs(programs), len(programs), len(results.programs), "programs")
     show(tables.training(results.training))
     show(tables.tenants(results.tenants))
     show(tables.faults(scenario, results))
+    if any((fault.periods or 0) > 1 and fault.bypass_us is not None for fault in results.faults):
+        say("Bypass and recovery are those of a fault's worst period.", "dim")
     for fault in results.faults:
         if fault.hits == 0:
             say(f"Fault {fault.id} never hit: {count(fault.matched or 0, 'packet')} matched it.", "yellow")

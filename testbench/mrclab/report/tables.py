@@ -95,10 +95,13 @@ def tenants(results: Iterable[TenantResult]) -> Table:
 
 def faults(scenario: Scenario, results: Results) -> Table:
     directed = any(fault.hits is not None for fault in results.faults)
-    table = blank(["Fault", "What"], [*["Hits"] * directed, "Lost", "Bypass us", "Recovery us"])
+    repeats = any(fault.periods is not None for fault in results.faults)
+    counts = [*["Periods"] * repeats, *["Hits"] * directed, "Lost"]
+    table = blank(["Fault", "What"], [*counts, "Bypass us", "Recovery us"])
     described = {fault.id: str(fault) for fault in scenario.link_faults()}
     for fault in results.faults:
-        costs = map(number, (*[fault.hits] * directed, fault.lost, fault.bypass_us, fault.recovery_us))
+        counted = *[fault.periods] * repeats, *[fault.hits] * directed, fault.lost
+        costs = map(number, (*counted, fault.bypass_us, fault.recovery_us))
         table.add_row(*map(Text, (fault.id, described.get(fault.id, ""), *costs)))
     return table
 

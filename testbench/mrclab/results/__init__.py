@@ -38,6 +38,8 @@ class FlowResult:
     goodput_gbps: float | None = None
     slowdown: float | None = None
     """From when it was due until `finish_us`, over what that would take on an empty fabric."""
+    warm_up: bool = False
+    """It arrived in its entry's `warm_up`, and belongs in no statistic of slowdowns."""
     reposted: bool = False
     """A reconnection flushed it, and it was posted again."""
     packets: int | None = None
@@ -179,6 +181,8 @@ class ArrivalsResult:
     load: float
     offered_load: float | None = None
     """Of the flows that were drawn."""
+    warm_up_flows: int = 0
+    """All other figures leave these out."""
     flows: int
     failed: int
     """These have no slowdown, so the percentiles leave them out."""
@@ -217,6 +221,8 @@ class Totals:
 @dataclass(frozen=True, kw_only=True)
 class FaultResult:
     id: str
+    periods: int | None = None
+    """For a fault that repeats: how often it began. Its counts are then sums, and its times the worst."""
     lost: int | None = None
     matched: int | None = None
     """For a directed fault: the packets that it counted."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from mrc_host.addressing import Ev, EvSet
 from mrc_host.control.ev_profile import LEAST_WEIGHT
 from mrc_host.fabric import LeafSpine, Plan, Routing
-from mrc_rtl.config import NicConfig
 from mrclab.scenario.faults import find_link
+from mrclab.scenario.hardware import Inventory
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.names import find_host, find_switch
 from mrclab.scenario.schema.operations import ActionEntry, ActionKind
@@ -59,11 +59,9 @@ class Action:
         return not self.nodes or not self.links.isdisjoint(plan.links_of(*ends, evs, ev))
 
 
-def action_of(entry: ActionEntry, plan: Plan, nic: NicConfig, *, has_roce: bool) -> Action:
+def action_of(entry: ActionEntry, plan: Plan, hardware: Inventory, *, has_roce: bool) -> Action:
     _check_keys(entry)
     topology = plan.topology
-    if entry.kind in (ActionKind.WEIGHT, ActionKind.REBALANCE) and not nic.steering:
-        raise Invalid("this profile of the NIC can neither weigh nor rebalance", "kind")
     if entry.kind is ActionKind.DRAIN and has_roce:
         raise Invalid("a RoCE QP cannot leave its plane, so a scenario with one cannot drain", "kind")
     if entry.plane is not None and entry.plane not in range(topology.planes):
@@ -73,6 +71,10 @@ def action_of(entry: ActionEntry, plan: Plan, nic: NicConfig, *, has_roce: bool)
         raise Invalid(f"there is no path {entry.path} among 0 to {paths - 1}", "path")
     with within("host"):
         host = None if entry.host is None else find_host(topology, entry.host)
+    for each in hardware.in_use if host is None else [hardware[host]]:
+        if entry.kind in (ActionKind.WEIGHT, ActionKind.REBALANCE) and not each.nic.steering:
+            whose = f"the NIC of {each.name}" if each.name else "this profile of the NIC"
+            raise Invalid(f"{whose} can neither weigh nor rebalance ({each.key('nic.steering')})", "kind")
 
     nodes: tuple[str, ...] = ()
     plane, cable, key = entry.plane, None, "link" if entry.link else "switch"

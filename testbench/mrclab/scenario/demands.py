@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heappush, heapreplace
 from random import Random
 from typing import NamedTuple
@@ -29,10 +29,11 @@ class Demand(NamedTuple):
     places: list[int]
     """For each message, the position of its pair."""
     load: float | None = None
-    """Of Poisson arrivals, as they were drawn."""
+    """Of Poisson arrivals, as they were drawn after the warm-up."""
 
 
-def demands_of(file: ScenarioFile, topology: LeafSpine) -> list[Demand]:
+def demands_of(file: ScenarioFile, topology: LeafSpine, own_qps: Mapping[int, int]) -> list[Demand]:
+    """`own_qps` is the `nic.qps` of the hosts that have one of their own."""
     host_rate_bps = file.fabric.host_rate_bps
     demands, flows, qps = [], 0, 0
     for index, entry in enumerate(file.traffic):
@@ -55,7 +56,7 @@ def demands_of(file: ScenarioFile, topology: LeafSpine) -> list[Demand]:
 
     if not any(entry.has_qp_per_flow for entry in file.traffic):
         return demands
-    pool = _largest_pool(file.traffic, demands, file.nic.qps or MAX_HOST_QPS)
+    pool = _largest_pool(file.traffic, demands, file.nic.qps or MAX_HOST_QPS, own_qps)
     return [
         _dealt(each.messages, pool, host_rate_bps)._replace(load=each.load) if entry.has_qp_per_flow else each
         for entry, each in zip(file.traffic, demands, strict=True)
@@ -67,7 +68,7 @@ def _load(
 ) -> float | None:
     if entry.duration_ps is None:
         return None
-    rate_bps = 8 * S * sum(each.size_bytes for each in messages) / entry.duration_ps
+    rate_bps = 8 * S * sum(each.size_bytes for each in messages if not each.warm_up) / entry.duration_ps
     return rate_bps / (host_rate_bps * busiest_hosts(entry, topology))
 
 
@@ -90,7 +91,12 @@ def _dealt(messages: list[Message], pool: int, host_rate_bps: int) -> Demand:
     return Demand(pairs, messages, places)
 
 
-def _largest_pool(entries: Sequence[TrafficEntry[Given]], demands: Sequence[Demand], host_qps: int) -> int:
+def _largest_pool(
+    entries: Sequence[TrafficEntry[Given]],
+    demands: Sequence[Demand],
+    host_qps: int,
+    own_qps: Mapping[int, int],
+) -> int:
     """The most QPs that two hosts can have for an entry's flows, before some NIC runs out. At least 1."""
     fixed: Counter[int] = Counter()
     wanted: list[tuple[Pair, int]] = []
@@ -106,6 +112,6 @@ def _largest_pool(entries: Sequence[TrafficEntry[Given]], demands: Sequence[Dema
         for (source, destination), flows in wanted:
             taken[source] += min(flows, pool)
             taken[destination] += min(flows, pool)
-        return max(taken.values()) > host_qps
+        return any(qps > own_qps.get(host, host_qps) for host, qps in taken.items())
 
     return max(1, bisect_left(range(1, max(flows for _, flows in wanted) + 1), True, key=too_large))

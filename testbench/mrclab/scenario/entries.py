@@ -29,7 +29,7 @@ _KINDS = {
     Pattern.INCAST: _Kind("an incast", ("to", "size"), ("from", *_FLOWS)),
     Pattern.SHIFT: _Kind("a shift", ("by", "size"), _FLOWS),
     Pattern.ALL_TO_ALL: _Kind("all_to_all", ("size",), _FLOWS),
-    Pattern.POISSON: _Kind("poisson", ("load", "duration"), ("from", "to", "size", *_WRITES)),
+    Pattern.POISSON: _Kind("poisson", ("load", "duration"), ("from", "to", "size", "warm_up", *_WRITES)),
     Pattern.TRAINING: _Kind("training", ("phases",), ("pattern", *_JOBS)),
 }
 

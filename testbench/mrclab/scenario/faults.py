@@ -1,6 +1,6 @@
 """From the entries under `faults` to the directed links that each one covers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mrc_host.fabric.topology import LeafSpine, Switch
@@ -41,6 +41,8 @@ class LinkFault:
     at_ps: int
     until_ps: int | None
     """None is for ever."""
+    every_ps: int | None = None
+    """The span from `at_ps` to `until_ps` comes again at this interval, for as long as the run lasts."""
     probability: float
     """The chance that a frame is hit: 1 for `down` and `slow`."""
     rate_bps: int | None
@@ -51,6 +53,40 @@ class LinkFault:
     """For a directed fault."""
     cable: int | None = None
     """The only one of the parallel links that it hits."""
+
+    def periods(self, end_ps: int) -> Iterator[tuple[int, int | None]]:
+        """The start and the end of each that begins before that time. There may be millions."""
+        for number in range(self.periods_before(end_ps)):
+            shift = number * (self.every_ps or 0)
+            yield self.at_ps + shift, None if self.until_ps is None else self.until_ps + shift
+
+    def periods_before(self, end_ps: int) -> int:
+        if end_ps <= self.at_ps:
+            return 0
+        return -((self.at_ps - end_ps) // self.every_ps) if self.every_ps else 1
+
+    def held_ps(self, start_ps: int, end_ps: int) -> int:
+        """For how much of that span it holds."""
+
+        def held_by(time_ps: int) -> int:
+            since = max(0, time_ps - self.at_ps)
+            if self.until_ps is None:
+                return since
+            whole, rest = divmod(since, self.every_ps) if self.every_ps else (0, since)
+            return whole * (length := self.until_ps - self.at_ps) + min(rest, length)
+
+        return max(0, held_by(end_ps) - held_by(start_ps))
+
+    def next_change_ps(self, time_ps: int) -> int | None:
+        """When it next begins or ends, after that time."""
+        if time_ps < self.at_ps:
+            return self.at_ps
+        if self.until_ps is None:
+            return None
+        shift = (self.periods_before(time_ps + 1) - 1) * (self.every_ps or 0)
+        if time_ps < self.until_ps + shift:
+            return self.until_ps + shift
+        return self.at_ps + shift + self.every_ps if self.every_ps else None
 
     def __str__(self) -> str:
         words = [self.target, str(self.kind)]
@@ -67,6 +103,8 @@ class LinkFault:
             words.append(f"at {format_time(self.at_ps)}")
         if self.until_ps is not None:
             words.append(f"until {format_time(self.until_ps)}")
+        if self.every_ps:
+            words.append(f"every {format_time(self.every_ps)}")
         return " ".join(words).lstrip()
 
 
@@ -93,6 +131,11 @@ def completed_fault(entry: FaultEntry[Given], name: str, fastest_bps: int) -> Fa
         raise Invalid("only a link has a direction", "one_way")
     if entry.until_ps is not None and entry.until_ps <= entry.at_ps:
         raise Invalid(f"must be later than 'at', which is {format_time(entry.at_ps)}", "until")
+    if entry.every_ps:
+        if entry.until_ps is None:
+            raise Invalid("a fault that repeats needs 'until', the end of its first period", "every")
+        if entry.every_ps <= (length := entry.until_ps - entry.at_ps):
+            raise Invalid(f"must be longer than the {format_time(length)} from 'at' to 'until'", "every")
     if entry.rate_bps is not None and entry.rate_bps > fastest_bps:
         raise Invalid(f"a slow link cannot be faster than {format_rate(fastest_bps)}", "rate")
 
@@ -117,6 +160,7 @@ def link_fault(entry: FaultEntry, topology: LeafSpine, pairs: Sequence[QueuePair
         links=tuple(links),
         at_ps=entry.at_ps,
         until_ps=entry.until_ps,
+        every_ps=entry.every_ps,
         probability=1.0 if entry.probability is None else entry.probability,
         rate_bps=entry.rate_bps,
         delay_ps=entry.delay_ps,

@@ -7,8 +7,8 @@ from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.traffic import Flow
 from mrclab.scenario.units import S
 
-_PIPELINE_CYCLES = 124
-"""The least that both NICs together take for a write and its ACK."""
+_SENDER_CYCLES, _RECEIVER_CYCLES = 84, 40
+"""The least that each NIC takes for a write and its ACK."""
 _BUFFER_PASSES = 2
 """A NIC stores a payload whole before it passes it on: the first at the sender, and the last at its peer."""
 
@@ -40,6 +40,12 @@ def ideal_ps(scenario: Scenario, flow: Flow) -> int:
         rest, last = rest + short + overhead, short
 
     # Memory is waited for with the request and the completion, and with a payload at both ends.
-    cycles = _PIPELINE_CYCLES + _BUFFER_PASSES * ((first + last) // scenario.nic_config.beat_bytes)
-    hosts_ps = (4 if size else 2) * scenario.host.memory_latency_ps + cycles * S // scenario.clock_hz
-    return fabric_ps + hosts_ps + 8 * S * rest // scenario.host_rate_bps
+    sender, receiver = scenario.hardware[flow.source], scenario.hardware[flow.destination]
+    reads_ps, writes_ps = sender.host.memory_latency_ps, receiver.host.memory_latency_ps
+    memory_ps = 2 * reads_ps + (reads_ps + writes_ps) * bool(size)
+    sending = _SENDER_CYCLES + _BUFFER_PASSES * (first // sender.config.beat_bytes)
+    beat = receiver.config.beat_bytes
+    receiving = _RECEIVER_CYCLES + _BUFFER_PASSES * ((first + last) // beat - first // beat)
+    sender_hz, receiver_hz = sender.nic.clock_hz, receiver.nic.clock_hz
+    nics_ps = S * (sending * receiver_hz + receiving * sender_hz) // (sender_hz * receiver_hz)
+    return fabric_ps + memory_ps + nics_ps + 8 * S * rest // scenario.host_rate_bps

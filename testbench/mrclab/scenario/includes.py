@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,6 +17,7 @@ from mrclab.scenario.importers.lines import MAX_FILE_BYTES, Imported, Note
 from mrclab.scenario.importers.matrix import Matrix, read_matrix
 from mrclab.scenario.importers.topology import fat_tree, read_topology
 from mrclab.scenario.invalid import Invalid, KeyPath, quoted, within
+from mrclab.scenario.schema.distributions import STANDARD, standard_sizes
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.stored import given_in
 from mrclab.scenario.text import read_text
@@ -56,8 +58,9 @@ def key_for(path: Path, text: str) -> str | None:
 
 def anchor_paths(data: dict[str, Any], home: Path) -> None:
     """They become absolute, so a second call changes only those that are new."""
-    for name, key in _PATHS:
-        if isinstance(section := data.get(name), dict) and isinstance(section.get(key), str):
+    hosts = data["hosts"].values() if isinstance(data.get("hosts"), dict) else ()
+    for part, (name, key) in product((data, *(each for each in hosts if isinstance(each, dict))), _PATHS):
+        if isinstance(section := part.get(name), dict) and isinstance(section.get(key), str):
             section[key] = section[key] and str(home.absolute() / section[key])
     for entry in data["traffic"] if isinstance(data.get("traffic"), list) else ():
         runs = isinstance(entry, dict) and (entry.get("programs") or entry.get("torch"))
@@ -83,10 +86,20 @@ class Includes:
             self.read_traffic(_file(home, name, "a list or the name of a .cm or .csv file", "traffic"))
         for index, entry in enumerate(data["traffic"] if isinstance(data.get("traffic"), list) else ()):
             if isinstance(entry, dict) and isinstance(name := entry.get("sizes"), str):
-                keys = ("traffic", index, "sizes")
-                path = _file(home, name, "a list of [size, share] or the name of a file", *keys)
-                self._origins[keys] = read_distribution(path, self._note)
-                entry["sizes"] = self._origins[keys].data
+                entry["sizes"] = self._sizes(home, name, ("traffic", index, "sizes"))
+
+    def _sizes(self, home: Path, name: str, keys: KeyPath) -> Any:
+        """A file comes before a standard name, so that a new name changes no scenario."""
+        if standard := standard_sizes(name):
+            if not (home / name).is_file():
+                return standard
+            self._note(
+                f"sizes: {name} is the file {home / name}, and not the standard distribution of that name. "
+                f"Write ./{name} if you mean the file, or else rename it"
+            )
+        path = _file(home, name, f"{', '.join(STANDARD)}, a list of [size, share] or a file", *keys)
+        self._origins[keys] = read_distribution(path, self._note)
+        return self._origins[keys].data
 
     def read_fabric(self, path: Path) -> None:
         """From a topology, or from another scenario."""

@@ -1,7 +1,8 @@
 """What a scenario's traffic takes of a NIC."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from mrc_host.fabric import LeafSpine
 from mrclab.scenario.invalid import Invalid, within
@@ -18,10 +19,19 @@ _FLOW_OVERHEAD = 8 * 4096
 """Address space that a flow may take besides its buffer: alignment, guard pages and its share of queues."""
 
 
-def table_needs(
-    file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: LeafSpine
-) -> dict[str, tuple[int, str]]:
-    """What the busiest host needs of each size that grows, and why."""
+class Need(NamedTuple):
+    by_host: Counter[int]
+    reason: str
+    """With `{host}` and `{count}` to fill in."""
+
+    def most(self, hosts: Iterable[int]) -> tuple[int, str]:
+        """What the busiest of them needs, and why."""
+        host = max(hosts, key=self.by_host.__getitem__, default=-1)
+        return self.by_host[host], self.reason.format(host=host, count=self.by_host[host])
+
+
+def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: LeafSpine) -> dict[str, Need]:
+    """For each size that grows."""
     qps: Counter[int] = Counter()
     contexts: Counter[int] = Counter()
     regions: Counter[int] = Counter()
@@ -46,26 +56,22 @@ def table_needs(
         else:
             for host in ends:
                 regions[host] += entry.count
-    [(qp_host, most_qps)] = qps.most_common(1) or [(0, 0)]
-    [(context_host, most_contexts)] = contexts.most_common(1) or [(0, 0)]
-    [(region_host, most_regions)] = regions.most_common(1) or [(0, 0)]
+    ports = Counter(dict.fromkeys(range(topology.hosts), file.fabric.planes))
     return {
-        "ports": (file.fabric.planes, f"the {file.fabric.planes} planes need a port each"),
-        "qps": (most_qps, f"h{qp_host} needs {most_qps} QPs"),
-        "contexts": (most_contexts, f"h{context_host} needs {most_contexts} peer contexts"),
-        "regions": (
-            most_regions,
-            f"h{region_host} needs {most_regions} memory regions (see 'regions: shared')",
-        ),
+        "ports": Need(ports, "the {count} planes need a port each"),
+        "qps": Need(qps, "h{host} needs {count} QPs"),
+        "contexts": Need(contexts, "h{host} needs {count} peer contexts"),
+        "regions": Need(regions, "h{host} needs {count} memory regions (see 'regions: shared')"),
     }
 
 
-def check_address_space(entries: Sequence[TrafficEntry], traffic: Traffic, nic: Nic) -> None:
+def check_address_space(
+    entries: Sequence[TrafficEntry], traffic: Traffic, nic_of: Callable[[int], Nic]
+) -> None:
     """Every flow has a buffer of its own at each end, and every job its rings, for the whole run.
 
     A flow that may be posted again has two.
     """
-    bits, profile = nic.address_bits, nic.profile
     positions = {entry.id: index for index, entry in enumerate(entries)}
     buffers: list[tuple[Flow | QueuePair, int, str]] = [
         *((flow, flow.size_bytes, "size") for flow in traffic.flows),
@@ -80,10 +86,10 @@ def check_address_space(entries: Sequence[TrafficEntry], traffic: Traffic, nic: 
     for user, size, key in buffers:
         for host in (user.source, user.destination):
             taken[host] += size + _FLOW_OVERHEAD
-            if taken[host] > 1 << bits:
+            if taken[host] > (room := 1 << nic_of(host).address_bits):
                 raise Invalid(
-                    f"the buffers of h{host} do not fit the {format_size(1 << bits)} that the "
-                    f"{profile} profile can address. Send less, or name a larger nic.profile",
+                    f"the buffers of h{host} do not fit the {format_size(room)} that the "
+                    f"{nic_of(host).profile} profile can address. Send less, or name a larger nic.profile",
                     positions[user.group.id],
                     key,
                 )

@@ -1,22 +1,19 @@
 """Chooses the NIC that a scenario needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from mrc_host.fabric import LeafSpine
 from mrc_rtl.config import MAX_TENANTS, PROFILES, NicConfig
 from mrclab.errors import InputError
 from mrclab.scenario.fields import Given, validated
 from mrclab.scenario.invalid import Invalid
-from mrclab.scenario.needs import table_needs
 from mrclab.scenario.overrides import apply_override
-from mrclab.scenario.patterns import Pair
+from mrclab.scenario.schema.common import DEFAULT_MTU
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Nic
 from mrclab.scenario.schema.traffic import Priority
-from mrclab.scenario.transport import DEFAULT_MTU
 from mrclab.scenario.units import format_rate
 
 _SIZES = tuple(each.name for each in fields(NicConfig))
@@ -24,21 +21,24 @@ _TENANTS = 16
 _PROCESS_ADDRESS_BITS = 48
 
 
-def completed_nic(file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: LeafSpine) -> Nic:
-    """The `nic` section, with a profile and with sizes that hold the traffic between `pairs`."""
+def completed_nic(
+    file: ScenarioFile, own: Nic[Given], needs: Mapping[str, tuple[int, str]], like: Nic | None = None
+) -> Nic:
+    """A `nic` section, with a profile and sizes that meet the `needs`. It starts from `like`."""
     transports = (file.transport, *(entry.transport for entry in file.traffic))
-    given, mtu = file.nic.given(), max(file.nic.mtu or 0, *(each.mtu or 0 for each in transports))
-    name = file.nic.profile or _smallest_profile(file.fabric, min(mtu, DEFAULT_MTU))
+    given, mtu = own.given(), max(own.mtu or 0, *(each.mtu or 0 for each in transports))
+    name = like.profile if like else own.profile or _smallest_profile(file.fabric, min(mtu, DEFAULT_MTU))
+    start = {key: getattr(like, key) for key in _SIZES} if like else {}
     jumbo = {"mtu": mtu} if mtu > DEFAULT_MTU else {}
     # Without traffic the peers are unknown, and each QP may have another.
-    peers = {"contexts": max(file.nic.qps or 0, PROFILES[name].config.contexts)} if not file.traffic else {}
+    peers = {"contexts": max(own.qps or 0, PROFILES[name].config.contexts)} if not file.traffic else {}
     addresses = {"address_bits": 64} if any(entry.programs for entry in file.traffic) else {}
-    nic = _from_profile(file.nic, name, jumbo | peers | addresses | _options(file))
+    nic = _from_profile(own, name, start | jumbo | peers | addresses | _options(file, own))
     if addresses and nic.address_bits < _PROCESS_ADDRESS_BITS:
         raise Invalid(f"a program's addresses need {_PROCESS_ADDRESS_BITS} bits", "nic", "address_bits")
     config, grown = nic_config(nic), dict[str, Any]()
 
-    for key, (need, reason) in table_needs(file, pairs, topology).items():
+    for key, (need, reason) in needs.items():
         if getattr(nic, key) >= need:
             continue
         if key in given:
@@ -76,13 +76,16 @@ def nic_config(nic: Nic) -> NicConfig:
 
 def _from_profile(given: Nic[Given], name: str, wanted: dict[str, int]) -> Nic:
     """A key that is given comes before a size that the traffic wants, and that before the profile's."""
+    for key in ("selector", "congestion"):
+        if getattr(given, f"{key}_parameters") and getattr(given, key) is None:
+            raise Invalid(f"these are for a plug-in, but nic.{key} names none", "nic", f"{key}_parameters")
     profile = PROFILES[name]
     sizes = {key: getattr(profile.config, key) for key in _SIZES} | wanted
     sizes |= {key: max(sizes[key], 4 * (given.mtu or sizes["mtu"])) for key in ("tx_buffer", "rx_buffer")}
     return Nic.completed(given, {"profile": name, "clock_hz": profile.clock_hz} | sizes | given.given())
 
 
-def _options(file: ScenarioFile) -> dict[str, int]:
+def _options(file: ScenarioFile, own: Nic[Given]) -> dict[str, int]:
     """RoCE and tenants are built in together when either is used, so that one build serves both."""
     roce = any(transport.kind == "roce" for transport in file.transports())
     tenants = (
@@ -92,7 +95,7 @@ def _options(file: ScenarioFile) -> dict[str, int]:
     )
     wanted = roce or bool(tenants)
     options = {"roce": wanted, "tenants": wanted * (_TENANTS if tenants <= _TENANTS else MAX_TENANTS)}
-    options |= {key: value for key, value in file.nic.given().items() if key in options}
+    options |= {key: value for key, value in own.given().items() if key in options}
     if roce and not options["roce"]:
         raise Invalid("the transport 'roce' needs a NIC that has it", "nic", "roce")
     if options["tenants"] < tenants:

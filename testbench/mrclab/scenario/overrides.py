@@ -63,6 +63,8 @@ def set_key(data: dict[str, Any], keys: str, value: Any, option: str, under: str
             raise InputError(f"{option}: {here} is a single value and has no {quoted(step)}")
         path.append(key)
         if position == len(steps):
+            if value is None and path[:-1] == ["hosts"] and parent[key] is not None:
+                value = {}  # an entry without any value is refused
             try:
                 parent[key] = folded(value, tuple(path))
             except Invalid as error:

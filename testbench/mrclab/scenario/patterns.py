@@ -24,6 +24,7 @@ class Message(NamedTuple):
     pair: Pair
     size_bytes: int
     start_ps: int
+    warm_up: bool = False
 
 
 def messages_of(
@@ -32,7 +33,7 @@ def messages_of(
     """The flows of an entry, in the order of their numbers. The scenario has `earlier` ones already."""
     if entry.pattern is Pattern.POISSON:
         messages = list(_arrivals(entry, topology, host_rate_bps, random, earlier))
-        if not messages:
+        if all(each.warm_up for each in messages):
             raise Invalid("no flow arrives in that time: raise it, or the load", "duration")
         _check_flows(earlier + len(messages))
         return messages
@@ -108,14 +109,16 @@ def _arrivals(
     sources, destinations = _sides(entry, topology)
     offered_bps = entry.load * host_rate_bps * busiest_hosts(entry, topology)
     gap_ps = 8 * S * mean_bytes / offered_bps
-    _check_flows(earlier + int(min(entry.duration_ps / gap_ps, 1e30)))
+    warm_up_ps = entry.warm_up_ps or 0
+    span_ps = warm_up_ps + entry.duration_ps
+    _check_flows(earlier + int(min(span_ps / gap_ps, 1e30)))
     time_ps = 0.0
-    while (time_ps := time_ps - gap_ps * math.log(1 - random.random())) < entry.duration_ps:
+    while (time_ps := time_ps - gap_ps * math.log(1 - random.random())) < span_ps:
         source = destination = -1
         while source == destination:
             source, destination = (side[int(random.random() * len(side))] for side in (sources, destinations))
         start_ps = entry.at_ps + int(time_ps) // NS * NS
-        yield Message((source, destination), _draw(sizes, random.random()), start_ps)
+        yield Message((source, destination), _draw(sizes, random.random()), start_ps, time_ps < warm_up_ps)
 
 
 def busiest_hosts(entry: TrafficEntry[Given], topology: LeafSpine) -> int:

@@ -14,6 +14,7 @@ from mrclab.scenario.actions import Action
 from mrclab.scenario.entries import keys_of
 from mrclab.scenario.faults import LinkFault
 from mrclab.scenario.fields import validated
+from mrclab.scenario.hardware import Inventory
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.names import find_host
 from mrclab.scenario.programs import Program
@@ -33,16 +34,14 @@ class Scenario:
 
     seed: int
     fabric: Fabric
-    nic: Nic
-    host: Host
+    hardware: Inventory
+    """That of each host."""
     transport: Transport
     """The settings that entries start from. Each flow has those that hold for it."""
     stop_ps: int | None
     """None runs until every flow has ended."""
     topology: LeafSpine
     plan: Plan
-    nic_config: NicConfig
-    clock_hz: int
     base_rtt_ps: int
     """The unloaded round trip of the largest packet and its SACK on the longest path."""
     tenants: Mapping[str, Tenant]
@@ -56,6 +55,23 @@ class Scenario:
     _traffic: Traffic = field(repr=False)
     _programs: tuple[Program, ...] = field(repr=False)
     _link_faults: tuple[LinkFault, ...] = field(repr=False)
+
+    @property
+    def nic(self) -> Nic:
+        """This and the next three are the top level's, which a host need not have: see `hardware`."""
+        return self.hardware.kinds[0].nic
+
+    @property
+    def host(self) -> Host:
+        return self.hardware.kinds[0].host
+
+    @property
+    def nic_config(self) -> NicConfig:
+        return self.hardware.kinds[0].config
+
+    @property
+    def clock_hz(self) -> int:
+        return self.nic.clock_hz
 
     def queue_pairs(self) -> tuple[QueuePair, ...]:
         """Those of flows and of jobs, in the order of the file."""
@@ -89,17 +105,16 @@ class Scenario:
         return self.fabric.host_rate_bps
 
     def qp_attributes(self, pair: QueuePair, host: int, dest_qp_num: int) -> QpAttributes:
-        """Those of the end of a connection that is on that host, for a peer with a NIC like its own."""
+        """Those of the end of a connection that is on that host."""
         peer = pair.destination if host == pair.source else pair.source
         way = qp_way(pair.transport, self.fabric, self.plan, (host, peer), pair.ordinal, self.seed)
         evs = way["evs"]
-        mpr = self.nic_config.window // MPR_UNIT
         return QpAttributes(
             dest_qp_num=dest_qp_num,
             sq_psn=pair.initial_psn,
             rq_psn=pair.initial_psn,
-            mpr=mpr,
-            peer_mpr=mpr,
+            mpr=self.hardware[host].nic.window // MPR_UNIT,
+            peer_mpr=self.hardware[peer].nic.window // MPR_UNIT,
             urgent=pair.group.urgent,
             **way,
             **self.qp_settings(pair, evs.ports * evs.paths),
@@ -125,6 +140,14 @@ class Scenario:
         """The form of a file, with units. `parse` gives an equal scenario back."""
         sections = {"fabric": self.fabric, "nic": self.nic, "transport": self.transport}
         data = self._file.model_copy(update=sections).model_dump(mode="json", by_alias=True)
+        wide = {
+            name: each.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            for name, each in self._given.hosts.items()
+        }
+        # Each kind's entry is the narrowest for its hosts, so those that were given can stay beside it.
+        data["hosts"] = wide | self.hardware.to_data()
+        if not data["hosts"]:
+            del data["hosts"]
         for entry, read, given in zip(data["traffic"], self._file.traffic, self._given.traffic, strict=True):
             kept = given.transport.given_keys()
             entry["transport"] = {

@@ -1,13 +1,15 @@
 """How much a NIC must keep under way to fill its links, and the NIC that can."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mrc_host.congestion import WINDOW_OVERHEAD
 from mrc_rtl.config import PROFILES
 from mrc_rtl.dma.bursts import BYTES_PER_BURST, outstanding_bursts
 from mrclab.scenario import defaults
+from mrclab.scenario.hardware import Hardware
+from mrclab.scenario.programs import Program
 from mrclab.scenario.scenario import Scenario
 from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.traffic import Flow, Job, QueuePair
@@ -36,6 +38,8 @@ class Limit(NamedTuple):
     """For the links' rate. It may be more than any NIC has."""
     rate_bps: float
     """The payload that `value` allows."""
+    owner: Hardware
+    """The end that has it."""
 
 
 class _Load(NamedTuple):
@@ -52,6 +56,8 @@ class _Load(NamedTuple):
     request_packets: int
     most_in_flight: int
     """Packets that congestion control allows each QP."""
+    ends: tuple[int, int] = (0, 0)
+    """The kinds of hardware of the sender and of the receiver."""
 
 
 def limits(scenario: Scenario, flow: Flow) -> list[Limit]:
@@ -60,30 +66,51 @@ def limits(scenario: Scenario, flow: Flow) -> list[Limit]:
 
 
 def job_limits(scenario: Scenario, job: Job) -> list[Limit]:
-    """The same, between the two ranks that are farthest apart."""
-    return _limits(scenario, max(_job_loads(scenario, job)))
+    """The same, between the ranks that are farthest apart, for each two kinds of hardware."""
+    farthest = {load.ends: load for load in sorted(_both_ways(_job_loads(scenario, job)))}
+    return [limit for load in farthest.values() for limit in _limits(scenario, load)]
 
 
-def fitted_sizes(scenario: Scenario) -> dict[str, int]:
-    """The sizes that the NIC's traffic needs."""
+def fitted_sizes(scenario: Scenario) -> list[dict[str, int]]:
+    """For each kind of hardware, the sizes that its traffic needs."""
     loads = {_flows_load(scenario, pair) for pair in scenario.queue_pairs() if pair.flows and not pair.part}
-    loads.update(load for job in scenario.jobs() for load in _job_loads(scenario, job))
-    loads.update(_program_load(scenario, each.transport) for each in scenario.programs())
+    loads.update(load for job in scenario.jobs() for load in _both_ways(_job_loads(scenario, job)))
+    loads.update(_both_ways(_program_load(scenario, each) for each in scenario.programs()))
     # Without traffic the messages are unknown. The shortest ask most of the buffer.
-    loads = loads or {_load(scenario, scenario.transport, hops=2, qps=1, requests=1, packets=1, size=0)}
-    sizes = {key: getattr(scenario.nic_config, key) for key in LARGEST}
+    kinds = range(len(scenario.hardware.kinds))
+    unknown = _load(scenario, scenario.transport, hops=2, qps=1, requests=1, packets=1, size=0)
+    loads = loads or {unknown._replace(ends=(kind, kind)) for kind in kinds}
+    # The others start from the top level's NIC as it is without them, so that few need another build.
+    by_kind = defaultdict(set, {0: {load._replace(ends=(0, 0)) for load in loads}})
+    for load in loads:
+        for kind in load.ends:
+            by_kind[kind].add(load)
+    most = _most_under_way(scenario)
+    common = _fitted(scenario, 0, by_kind[0], most, {})
+    return [common, *(_fitted(scenario, kind, by_kind[kind], most, common) for kind in kinds[1:])]
+
+
+def _fitted(
+    scenario: Scenario, kind: int, loads: set[_Load], most: dict[str, int], least: dict[str, int]
+) -> dict[str, int]:
+    config = scenario.hardware.kinds[kind].config
+    sizes = {key: max(getattr(config, key), least.get(key, 0)) for key in (*LARGEST, *_POOLS)}
+    sent = [load for load in loads if load.ends[0] == kind]
     for load in loads:
         for limit in _limits(scenario, load):
             key = limit.key.removeprefix("nic.")
-            sizes[key] = max(sizes[key], min(1 << (limit.needed - 1).bit_length(), LARGEST[key]))
-    if sizes["tx_buffer"] > scenario.nic_config.tx_buffer:  # it is of use only up to half a window
-        bursts = sizes["tx_buffer"] // max(BYTES_PER_BURST, min(load.packet_bytes for load in loads))
+            if key == "window" or load.ends[0] == kind:  # a responder tracks the window too
+                sizes[key] = max(sizes[key], min(1 << (limit.needed - 1).bit_length(), LARGEST[key]))
+    if (
+        sizes["tx_buffer"] > least.get("tx_buffer", config.tx_buffer) and sent
+    ):  # it is of use only up to half a window
+        bursts = sizes["tx_buffer"] // max(BYTES_PER_BURST, min(load.packet_bytes for load in sent))
         sizes["window"] = max(sizes["window"], 1 << (2 * bursts - 1).bit_length())
-    return sizes | _pools(scenario, loads, sizes)
+    return sizes | _pools(scenario, sent, sizes, most, config.qps)
 
 
-def _pools(scenario: Scenario, loads: set[_Load], sizes: dict[str, int]) -> dict[str, int]:
-    """However many QPs share a NIC's links, they have no more under way than one that fills them."""
+def _most_under_way(scenario: Scenario) -> dict[str, int]:
+    """If a host posted all its traffic at once."""
     packets: Counter[int] = Counter()
     requests: Counter[int] = Counter()
     for flow in scenario.flows():
@@ -93,13 +120,19 @@ def _pools(scenario: Scenario, loads: set[_Load], sizes: dict[str, int]) -> dict
         for pair, load in zip(job.queue_pairs, _job_loads(scenario, job), strict=True):
             packets[pair.source] += load.packets
             requests[pair.source] += load.requests
-    most = {"packets": max(packets.values(), default=0), "requests": max(requests.values(), default=0)}
+    return {"packets": max(packets.values(), default=0), "requests": max(requests.values(), default=0)}
 
-    qps = scenario.nic_config.qps
+
+def _pools(
+    scenario: Scenario, loads: list[_Load], sizes: dict[str, int], most: dict[str, int], qps: int
+) -> dict[str, int]:
+    """However many QPs share a NIC's links, they have no more under way than one that fills them."""
     to_share_acks = min(most["requests"] - qps, _REQUESTS_OF_A_QP * qps)
-    pools = {key: getattr(scenario.nic_config, key) for key in _POOLS}
+    pools = {key: sizes[key] for key in _POOLS}
     for load in loads:
-        alone = load._replace(qps=1, most_in_flight=most["packets"], **most)
+        alone = load._replace(
+            qps=1, most_in_flight=most["packets"], packets=most["packets"], requests=most["requests"]
+        )
         needs = {limit.key.removeprefix("nic."): limit.needed for limit in _limits(scenario, alone)}
         needs["requests"] = max(needs["requests"], to_share_acks)
         for key, unit in _POOLS.items():
@@ -114,7 +147,8 @@ def _flows_load(scenario: Scenario, pair: QueuePair) -> _Load:
     requests = min(-(-parts // qps), pair.group.depth or parts)
     packets, size = sum(flow.packets for flow in flows), sum(flow.size_bytes for flow in flows)
     hops = scenario.topology.hops(pair.source, pair.destination)
-    return _load(scenario, pair.transport, hops, qps, requests, -(-packets // parts), size // packets)
+    load = _load(scenario, pair.transport, hops, qps, requests, -(-packets // parts), size // packets)
+    return _between(scenario, pair, load)
 
 
 def _job_loads(scenario: Scenario, job: Job) -> Iterator[_Load]:
@@ -123,12 +157,24 @@ def _job_loads(scenario: Scenario, job: Job) -> Iterator[_Load]:
     requests = min(chunks, job.pipeline.slots)
     for pair in job.queue_pairs:
         hops, packets = scenario.topology.hops(pair.source, pair.destination), -(-chunk // pair.transport.mtu)
-        yield _load(scenario, pair.transport, hops, pair.group.qps, requests, packets, chunk // packets)
+        load = _load(scenario, pair.transport, hops, pair.group.qps, requests, packets, chunk // packets)
+        yield _between(scenario, pair, load)
 
 
-def _program_load(scenario: Scenario, transport: Transport) -> _Load:
+def _program_load(scenario: Scenario, program: Program) -> _Load:
     """Its messages are unknown. Long ones are to fill the longest path."""
-    return _load(scenario, transport, scenario.topology.max_hops, 1, 1, LARGEST["window"], transport.mtu)
+    transport = program.transport
+    load = _load(scenario, transport, scenario.topology.max_hops, 1, 1, LARGEST["window"], transport.mtu)
+    return load._replace(ends=(scenario.hardware.kind_of[program.host], 0))
+
+
+def _between(scenario: Scenario, pair: QueuePair, load: _Load) -> _Load:
+    kind_of = scenario.hardware.kind_of
+    return load._replace(ends=(kind_of[pair.source], kind_of[pair.destination]))
+
+
+def _both_ways(loads: Iterable[_Load]) -> set[_Load]:
+    return {each for load in set(loads) for each in (load, load._replace(ends=load.ends[::-1]))}
 
 
 def _load(
@@ -148,17 +194,20 @@ def _load(
 
 
 def _limits(scenario: Scenario, load: _Load) -> list[Limit]:
-    fabric, nic, config = scenario.fabric, scenario.nic, scenario.nic_config
-    size, memory_ps, cycle_ps = load.packet_bytes, scenario.host.memory_latency_ps, S // nic.clock_hz
-    rate_bps = min(load.links * fabric.link_rate_bps, PROFILES[nic.profile].rate_bps)
+    ends = [scenario.hardware.kinds[kind] for kind in load.ends]
+    fabric, sender, config = scenario.fabric, ends[0], ends[0].config
+    size, memory_ps = load.packet_bytes, sender.host.memory_latency_ps
+    cycle_ps = S // min(each.nic.clock_hz for each in ends)
+    rate_bps = min(load.links * fabric.link_rate_bps, *(PROFILES[each.nic.profile].rate_bps for each in ends))
     wire_bytes = size + defaults.frame_overheads(fabric)[0] + defaults.WIRE_OVERHEAD
     packet_ps = max(8 * S * wire_bytes // rate_bps, _PACKET_CYCLES * cycle_ps)
-    rtt_ps = round_trips(defaults.base_rtt_ps(fabric, load.hops, size), scenario.host, nic.clock_hz).loaded_ps
+    rtt_ps = round_trips(defaults.base_rtt_ps(fabric, load.hops, size), *ends).loaded_ps
 
     # A PSN is held for a round trip, and for one more behind a hole.
     in_flight = min(-(-rtt_ps // (packet_ps * load.qps)), load.most_in_flight)
     window = min(2 * in_flight, load.packets)
-    window_bps = 8 * S * size * load.qps * config.window / rtt_ps
+    narrowest = min(ends, key=lambda each: each.nic.window)
+    window_bps = 8 * S * size * load.qps * narrowest.nic.window / rtt_ps
 
     # A request is held from its fetch until its last packet has been placed and acknowledged.
     request_ps = max(load.request_packets * packet_ps, _REQUEST_CYCLES * cycle_ps)
@@ -171,7 +220,7 @@ def _limits(scenario: Scenario, load: _Load) -> list[Limit]:
     staged = min(config.tx_buffer // max(size, 1), outstanding_bursts(config))
     buffer = config.tx_buffer if staged * packet_ps >= staged_ps else -(-staged_ps // packet_ps) * room
     return [
-        Limit("nic.window", config.window, window, window_bps),
-        Limit("nic.requests", config.requests, requests, requests_bps),
-        Limit("nic.tx_buffer", config.tx_buffer, buffer, 8 * S * size * staged / staged_ps),
+        Limit("nic.window", narrowest.nic.window, window, window_bps, narrowest),
+        Limit("nic.requests", config.requests, requests, requests_bps, sender),
+        Limit("nic.tx_buffer", config.tx_buffer, buffer, 8 * S * size * staged / staged_ps, sender),
     ]

@@ -39,6 +39,8 @@ class Flow:
     """It is split over so many, which follow each other."""
     immediate: bool
     """Each of its requests is a Write with Immediate."""
+    warm_up: bool = False
+    """A random arrival that only loads the fabric."""
 
     @property
     def parts(self) -> int:
@@ -187,6 +189,7 @@ def _flow(name: str, message: Message, entry: TrafficEntry, group: Group, qp: in
         qp=qp,
         qps=entry.qps,
         immediate=immediate,
+        warm_up=message.warm_up,
     )
 
 

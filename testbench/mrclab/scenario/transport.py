@@ -1,23 +1,21 @@
 """The transport's defaults, which follow from the round trip, and its settings as the verbs take them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mrc_host.congestion import WINDOW_OVERHEAD, FixedWindow, Nscc, Rule, least_window
 from mrc_host.fabric import Plan
-from mrc_rtl.config import NicConfig
 from mrclab.scenario.buffers import RAMP_PS
 from mrclab.scenario.fields import Given
+from mrclab.scenario.hardware import Hardware
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.roce import check_roce, completed_dcqcn, roce_way
-from mrclab.scenario.schema.common import MAX_RTT_PS, MAX_WAIT_PS, TICK_PS
+from mrclab.scenario.schema.common import DEFAULT_MTU, MAX_RTT_PS, MAX_WAIT_PS, TICK_PS
 from mrclab.scenario.schema.fabric import Fabric
-from mrclab.scenario.schema.nic import Host
 from mrclab.scenario.schema.transport import MAX_WINDOW_BYTES, TIMEOUTS_PS, Transport
 from mrclab.scenario.units import NS, S
 
-DEFAULT_MTU = 4096
-"""The largest that is standard."""
 NIC_CYCLES = 150
 """An allowance for the pipelines of both NICs in one round trip."""
 _BEATS_PER_SACK = 48
@@ -33,19 +31,21 @@ class RoundTrips:
     """As a sender's window sees it: with both memories too."""
 
 
-def round_trips(base_rtt_ps: int, host: Host, clock_hz: int) -> RoundTrips:
-    measured = base_rtt_ps + NIC_CYCLES * S // clock_hz
-    return RoundTrips(measured, measured + 2 * host.memory_latency_ps)
+def round_trips(base_rtt_ps: int, *ends: Hardware) -> RoundTrips:
+    """Between two hosts."""
+    measured = base_rtt_ps + sum(NIC_CYCLES * S // each.nic.clock_hz for each in ends) // 2
+    return RoundTrips(measured, measured + sum(each.host.memory_latency_ps for each in ends))
 
 
-def mtu_of(given: Transport[Given], nic: NicConfig) -> int:
-    return given.mtu or min(nic.mtu, DEFAULT_MTU)
+def mtu_of(given: Transport[Given], kinds: Sequence[Hardware]) -> int:
+    return given.mtu or min(DEFAULT_MTU, *(each.nic.mtu for each in kinds))
 
 
 def completed_transport(
-    given: Transport[Given], fabric: Fabric[Given], nic: NicConfig, rtt: RoundTrips
+    given: Transport[Given], kinds: Sequence[Hardware], fabric: Fabric[Given], rtt: RoundTrips
 ) -> Transport:
-    mtu = mtu_of(given, nic)
+    """It must suit all these `kinds` of host, and is tuned for the first."""
+    mtu = mtu_of(given, kinds)
     packet = mtu + WINDOW_OVERHEAD
     bdp = fabric.host_rate_bps * rtt.loaded_ps // (8 * S)
     base_rtt = given.base_rtt_ps or max(TICK_PS, min(rtt.measured_ps, MAX_RTT_PS))
@@ -56,11 +56,11 @@ def completed_transport(
     settings: dict[str, Any] = {
         "congestion": _CONGESTION[given.kind],
         "mtu": mtu,
-        "paths": nic.evs,
+        "paths": min(each.nic.evs for each in kinds),
         "probe_period_ps": max(TICK_PS, min(2 * rtt.loaded_ps, MAX_WAIT_PS)),
         "timeout_ps": min(TIMEOUTS_PS, key=lambda timeout: abs(timeout - silence)),
         "reorder_ps": min(rtt.loaded_ps, MAX_WAIT_PS),
-        "sack_threshold_bytes": max(4 * mtu, _BEATS_PER_SACK * nic.beat_bytes),
+        "sack_threshold_bytes": max(4 * mtu, _BEATS_PER_SACK * kinds[0].config.beat_bytes),
         "window_bytes": min(max(3 * bdp // 2, least_window(mtu, fabric.planes)), MAX_WINDOW_BYTES),
         "base_rtt_ps": base_rtt,
         "target_delay_ps": nscc.target_delay * NS,
@@ -78,10 +78,11 @@ def completed_transport(
             "congestion",
         )
 
-    if mtu > nic.mtu:
-        raise Invalid(f"the NIC takes at most {nic.mtu} (nic.mtu), not {mtu}", "mtu")
-    if transport.paths > nic.evs:
-        raise Invalid(f"the NIC holds {nic.evs} EVs for a QP (nic.evs), not {transport.paths}", "paths")
+    for each in kinds:
+        if mtu > (most := each.nic.mtu):
+            raise Invalid(f"the NIC takes at most {most} ({each.key('nic.mtu')}), not {mtu}", "mtu")
+        if (paths := transport.paths) > (most := each.nic.evs):
+            raise Invalid(f"the NIC holds {most} EVs for a QP ({each.key('nic.evs')}), not {paths}", "paths")
     if transport.window_bytes < packet:
         raise Invalid(
             f"must hold one packet of {packet} bytes, not {transport.window_bytes}; it counts bytes", "window"

@@ -170,3 +170,13 @@ def test_collectives_run_on_roce_too():
     traffic = [REDUCE | {"qps": 2, "chunk": "2kB", "depth": 4}, {"collective": "all_to_all", "size": "16kB"}]
     results = deliver(describe("100g", traffic=traffic, transport={"kind": "roce"}))
     assert [each.verified for each in results.collectives] == [True, True]
+
+
+def test_flows_of_the_warm_up_are_marked_and_in_no_percentile():
+    entry = {"pattern": "poisson", "load": "30%", "size": "20kB", "warm_up": "10us", "duration": "15us"}
+    results = deliver(describe("100g", traffic=[entry]))
+    (arrivals,) = results.arrivals
+    measured = [each.slowdown for each in results.flows if not each.warm_up]
+    assert 0 < arrivals.warm_up_flows == len(results.flows) - len(measured)
+    assert arrivals.flows == arrivals.slowdown.flows == len(measured)
+    assert arrivals.slowdown.mean == pytest.approx(sum(measured) / len(measured), abs=1e-3)

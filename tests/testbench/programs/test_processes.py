@@ -87,6 +87,13 @@ def test_a_program_that_goes_astray_ends_the_run_and_leaves_no_process(
     assert children() == before
 
 
+def test_a_flapping_link_does_not_hide_a_deadlock(lab):
+    flap = {"kind": "down", "host": "h0", "at": "15us", "until": "65us", "every": "150us"}
+    results = lab.run(lab.entry(h0="./system listen 7 accept"), faults=[flap])
+    assert "all were waiting, and nothing more could happen" in lab.messages["p.h0"]
+    assert 1 < results["faults"][0]["periods"] < 1000
+
+
 def test_a_static_program_is_stopped_at_its_first_trapped_call(lab, compiled):
     compiled("static", HERE / "system.c", "-static", "-pthread", "-Wl,--no-warnings")
     lab.run(lab.entry(h0="./static listen 7"))

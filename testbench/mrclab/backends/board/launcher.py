@@ -59,14 +59,15 @@ def _check_cables(scenario: Scenario, interfaces: tuple[str, ...]) -> None:
 def _check_board(scenario: Scenario, number: int, board: Board) -> None:
     device = BoardDevice(board)
     nic = device.run(Context.open(device, direct.endpoint(0, peer=0))).attributes
+    hardware = scenario.hardware[number]
     for name in ("mtu", "evs", "window"):
-        if (wanted := getattr(scenario.nic_config, name)) > getattr(nic, name):
+        if (wanted := getattr(hardware.nic, name)) > getattr(nic, name):
             raise InputError(
-                f"nic.{name}: the board has {getattr(nic, name)}, not {wanted}. "
+                f"{hardware.key(f'nic.{name}')}: the board has {getattr(nic, name)}, not {wanted}. "
                 "Give the scenario 'nic: {profile: fpga}'."
             )
     for name in ("roce", "tenants"):
-        if getattr(scenario.nic_config, name) and not getattr(nic, name):
+        if getattr(hardware.nic, name) and not getattr(nic, name):
             raise InputError(f"nic.{name}: the scenario needs this, and the board was built without it")
     needed = sum(flow.size_bytes for flow in scenario.flows() if number in (flow.source, flow.destination))
     if needed > board.memory_bytes:

@@ -25,7 +25,7 @@ class BoardOutsider:
         self, scenario: Scenario, number: int, board: Board, interfaces: Sequence[Interface], speed: float
     ) -> None:
         self._scenario = scenario
-        self._name = f"h{number}"
+        self._name, self._limits = f"h{number}", port_limits(scenario, number)
         self._endpoint = scenario.plan.endpoint(number)
         self._board = board
         self._interfaces = interfaces
@@ -42,7 +42,7 @@ class BoardOutsider:
         self._engine = engine
         kernel, ports = engine.kernel, len(self._interfaces)
         device = BoardDevice(self._board, lambda: kernel.now_ps // 1000)
-        node = kernel.add_external_host(ports=ports, limits=port_limits(self._scenario), capture=capture)
+        node = kernel.add_external_host(ports=ports, limits=self._limits, capture=capture)
         self._host = BoardHost(node, device, ports)
         return self._host, device
 

@@ -53,11 +53,11 @@ class CocotbEngine(Engine):
     def add_host(self, number: int, capture: Path | None) -> tuple[Host, LabDevice]:
         if number != self._dut_number:
             return super().add_host(number, capture)
-        config = self.scenario.nic_config
+        config = self.scenario.hardware[number].config
         self._host = self.kernel.add_external_host(
             ports=config.ports,
             address_bits=config.address_bits,
-            limits=port_limits(self.scenario),
+            limits=port_limits(self.scenario, number),
             capture=capture,
         )
         resume(self._power_up)()
@@ -83,16 +83,16 @@ class CocotbEngine(Engine):
         return not self.kernel.running and (self._program is None or self._program.done())
 
     async def _power_up(self) -> None:
-        scenario = self.scenario
+        hardware = self.scenario.hardware[self._dut_number]
         self._harness = NicHarness(
             self._dut,
-            scenario.nic_config,
-            scenario.clock_hz,
+            hardware.config,
+            hardware.nic.clock_hz,
             self._host,
-            memory_latency_ps=scenario.host.memory_latency_ps,
+            memory_latency_ps=hardware.host.memory_latency_ps,
             deadline_ns=None,  # the experiment has its own
         )
-        self._device = CocotbDevice(self._harness, reaction_ps=scenario.host.reaction_ps)
+        self._device = CocotbDevice(self._harness, reaction_ps=hardware.host.reaction_ps)
         await self._harness.reset()
 
     async def _start(self, program: Program) -> None:

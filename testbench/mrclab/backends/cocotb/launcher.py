@@ -24,13 +24,14 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
     # Built here, where the user can see it. The simulator then finds it all in the cache.
     peers = Engine(scenario, 1, progress.building)
     peers.close()
-    executable = simulator(peers.design, waves=options.waves, on_build=progress.building)
+    design = peers.design_of(options.dut)
+    executable = simulator(design, waves=options.waves, on_build=progress.building)
     stopwatch.end_builds()
 
     out = options.out.absolute()
     directory = Path(tempfile.mkdtemp(prefix="cocotb-", dir=out))
     mailbox = Mailbox(directory)
-    mailbox.put("job", Job(scenario, replace(options, out=out), stopwatch, peers.design.digest))
+    mailbox.put("job", Job(scenario, replace(options, out=out), stopwatch, design.digest))
 
     def show_progress() -> None:
         if state := mailbox.get("progress"):

@@ -36,7 +36,7 @@ async def scenario(dut: Any) -> None:
 def _run(dut: Any, mailbox: Mailbox) -> Results:
     job: Job = mailbox.get("job")
     engine = CocotbEngine(job, dut)
-    if engine.design.digest != job.digest:
+    if engine.design_of(job.options.dut).digest != job.digest:
         engine.close()
         raise InputError("The NIC's source changed while its simulator was being built. Run this again.")
     return run_on(engine, _Relay(mailbox), job.options.captures)

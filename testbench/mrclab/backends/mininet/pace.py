@@ -45,7 +45,7 @@ class Pace:
         frames_per_s = len(senders) * topology.planes * link_pps * 2 * (topology.max_hops - 1)
         wanted = least or max(
             frames_per_s / _FRAMES_PER_S,
-            len(busy) * scenario.clock_hz / _CYCLES_PER_S,
+            sum(scenario.hardware[host].nic.clock_hz for host in busy) / _CYCLES_PER_S,
             _SHORTEST_RTT_S * 1e12 / scenario.base_rtt_ps,
             1,
         )

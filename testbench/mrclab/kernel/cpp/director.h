@@ -88,6 +88,8 @@ private:
         int64_t resend;
         Random random;
         Hits hits{};
+        Time period = 0;
+        int64_t nth = 0;  // each period counts anew
 
         bool matches(const Packet& packet) const {
             const auto header = wire::parse(packet.data, packet.length);
@@ -108,7 +110,9 @@ private:
             if (!overlaps(sent, sent) || std::count(met.begin(), met.end(), id) || !matches(packet))
                 return false;
             met.push_back(id);
-            const bool picked = allows(nths, ++hits.matched) && random.chance(probability);
+            ++hits.matched;
+            if (std::exchange(period, period_at(sent)) != period_at(sent)) nth = 0;
+            const bool picked = allows(nths, ++nth) && random.chance(probability);
             hits.hit += picked;
             return picked;
         }

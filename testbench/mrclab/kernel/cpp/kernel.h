@@ -21,7 +21,7 @@ namespace mrclab {
 struct KernelConfig {
     uint64_t seed;
     int64_t threads;
-    Time reaction;
+    Time reaction;  // that of the quickest host
     int64_t skip_idle;
 };
 
@@ -38,7 +38,8 @@ public:
         : config_(config), window_(config.reaction), outboxes_(config.threads), workers_(config.threads) {}
 
     uint32_t add_nic_host(const HostConfig& config, const NicOps& ops, NicTiming timing) {
-        auto host = std::make_unique<NicHost>(config, ops, timing, config_.reaction, config_.skip_idle);
+        require(timing.reaction >= config_.reaction, "a host cannot react within a window");
+        auto host = std::make_unique<NicHost>(config, ops, timing, config_.skip_idle);
         NicHost* nic = host.get();
         const uint32_t id = add(std::move(host));
         nodes_[id].nic = nic;
@@ -73,7 +74,7 @@ public:
         require(fault.start >= caller_time(), "a fault cannot start in the past");
         require(std::all_of(links, links + count, [&](uint32_t id) { return id < links_.size(); }),
                 "no such link");
-        ledger_.add_fault(fault.start, fault.kind == Fault::DOWN);
+        ledger_.add_fault(fault.kind == Fault::DOWN);
         if (fault.selection) director_.add(faults_, fault);
         for (size_t i = 0; i < count; ++i) {
             Link& link = links_[links[i]];

@@ -27,11 +27,12 @@ struct Note {
     uint32_t fault;  // for ENTERED, LOST and CORRUPTED
     Responder responder;
     uint32_t psn, link;
+    Time period;  // for a cut: when the link went down
 };
 
 class Ledger {
 public:
-    void add_fault(Time start, bool cut) { faults_.push_back({start, cut}); }
+    void add_fault(bool cut) { faults_.push_back({cut}); }
 
     // Takes one window's notes, in whatever order the threads wrote them.
     void read(std::vector<Note>& notes) {
@@ -60,7 +61,7 @@ public:
         for (const auto& [responder, connection] : connections_) {
             for (const CutPacket& each : connection.cut) {
                 begin_row(rows, responder);
-                rows.insert(rows.end(), {each.fault, each.entered, each.lost, each.recovered});
+                rows.insert(rows.end(), {each.fault, each.entered, each.lost, each.recovered, each.period});
             }
         }
     }
@@ -79,7 +80,6 @@ public:
 
 private:
     struct Account {
-        Time start;
         bool cut;
         FaultReport report{};
     };
@@ -87,7 +87,7 @@ private:
     struct CutPacket {
         uint32_t fault;
         bool lost;
-        Time entered, recovered;
+        Time entered, recovered, period;
     };
 
     struct Mishaps {
@@ -139,8 +139,7 @@ private:
     }
 
     void entered(const Note& note) {
-        const Account& account = faults_[note.fault];
-        if (!account.cut) return;
+        if (!faults_[note.fault].cut) return;
         Connection& connection = connections_[note.responder];
         const int64_t psn = connection.unwrap(note.psn);
         // A needless resend leaves nothing to recover, and no further copy need ever come.
@@ -148,7 +147,7 @@ private:
         if (owed) connection.owed.emplace(psn, connection.cut.size());
         // A packet that was on the wire when the link was cut went in at that moment.
         connection.cut.push_back(
-            {note.fault, lost, std::max(note.time, account.start), owed ? NEVER : account.start});
+            {note.fault, lost, std::max(note.time, note.period), owed ? NEVER : note.period, note.period});
     }
 
     void arrived(const Note& note) {

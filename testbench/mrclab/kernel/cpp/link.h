@@ -17,13 +17,25 @@ struct Fault {
 
     Kind kind;
     Time start, end;
+    Time every;  // [start, end) comes again at this interval, unless it is 0
     double probability;
     int64_t rate_bps;  // SLOW
     Time delay;        // DELAY
     Trim trim;
     const Selection* selection;  // a fault that has one is the director's; TRIM and MARK always do
 
-    bool overlaps(Time first, Time last) const { return start <= last && first < end; }
+    // The start of the first period that has not ended by `time`, or NEVER.
+    Time period_at(Time time) const {
+        if (time < end) return start;
+        return every ? start + ((time - end) / every + 1) * every : NEVER;
+    }
+
+    bool overlaps(Time first, Time last) const { return period_at(first) <= last; }
+
+    Time next_change(Time time) const {
+        const Time period = period_at(time);
+        return period > time ? period : period - start + end;
+    }
 };
 
 inline void corrupt(Packet& packet, Random& random, Time time, uint32_t fault, Outbox& out) {
@@ -60,11 +72,8 @@ public:
     // The first moment after `time` at which `up` may change.
     Time next_change(Time time) const {
         Time next = NEVER;
-        for (const Fault& fault : faults_) {
-            if (fault.kind != Fault::DOWN) continue;
-            if (fault.start > time) next = std::min(next, fault.start);
-            if (fault.end > time) next = std::min(next, fault.end);
-        }
+        for (const Fault& fault : faults_)
+            if (fault.kind == Fault::DOWN) next = std::min(next, fault.next_change(time));
         return next;
     }
 
@@ -123,7 +132,7 @@ private:
         bool lost = false;
         for (const Numbered& fault : faults_) {
             if (fault.kind != Fault::DOWN || !fault.overlaps(sent, arrival)) continue;
-            out.note(lost ? Note::ENTERED : Note::LOST, packet, now, fault.id);
+            out.note(lost ? Note::ENTERED : Note::LOST, packet, now, fault.id, fault.period_at(sent));
             lost = true;
         }
         return lost;

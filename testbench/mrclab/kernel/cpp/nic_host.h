@@ -8,16 +8,16 @@
 namespace mrclab {
 
 struct NicTiming {
-    Time period, memory_latency;
+    Time period, memory_latency, reaction;
     uint64_t now_offset_ns;
     StallConfig stalls;
 };
 
 class NicHost final : public Host {
 public:
-    NicHost(const HostConfig& config, const NicOps& ops, NicTiming timing, Time reaction, bool skip_idle)
+    NicHost(const HostConfig& config, const NicOps& ops, NicTiming timing, bool skip_idle)
         : Host(config),
-          program(reaction),
+          program(timing.reaction),
           registers(memory),
           ops_(ops),
           model_(nullptr, ops.destroy),

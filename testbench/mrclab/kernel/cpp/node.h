@@ -24,9 +24,9 @@ struct alignas(128) Outbox {
     std::vector<Arrival> arrivals;
     std::vector<Note> notes;
 
-    void note(Note::Kind kind, const Packet& packet, Time time, uint32_t fault = 0) {
-        if (packet.sent_as)
-            notes.push_back({time, kind, fault, packet.sent_as->responder, packet.sent_as->psn, packet.link});
+    void note(Note::Kind kind, const Packet& packet, Time time, uint32_t fault = 0, Time period = 0) {
+        if (const auto& sent = packet.sent_as)
+            notes.push_back({time, kind, fault, sent->responder, sent->psn, packet.link, period});
     }
 };
 

@@ -33,10 +33,9 @@ def faults_behind(run: Run, mishap: np.void) -> list[LinkFault]:
         if flow and flow.qp != mishap["connection"] // 2:
             return False
         margin = flight if fault.kind is FaultKind.DOWN else NS
-        since, until = fault.at_ps - margin, (fault.until_ps or np.inf) + margin
         # A row has the times of its first and its last packet only.
         spans = [(first, last)] if mishap["count"] > 2 else [(first, first), (last, last)]
-        return any(since <= end and start < until for start, end in spans)
+        return any(fault.held_ps(start - margin, end + margin + 1) for start, end in spans)
 
     return [each for each in there if each.kind in _DOERS.get(kind, ()) and did_it(each)]
 

@@ -125,13 +125,17 @@ class Run:
 
     @cached_property
     def slowest(self) -> list[Transfer]:
-        """Failures first, and then by slowdown. A collective has none, so the longest of each job leads."""
+        """Failures first, the warm-up last, and otherwise by slowdown.
+
+        A collective has none, so the longest of each job leads.
+        """
         by_time = sorted(self.transfers, key=lambda each: -each.duration_us)
         longest = {id(each.planned): each for each in by_time[::-1] if isinstance(each.planned, Job)}
 
-        def rank(each: Transfer) -> tuple[bool, float]:
+        def rank(each: Transfer) -> tuple[bool, bool, float]:
             leads = longest.get(id(each.planned)) is each
-            return each.result.ok, -np.inf if leads else -(getattr(each.result, "slowdown", None) or 0)
+            slowdown = np.inf if leads else getattr(each.result, "slowdown", None) or 0
+            return each.result.ok, getattr(each.result, "warm_up", False), -slowdown
 
         return sorted(by_time, key=rank)
 
@@ -199,8 +203,10 @@ class Run:
             if self.results.run.backend != "native":
                 return "This run was not sampled: only the native backend takes samples."
             return "There are no samples of this run: its telemetry.npz is missing."
-        if not self.scenario.nic_config.telemetry:
-            return f"The NIC of the profile {self.scenario.nic.profile} does not count for each path."
+        for each in self.scenario.hardware.in_use:
+            if not each.config.telemetry:
+                whose = each.name or f"the profile {each.nic.profile}"
+                return f"The NIC of {whose} does not count for each path."
         return None
 
 

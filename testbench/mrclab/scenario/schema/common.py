@@ -9,6 +9,8 @@ from mrclab.scenario.fields import Open, parse_flag, parse_name, parse_names, ra
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.units import MS, NS
 
+DEFAULT_MTU = 4096
+"""The largest that is standard."""
 MAX_WAIT_PS = 2 * MS
 """Of the allowances and periods that follow from a round trip."""
 MAX_RTT_PS = 8 * MS

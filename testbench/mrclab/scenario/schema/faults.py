@@ -117,6 +117,7 @@ class FaultEntry(Section, Generic[Open]):
     one_way: Flag | None = None
     at_ps: Time = Field(0, alias="at")
     until_ps: Time | None = Field(None, alias="until")
+    every_ps: Annotated[int, time(100 * units.NS)] | None = Field(None, alias="every")
     probability: Probability | None = None
     rate_bps: Rate | None = Field(None, alias="rate")
     delay_ps: Annotated[int, time(1)] | None = Field(None, alias="delay")

@@ -8,7 +8,7 @@ from mrclab.scenario.fields import Given, Section, integer, parse_name, time
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.faults import FaultEntry
-from mrclab.scenario.schema.nic import Host, Nic
+from mrclab.scenario.schema.nic import Host, HostsEntry, Nic
 from mrclab.scenario.schema.operations import ActionEntry, Telemetry
 from mrclab.scenario.schema.traffic import MAX_FLOWS, Tenant, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
@@ -20,6 +20,18 @@ def _named_tenants(value: object) -> dict[str, object]:
     if not isinstance(value, dict):
         raise Invalid(f"expected a mapping such as {{red: {{rate_limit: 10Gbps}}}}, not {quoted(value)}")
     return {parse_name(name): {} if tenant is None else tenant for name, tenant in value.items()}
+
+
+def _named_hosts(value: object) -> object:
+    if not isinstance(value, dict):
+        raise Invalid(
+            f"expected a mapping such as {{h3: {{host: {{memory_latency: 5us}}}}}}, not {quoted(value)}. "
+            "The number of hosts follows from 'fabric'"
+        )
+    for name, entry in value.items():
+        if entry is None:  # as YAML reads the first host of {h0,h2: ...}
+            raise Invalid("has no settings. Between braces, a list of hosts needs quotes: 'h0,h2'", str(name))
+    return value
 
 
 def _not_too_many(value: object) -> object:
@@ -35,6 +47,7 @@ class ScenarioFile(Section):
     fabric: Fabric[Given]
     nic: Nic[Given] = Nic.model_construct()
     host: Host = Host.model_construct()
+    hosts: Annotated[dict[str, HostsEntry], BeforeValidator(_named_hosts)] = Field(default_factory=dict)
     transport: Transport[Given] = Transport.model_construct()
     traffic: Annotated[tuple[TrafficEntry[Given], ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     tenants: Annotated[dict[str, Tenant], BeforeValidator(_named_tenants)] = Field(default_factory=dict)

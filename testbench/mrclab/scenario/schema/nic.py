@@ -1,12 +1,12 @@
-"""The keys of `nic` and `host`."""
+"""The keys of `nic` and `host`, and of an entry under `hosts`."""
 
-from typing import Annotated, Generic, Self
+from typing import Annotated, Generic
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from mrc_rtl.config import MAX_TENANTS, PROFILES
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import Open, Section, choice, derived, integer, read_by, size, time
+from mrclab.scenario.fields import Given, Open, Section, choice, derived, integer, read_by, size, time
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.schema.common import Flag, Mtu, Time
 from mrclab.scenario.schema.plugins import Parameters, Source
@@ -64,13 +64,6 @@ class Nic(Section, Generic[Open]):
     congestion: Source | None = None
     congestion_parameters: Parameters = ()
 
-    @model_validator(mode="after")
-    def _check_parameters(self) -> Self:
-        for key in ("selector", "congestion"):
-            if getattr(self, f"{key}_parameters") and getattr(self, key) is None:
-                raise Invalid(f"these are for a plug-in, but nic.{key} names none", f"{key}_parameters")
-        return self
-
 
 class Host(Section):
     memory_latency_ps: Annotated[int, time(0, MS)] = Field(500 * NS, alias="memory_latency")
@@ -78,3 +71,10 @@ class Host(Section):
     memory_stall_ps: Annotated[int, time(NS, MS)] = Field(100 * NS, alias="memory_stall_time")
     uptime_ps: Time = Field(0, alias="uptime")
     reaction_ps: Annotated[int, time(NS, S)] = Field(US, alias="reaction")
+
+
+class HostsEntry(Section):
+    """Only the keys that it gives count."""
+
+    nic: Nic[Given] = Nic.model_construct()
+    host: Host = Host.model_construct()

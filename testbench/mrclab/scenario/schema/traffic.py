@@ -10,8 +10,9 @@ from mrc_host.collectives import Algorithm, Collective
 from mrc_rtl.config import MAX_MESSAGE_BYTES
 from mrclab.scenario import forms, units
 from mrclab.scenario.fields import Open, Section, choice, derived, integer, number, rate, read_by, size, time
-from mrclab.scenario.invalid import Invalid, quoted, within
+from mrclab.scenario.invalid import Invalid, nearest, quoted, within
 from mrclab.scenario.schema.common import Flag, Name, Names, Probability, Time
+from mrclab.scenario.schema.distributions import STANDARD, standard_sizes
 from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.units import S
 
@@ -62,6 +63,8 @@ def _parse_load(value: object) -> float:
 
 def _parse_distribution(value: object) -> Distribution:
     form = "a list of [size, share of flows up to that size], such as [[1kB, 0%], [10kB, 90%], [1MB, 100%]]"
+    if isinstance(name := value, str) and not (value := standard_sizes(name)):
+        raise Invalid(f"{quoted(name)} is not a standard distribution; {nearest(name, STANDARD)}")
     if not isinstance(value, list | tuple) or not value:
         raise Invalid(f"expected {form}")
     points = []
@@ -86,7 +89,8 @@ def _format_distribution(points: Distribution) -> list[list[str]]:
 
 _DISTRIBUTION = {
     "type": ["array", "string"],
-    "description": "Sizes, each with the share of flows up to it; or a file of bytes and cumulative percent.",
+    "description": "Sizes, each with the share of flows up to it; a file of bytes and cumulative percent; "
+    f"or one of {', '.join(STANDARD)}.",
     "items": {"type": "array", "prefixItems": [forms.SIZE, forms.SHARE], "minItems": 2, "maxItems": 2},
 }
 
@@ -144,6 +148,7 @@ class TrafficEntry(Section, Generic[Open]):
 
     load: Annotated[float, read_by(_parse_load, units.format_probability, forms.SHARE)] | None = None
     duration_ps: Annotated[int, time(1)] | None = Field(None, alias="duration")
+    warm_up_ps: Time | None = Field(None, alias="warm_up")
     sizes: (
         Annotated[Distribution, read_by(_parse_distribution, _format_distribution, _DISTRIBUTION)] | None
     ) = None

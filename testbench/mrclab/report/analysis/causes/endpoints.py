@@ -10,6 +10,7 @@ from mrclab.report.analysis.views import LOSSES
 from mrclab.report.tables import count, number, size
 from mrclab.results.recording import directions_of
 from mrclab.scenario import Flow, Job, sizing
+from mrclab.scenario.hardware import Hardware
 from mrclab.scenario.units import format_frequency, format_probability, format_time
 
 AT_THE_BOUND = 0.7
@@ -64,10 +65,10 @@ def _sizes(case: Evidence) -> Iterator[Finding]:
         if (cost := _cost_us(case, payload, limit.rate_bps)) <= 0:
             continue
         largest = limit.value >= sizing.LARGEST[name]
-        keys = [limit.key] * (not largest)
+        keys = [limit.owner.key(limit.key)] * (not largest)
         if name == "tx_buffer":
-            latency = format_time(scenario.host.memory_latency_ps)
-            kind, keys = "host_memory", [*keys, "host.memory_latency"]
+            latency = format_time(limit.owner.host.memory_latency_ps)
+            kind, keys = "host_memory", [*keys, limit.owner.key("host.memory_latency")]
             what = f"at a latency of {latency}, the NIC's read-ahead of {size(limit.value)}"
             needed = size(limit.needed)
         else:
@@ -78,35 +79,42 @@ def _sizes(case: Evidence) -> Iterator[Finding]:
                 else f"its limit of {limit.value:,} requests"
             )
             what, needed = f"{what} in a QP", f"{limit.needed:,}"
+        whose = f"on {limit.owner.name}, " * bool(limit.owner.name)
         text = (
-            f"{what}{', the largest there is,' * largest} allows about {number(limit.rate_bps / 1e9)} Gb/s, "
-            f"and {_gbps(case, payload)} went through; the links' rate needs {needed}"
+            f"{whose}{what}{', the largest there is,' * largest} allows about "
+            f"{number(limit.rate_bps / 1e9)} Gb/s, and {_gbps(case, payload)} went through; "
+            f"the links' rate needs {needed}"
         )
         yield Finding(kind, text, None, cost, tuple(keys))
 
 
-def _bus_bps(case: Evidence) -> int:
+def _bus_bps(hardware: Hardware) -> int:
     """A beat in each cycle, each way, on the memory bus as in the NIC."""
-    return case.scenario.nic_config.width * case.scenario.clock_hz
+    return hardware.nic.width * hardware.nic.clock_hz
+
+
+def _speed_keys(hardware: Hardware) -> tuple[str, ...]:
+    return hardware.key("nic.profile"), hardware.key("nic.clock")
 
 
 def _datapath(case: Evidence) -> Iterator[Finding]:
-    scenario, (way, host) = case.scenario, max(case.sides, key=case.through)
-    payload = case.through((way, host))
-    if (cost := _cost_us(case, payload, _bus_bps(case))) > 0:
+    scenario = case.scenario
+    way, host = max(case.sides, key=lambda side: case.through(side) / _bus_bps(scenario.hardware[side[1]]))
+    payload, own = case.through((way, host)), scenario.hardware[host]
+    if (cost := _cost_us(case, payload, _bus_bps(own))) > 0:
         text = (
-            f"its datapath and memory bus of {scenario.nic_config.width} bits at "
-            f"{format_frequency(scenario.clock_hz)} carry {number(_bus_bps(case) / 1e9)} Gb/s of the links' "
+            f"its datapath and memory bus of {own.nic.width} bits at "
+            f"{format_frequency(own.nic.clock_hz)} carry {number(_bus_bps(own) / 1e9)} Gb/s of the links' "
             f"{number(scenario.host_rate_bps / 1e9)}, and {_gbps(case, payload)} went "
             f"{way} h{host}"
         )
-        yield Finding("nic", text, None, cost, ("nic.profile", "nic.clock"))
+        yield Finding("nic", text, None, cost, _speed_keys(own))
 
 
 def _stalls(case: Evidence) -> Iterator[Finding]:
     """The shell counts them for the whole run, so a transfer gets its share by bytes."""
     run, scenario = case.run, case.scenario
-    if not scenario.host.memory_stalls:
+    if not (sides := [side for side in case.sides if scenario.hardware[side[1]].host.memory_stalls]):
         return
 
     def cycles(side: Side) -> int:
@@ -120,19 +128,27 @@ def _stalls(case: Evidence) -> Iterator[Finding]:
             for each in run.transfers
             if (each.hosts[way == "to"] == host if isinstance(each.planned, Flow) else host in each.hosts)
         )
-        return 1e6 * cycles(side) / scenario.clock_hz * (case.through(side) / ever if ever else 1)
+        return (
+            1e6
+            * cycles(side)
+            / scenario.hardware[host].nic.clock_hz
+            * (case.through(side) / ever if ever else 1)
+        )
 
-    side = max(case.sides if case.flow else [max(case.sides, key=case.through)], key=stalled_us)
-    stalled, payload = stalled_us(side), case.through(side)
+    # Of a collective's ranks, only the busiest of each kind is looked at.
+    by_load = sorted(sides, key=case.through, reverse=True)
+    busiest = {scenario.hardware.kind_of[side[1]]: side for side in reversed(by_load)}
+    side = max(sides if case.flow else busiest.values(), key=stalled_us)
+    stalled, payload, own = stalled_us(side), case.through(side), scenario.hardware[side[1]]
     # The bus is faster than the links, and makes up for that much.
-    cost = 8e6 * payload / _bus_bps(case) + stalled - case.wire_us(payload)
+    cost = 8e6 * payload / _bus_bps(own) + stalled - case.wire_us(payload)
     if stalled and cost > 0:
-        text = f"it stalls for {format_probability(scenario.host.memory_stalls)} of the time"
+        text = f"it stalls for {format_probability(own.host.memory_stalls)} of the time"
         if refused := run.results.nics.get(f"h{case.sides[-1][1]}", {}).get("drop_no_buffer"):
             text += f", and h{case.sides[-1][1]} had no room for {count(refused, 'packet')} in the whole run"
         accesses = "reads" if side[0] == "from" else "writes"
         where = f"the {accesses} of h{side[1]} were held up for {cycles(side):,} cycles in the whole run"
-        yield Finding("host_memory", text, where, min(cost, case.excess_us), ("host.memory_stalls",))
+        yield Finding("host_memory", text, where, min(cost, case.excess_us), (own.key("host.memory_stalls"),))
 
 
 def overrun(case: Evidence) -> Iterator[Finding]:
@@ -147,4 +163,5 @@ def overrun(case: Evidence) -> Iterator[Finding]:
         f"run; {count(case.total('lost'), 'packet')} declared lost"
     )
     cost = min(repair_us(case), case.excess_us)
-    yield Finding("nic", text, case.where(Mishap.OVERRUN), cost, ("nic.profile", "nic.clock"))
+    keys = _speed_keys(case.scenario.hardware[int(host.removeprefix("h"))])
+    yield Finding("nic", text, case.where(Mishap.OVERRUN), cost, keys)

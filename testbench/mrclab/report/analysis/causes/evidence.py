@@ -143,8 +143,7 @@ class Evidence:
         return self.timeouts * self.transport.timeout_ps / US
 
     def overlap(self, fault: LinkFault) -> float:
-        until = np.inf if fault.until_ps is None else fault.until_ps / US
-        return max(0, min(until, self.transfer.end_us) - max(fault.at_ps / US, self.transfer.start_us))
+        return fault.held_ps(round(self.transfer.start_us * US), round(self.transfer.end_us * US)) / US
 
     def where(self, *kinds: Mishap) -> str | None:
         """The link on which most of those happened."""

@@ -88,7 +88,8 @@ def _between(case: Evidence, paths: Sequence[Path], unexplained_us: float) -> It
         what = f"{whose} averaged {mean}, of the {size(int(needed))} that would fill its links,"
         keys = ["backoff"] * bool(2 * spans[held & least].sum() > held_us) + ["gain"]
     text = f"{what} for {number(held_us)} us in which the busiest link on its way was {mean_load:.0%} full"
-    own = ("nic.congestion",) if case.scenario.nic.congestion else tuple(map(case.transport_key, keys))
+    sender = case.scenario.hardware[paths[0].way.host]
+    own = (sender.key("nic.congestion"),) if sender.nic.congestion else tuple(map(case.transport_key, keys))
     yield Finding("congestion_control", text, None, min(held_us * (1 - mean_load), unexplained_us), own)
 
 

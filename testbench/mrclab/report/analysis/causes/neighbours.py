@@ -56,7 +56,8 @@ def own_qp(case: Evidence, queued: list[Transfer], explained_us: float) -> Itera
     text = f"it waited {number(waited)} us behind {count(len(ahead), 'earlier flow')} of its entry"
     text += f", {number(case.late_us)} us of that to be posted" * late
     if flow.group.qp_per_flow:
-        key = "nic.qps"
+        ends = (case.scenario.hardware[host] for host in (flow.source, flow.destination))
+        key = min(ends, key=lambda each: each.nic.qps).key("nic.qps")
     elif late and flow.group.depth:
         key = case.entry_key("depth")
     elif flow.group.load or flow.packets == 1:

@@ -39,7 +39,8 @@ def endpoint_causes(run: Run) -> list[EndpointCause]:
             for finding in inquiry.findings if inquiry.slow else ():
                 likely = finding is inquiry.likely
                 notable = finding.kind in HARDWARE and finding.cost_us > NOTABLE * transfer.duration_us
-                if notable or (likely and (finding.kind in UNASKED or "nic.qps" in finding.keys)):
+                too_few_qps = any(key.endswith("nic.qps") for key in finding.keys)
+                if notable or (likely and (finding.kind in UNASKED or too_few_qps)):
                     key = finding.kind, finding.keys[0] * (finding.kind in HARDWARE)
                     causes.setdefault(key, EndpointCause(transfer.result.id, finding, likely))
     return [*causes.values()]
