@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.drawn.case import Case
 from mrclab.scenario import Scenario
-from mrclab.scenario.transport import DEFAULT_MTU
+from mrclab.scenario.schema.common import DEFAULT_MTU
 from mrclab.scenario.units import NS, US
 
 PROGRAM = "htsim_uec"

@@ -64,7 +64,9 @@ class Guest:
     def join(self, kernel: Kernel, capture: Path | None) -> Host:
         self._kernel = kernel
         self.host = self.ports = kernel.add_external_host(
-            ports=self._scenario.fabric.planes, limits=port_limits(self._scenario), capture=capture
+            ports=self._scenario.fabric.planes,
+            limits=port_limits(self._scenario, self.number),
+            capture=capture,
         )
         return self.host
 

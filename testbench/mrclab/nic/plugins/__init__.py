@@ -1,7 +1,7 @@
 """Loads someone's path selector or congestion controller, for a build or for a bench (docs/plugins.md)."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from mrc_rtl.config import NicConfig
@@ -19,8 +19,8 @@ KINDS = ("selector", "congestion")
 """Their keys under `nic`."""
 
 
-def design_of(nic: Nic, on_build: OnBuild | None = None) -> NicDesign:
-    """The NIC of a completed `nic` section. This runs the code of its plug-ins."""
+def design_of(nic: Nic, on_build: OnBuild | None = None, where: Callable[[str], str] = str) -> NicDesign:
+    """The NIC of a completed `nic` section. This runs the code of its plug-ins. `where` locates a key."""
     config, plugins = nic_config(nic), {}
     for kind in KINDS:
         if location := getattr(nic, kind):
@@ -29,7 +29,7 @@ def design_of(nic: Nic, on_build: OnBuild | None = None) -> NicDesign:
                     kind, location, dict(getattr(nic, f"{kind}_parameters")), config, on_build
                 )
             except InputError as error:
-                raise InputError(f"nic.{kind}: {error}") from None
+                raise InputError(f"{where(f'nic.{kind}')}: {error}") from None
     _check_module_names(each for each in plugins.values() if each.location.file.suffix != ".py")
     return NicDesign(config, plugins)
 

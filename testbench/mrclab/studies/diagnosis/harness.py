@@ -57,7 +57,8 @@ def diagnose(
     if start_ps is None:
         start_ps = max((fault.at_ps for fault in faults), default=0)
     if timeout_ps is None:
-        timeout_ps = _TIMEOUT_RTTS * scenario.base_rtt_ps + _TIMEOUT_CYCLES * 10**12 // scenario.clock_hz
+        clock_hz = min(each.nic.clock_hz for each in scenario.hardware.in_use)
+        timeout_ps = _TIMEOUT_RTTS * scenario.base_rtt_ps + _TIMEOUT_CYCLES * 10**12 // clock_hz
     rates = {tier: scenario.fabric.rate_bps(tier) for tier in topology.tiers}
     investigation = Investigation(
         scenario.plan, rates, timeout_ns=timeout_ps // 1000, seed=scenario.seed, **settings
@@ -88,9 +89,7 @@ def passing_faults(scenario: Scenario, probing: Probing) -> list[LinkFault]:
     """Those that did not hold from the first probe to the last."""
     end_ps = probing.start_ps + probing.duration_ps
     return [
-        fault
-        for fault in _faults(scenario)
-        if fault.at_ps > probing.start_ps or (fault.until_ps or end_ps) < end_ps
+        fault for fault in _faults(scenario) if fault.held_ps(probing.start_ps, end_ps) < probing.duration_ps
     ]
 
 
