@@ -35,6 +35,12 @@ class Attachment:
     """The key's, from the directory that `files` are put in."""
     files: dict[str, bytes]
     digest: str
+    hosts: str = ""
+    """The entry of `hosts` that has the section, unless the top level has it."""
+
+    def section_in(self, data: dict[str, Any]) -> dict[str, Any]:
+        section: dict[str, Any] = (data["hosts"][self.hosts] if self.hosts else data)[self.section]
+        return section
 
 
 @dataclass(frozen=True)
@@ -56,17 +62,19 @@ class Parcel:
 
     def unpack(self, directory: Path) -> Scenario:
         data = self.data()
-        for each in self.attachments:
+        for place, each in enumerate(self.attachments):
+            home = directory / (f"{each.key}{place}" if each.hosts else each.key)
             for name, content in each.files.items():
-                (file := directory / each.key / name).parent.mkdir(parents=True, exist_ok=True)
+                (file := home / name).parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)
-            data[each.section][each.key] = str(directory / each.key / each.value)
+            each.section_in(data)[each.key] = str(home / each.value)
         scenario = parse(data)
         # Python can read what was not sent, and make other hardware of it.
         in_python = [each for each in self.attachments if ".py:" in each.value]
-        loaded = plugins.design_of(scenario.nic).plugins if in_python else {}
+        nics = {each.name: each.nic for each in scenario.hardware.kinds}
+        loaded = {name: plugins.design_of(nics[name]).plugins for name in {each.hosts for each in in_python}}
         for each in in_python:
-            if loaded[each.key].digest != each.digest:
+            if loaded[each.hosts][each.key].digest != each.digest:
                 raise InputError(
                     f"nic.{each.key}: {each.value} makes other hardware on the worker than it did here. It "
                     "may depend only on its parameters, the files beside it, and libraries that both have"
@@ -82,7 +90,11 @@ class Packer:
         self._plugins, self._program = cache(_plugins), cache(_program)
 
     def pack(self, scenario: Scenario) -> Parcel:
-        attachments = self._plugins(scenario.nic)
+        attachments = tuple(
+            replace(each, hosts=kind.name)
+            for kind in scenario.hardware.kinds
+            for each in self._plugins(kind.nic)
+        )
         if scenario.fabric.program:
             attachments += (self._program(scenario.fabric.program),)
         data = scenario.to_data()
@@ -90,7 +102,7 @@ class Packer:
         packed = zlib.compress(json.dumps({"scenario": data, "derived": derived}).encode())
         # What a file holds counts, and not where it lies.
         for each in attachments:
-            data[each.section][each.key] = [each.value, each.digest, _digest(each.files)]
+            each.section_in(data)[each.key] = [each.value, each.digest, _digest(each.files)]
         key = hashlib.sha256(json.dumps([self._sources, data]).encode()).hexdigest()[:16]
         return Parcel(key, self._sources, packed, attachments, scenario.notes)
 
