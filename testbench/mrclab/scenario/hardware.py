@@ -14,7 +14,7 @@ from mrclab.scenario.needs import table_needs
 from mrclab.scenario.nic import completed_nic, nic_config
 from mrclab.scenario.patterns import Pair
 from mrclab.scenario.schema.file import ScenarioFile
-from mrclab.scenario.schema.nic import Host, Nic
+from mrclab.scenario.schema.nic import Host, HostsEntry, Nic
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,16 @@ class Inventory:
             self, kinds=tuple(replace(each, nic=each.nic.model_copy(update=own)) for each, own in kinds)
         )
 
-    def to_data(self) -> dict[str, Any]:
-        """Entries of `hosts` that leave nothing open."""
-        entries = {}
+    def to_data(self, given: Mapping[str, HostsEntry]) -> dict[str, Any]:
+        """A complete entry for each kind. It is the narrowest for its hosts, so the `given` ones can stay."""
+        entries = {
+            name: each.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            for name, each in given.items()
+        }
         for each in self.kinds[1:]:
             nic, host = (part.model_dump(mode="json", by_alias=True) for part in (each.nic, each.host))
-            # Empty parameters count only where they keep off those of a wider entry or of the top level.
-            empty = {key for key in nic if nic[key] in (None, {}) and f"nic.{key}" not in each.origins}
-            entries[each.name] = {"nic": {key: nic[key] for key in nic if key not in empty}, "host": host}
+            nic = {key: value for key, value in nic.items() if value not in (None, {})}
+            entries[each.name] = {"nic": entries.get(each.name, {}).get("nic", {}) | nic, "host": host}
         return entries
 
 

@@ -140,12 +140,7 @@ class Scenario:
         """The form of a file, with units. `parse` gives an equal scenario back."""
         sections = {"fabric": self.fabric, "nic": self.nic, "transport": self.transport}
         data = self._file.model_copy(update=sections).model_dump(mode="json", by_alias=True)
-        wide = {
-            name: each.model_dump(mode="json", by_alias=True, exclude_unset=True)
-            for name, each in self._given.hosts.items()
-        }
-        # Each kind's entry is the narrowest for its hosts, so those that were given can stay beside it.
-        data["hosts"] = wide | self.hardware.to_data()
+        data["hosts"] = self.hardware.to_data(self._given.hosts)
         if not data["hosts"]:
             del data["hosts"]
         for entry, read, given in zip(data["traffic"], self._file.traffic, self._given.traffic, strict=True):
