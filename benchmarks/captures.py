@@ -71,7 +71,9 @@ def _described(counts: Counter[str]) -> str:
 def measure() -> Iterator[Figure]:
     """On the native backend, with our own NIC in the place of a board or a stranger."""
     total: Counter[str] = Counter()
-    for path in sorted(EXAMPLES.rglob("*.yaml")):
+    for path in sorted(
+        {*EXAMPLES.rglob("*.yaml")} - {EXAMPLES / "programs/controller.yaml"}
+    ):  # it needs OCP's headers
         name = path.relative_to(EXAMPLES).with_suffix("").as_posix()
         divisor = DIVISORS.get(name, 1)
         if counts := sum(map(_checked, runs(path, divisor)), Counter()):
