@@ -233,7 +233,7 @@ class Peer:
             case Sack():
                 mpr = self.qp.attributes.mpr if self.settings.dynamic_mpr else 0  # 7.5.4
                 fixed = {"spdcid": own, "dpdcid": nic, "mpr": mpr, "restore_cwnd": 0}
-                fixed["rcv_cwnd_pen"] = min(body.rcv_cwnd_pen, 64 * self.qp.attributes.flow_control)
+                fixed["rcv_cwnd_pen"] = min(body.rcv_cwnd_pen, 64 * self.settings.flow_control)
                 return expected.but(bth={"rtx": bth.rtx, "psn": 0 if body.pr else body.cack_psn}, body=fixed)
             case Nack():
                 fixed = {"spdcid": own, "dpdcid": nic}

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.distributed.tensor import DTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
@@ -32,8 +34,10 @@ class Compute(TorchDispatchMode):
         self, func: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if any(each is not torch.Tensor and each is not torch.nn.Parameter for each in types):
-            return NotImplemented  # a DTensor's operation comes back as those on its shard
+        if DTensor in types:
+            return NotImplemented  # its operation comes back as those on its shard
+        if FakeTensor in types:  # it only finds out shapes
+            return func(*args, **kwargs)
         formula = _FORMULAS.get(func.overloadpacket)
         if not formula and torch.is_inference_mode_enabled():  # `linear` then comes whole
             with self:
