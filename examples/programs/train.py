@@ -27,7 +27,7 @@ class Transformer(nn.Module):
         mask = nn.Transformer.generate_square_subsequent_mask(LENGTH, dtype=hidden.dtype)
         for layer in self.layers:
             hidden = layer(hidden, mask, is_causal=True)
-        return self.head(hidden)
+        return self.head(hidden.flatten(0, 1))
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
     for step in range(options.steps):
         began = time.perf_counter()
         tokens = (torch.randint(WORDS, (BATCH, 1)) + torch.arange(LENGTH + 1)) % WORDS  # it learns to count
-        loss = nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
+        loss = nn.functional.cross_entropy(model(tokens[:, :-1]), tokens[:, 1:].flatten())
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
