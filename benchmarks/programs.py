@@ -102,7 +102,7 @@ def pytorch() -> Iterator[Figure]:
     ranks = [f"h{rank // 2 + rank % 2 * RANKS // 2}" for rank in range(RANKS)]
     for kind, flags in ("DDP", "--steps 3"), ("FSDP2", "--steps 3 --fsdp"):
         with TemporaryDirectory() as name:
-            top, steps_us = Path(name), {}
+            top, steps_us = Path(name), dict[str, list[int]]()
             _train_under_gloo(top, f"{flags} --save {top / 'gloo.pt'}")
             for case in "healthy", "cut":
                 script = f"train.py {flags} --save {top / case}.pt"

@@ -25,12 +25,12 @@ class Collective(StrEnum):
             return 1
         return (2 if self is Collective.ALL_REDUCE else 1) * (ranks - 1) / ranks
 
-    def peers(self, rank: int, ranks: int, algorithm: "Algorithm") -> set[int]:
+    def peers(self, rank: int, ranks: int, algorithm: "Algorithm", servers: "Servers" = ()) -> set[int]:
         """Those that a rank needs QPs to. A send-receive is taken to go round the ring."""
         if self is Collective.ALL_TO_ALL:
             return set(range(ranks)) - {rank}
-        if self is Collective.ALL_REDUCE and algorithm is Algorithm.HALVING_DOUBLING:
-            return {move.peer for move in halving_doubling(rank, ranks, 0)}
+        if self is Collective.ALL_REDUCE and algorithm is not Algorithm.RING:
+            return {move.peer for move in all_reduce(rank, ranks, 0, algorithm, servers)}
         return {(rank - 1) % ranks, (rank + 1) % ranks} - {rank}
 
 
@@ -39,6 +39,11 @@ class Algorithm(StrEnum):
 
     RING = "ring"
     HALVING_DOUBLING = "halving_doubling"
+    HIERARCHICAL = "hierarchical"
+
+
+Servers = Sequence[Sequence[int]]
+"""The ranks in each server. All have equally many; none at all means a server for each rank."""
 
 
 class Action(Enum):
@@ -61,6 +66,16 @@ def block(index: int, blocks: int, count: int) -> range:
     size, longer = divmod(count, blocks)
     start = index * size + min(index, longer)
     return range(start, start + size + (index < longer))
+
+
+def all_reduce(
+    rank: int, ranks: int, count: int, algorithm: Algorithm, servers: Servers = ()
+) -> Iterator[Move]:
+    if algorithm is Algorithm.HALVING_DOUBLING:
+        return halving_doubling(rank, ranks, count)
+    if algorithm is Algorithm.HIERARCHICAL and servers:
+        return hierarchical(rank, servers, count)
+    return ring_all_reduce(rank, ranks, count)
 
 
 def ring_reduce_scatter(rank: int, ranks: int, count: int) -> Iterator[Move]:
@@ -112,6 +127,22 @@ def halving_doubling(rank: int, ranks: int, count: int) -> Iterator[Move]:
         yield Move(Action.SEND, rank + active, whole)
 
 
+def hierarchical(rank: int, servers: Servers, count: int) -> Iterator[Move]:
+    """An all-reduce in which only a rank's block of its server's sum leaves that server, along its rail."""
+    own = next(each for each in servers if rank in each)
+    place = own.index(rank)
+    rail, part = [each[place] for each in servers], block(place, len(own), count)
+    yield from _among(own, 0, ring_reduce_scatter(place, len(own), count))
+    yield from _among(rail, part.start, ring_all_reduce(rail.index(rank), len(rail), len(part)))
+    yield from _among(own, 0, ring_all_gather(place, len(own), count))
+
+
+def _among(ranks: Sequence[int], first: int, moves: Iterator[Move]) -> Iterator[Move]:
+    """Moves that were made for just these ranks, and for an array that starts at that element."""
+    for action, peer, elements in moves:
+        yield Move(action, ranks[peer], range(first + elements.start, first + elements.stop))
+
+
 def exchange(rank: int, sends: Sequence[int], receives: Sequence[int]) -> Iterator[Move]:
     """An all-to-all with those counts for each rank. The input is followed by the output."""
     ranks, edges = len(sends), [0, *accumulate([*sends, *receives])]
@@ -126,3 +157,11 @@ def chain_broadcast(rank: int, ranks: int, count: int, root: int) -> Iterator[Mo
         yield Move(Action.STORE, (rank - 1) % ranks, range(count))
     if (rank + 1) % ranks != root:
         yield Move(Action.SEND, (rank + 1) % ranks, range(count))
+
+
+def chain_reduce(rank: int, ranks: int, count: int) -> Iterator[Move]:
+    """Leaves the reduction with rank 0."""
+    if rank + 1 < ranks:
+        yield Move(Action.REDUCE, rank + 1, range(count))
+    if rank:
+        yield Move(Action.SEND, rank - 1, range(count))

@@ -8,7 +8,7 @@ rank may run ahead of its peer, even into the next collective, and never overwri
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from mrc_host.checks import within
 from mrc_host.device import Device
@@ -168,8 +168,25 @@ class Rings:
         return self.outboxes.address + offset, self.inboxes.address + offset
 
 
+class Link(Protocol):
+    """Chunks to and from one peer, in order."""
+
+    @property
+    def can_send(self) -> bool: ...
+
+    @property
+    def can_receive(self) -> bool: ...
+
+    def send(self, data: bytes, on_completion: Callable[[], None]) -> None: ...
+
+    async def receive(self) -> bytes: ...
+
+    def give_credit(self) -> None:
+        """Called when all that can be sent and received has been."""
+
+
 class Channel:
-    """Both ends count chunks alike, and so agree on the lane of each."""
+    """A `Link` over the NIC. Both ends count chunks alike, and so agree on the lane of each."""
 
     def __init__(self, lanes: Sequence[Lane]) -> None:
         self.lanes = lanes
@@ -190,3 +207,7 @@ class Channel:
     async def receive(self) -> bytes:
         self._receiving.rotate(-1)
         return await self._receiving[-1].receive()
+
+    def give_credit(self) -> None:
+        for lane in self.lanes:
+            lane.give_credit()

@@ -3,15 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrc_host.checks import within
 from mrc_host.collectives import algorithms
-from mrc_host.collectives.algorithms import Action, Algorithm, Move, block
-from mrc_host.collectives.channel import Channel, CollectiveError, Lane, Mailbox, Pipeline, Rings
-from mrc_host.collectives.work import Chunk, Work, chunks_of
+from mrc_host.collectives.algorithms import Action, Algorithm, Move, Servers, block
+from mrc_host.collectives.channel import Channel, CollectiveError, Lane, Link, Mailbox, Pipeline, Rings
+from mrc_host.collectives.work import AbstractWork, Chunk, Work, chunks_of
 from mrc_host.device import Device
 from mrc_host.errors import StateError
 from mrc_host.verbs import (
@@ -23,10 +24,8 @@ from mrc_host.verbs import (
     WorkCompletion,
 )
 
-_ALL_REDUCES = {
-    Algorithm.RING: algorithms.ring_all_reduce,
-    Algorithm.HALVING_DOUBLING: algorithms.halving_doubling,
-}
+Reducer = Callable[[int, Callable[[], None]], None]
+"""Is told the bytes of each reduction, and calls back once its time has passed."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,17 @@ class Communicator:
         pipeline: Pipeline | None = None,
         pd: ProtectionDomain | None = None,
         cq: CompletionQueue | None = None,
+        local: Mapping[int, Link] | None = None,
+        reducer: Reducer | None = None,
     ) -> None:
         """`peers` are all other ranks, unless the collectives to come need fewer: see `Collective.peers`.
 
-        A program that shares its `cq` polls it itself, and calls `progress` and never `wait`.
+        A program that shares its `cq` polls it itself, and calls `progress` and never `wait`. So must one
+        with a `reducer`, or with `local` peers, which are reached without the NIC.
         """
         self.rank, self.ranks = within("rank", rank, 0, ranks - 1), ranks
-        others = sorted(set(range(ranks) if peers is None else peers) - {rank})
+        self._local, self._reducer = dict(local or {}), reducer
+        others = sorted(set(range(ranks) if peers is None else peers) - {rank, *self._local})
         for peer in others:
             within("a peer", peer, 0, ranks - 1)
         self._context = context
@@ -80,8 +83,9 @@ class Communicator:
         self._lanes = {
             lane.qp.qp_num: (peer, lane) for peer, channel in self._channels.items() for lane in channel.lanes
         }
-        self._sends: dict[int, deque[Chunk]] = {peer: deque() for peer in others}
-        self._receives: dict[int, deque[Chunk]] = {peer: deque() for peer in others}
+        self._links: dict[int, Link] = {**self._channels, **self._local}
+        self._sends: dict[int, deque[Chunk]] = {peer: deque() for peer in self._links}
+        self._receives: dict[int, deque[Chunk]] = {peer: deque() for peer in self._links}
         self._stirred: dict[int, None] = {}
         """The peers with which something may have become possible. A set, but with an order."""
         self._connected = False
@@ -118,11 +122,19 @@ class Communicator:
         self._connected = True
 
     def all_reduce(
-        self, array: ArrayLike, *, reduction: np.ufunc = np.add, algorithm: Algorithm = Algorithm.RING
+        self,
+        array: ArrayLike,
+        *,
+        reduction: np.ufunc = np.add,
+        algorithm: Algorithm = Algorithm.RING,
+        servers: Servers = (),
     ) -> Work:
         """Every rank gets the same result, bit for bit."""
         own = np.array(array, order="C")
-        moves = _ALL_REDUCES[Algorithm(algorithm)](self.rank, self.ranks, own.size)
+        listed = sorted(rank for each in servers for rank in each)
+        if servers and (listed != [*range(self.ranks)] or len({*map(len, servers)}) > 1):
+            raise ValueError(f"the servers {servers} do not divide {self.ranks} ranks evenly")
+        moves = algorithms.all_reduce(self.rank, self.ranks, own.size, Algorithm(algorithm), servers)
         return self._start(own, own, moves, reduction)
 
     def reduce_scatter(self, array: ArrayLike, *, reduction: np.ufunc = np.add) -> Work:
@@ -182,6 +194,17 @@ class Communicator:
         both = np.ascontiguousarray(both)
         return self._start(both, both[1, ...], moves)
 
+    def start(self, work: AbstractWork, moves: Iterable[Move]) -> None:
+        """Any algorithm, on elements that the work itself gives and takes."""
+        self._check()
+        moves = list(moves)
+        if strangers := {move.peer for move in moves} - self._links.keys():
+            raise ValueError(f"rank {min(strangers)} is not among the peers of rank {self.rank}")
+        for chunk in chunks_of(work, moves, self._pipeline):
+            queues = self._sends if chunk.move.action is Action.SEND else self._receives
+            queues[chunk.move.peer].append(chunk)
+            self._stirred[chunk.move.peer] = None
+
     async def wait(self, work: Work, deadline_ns: int | None = None) -> np.ndarray:
         """Its result. After a `TimeoutError` the work can be waited for again."""
         while True:
@@ -200,30 +223,36 @@ class Communicator:
             if lane.failure is not None:
                 self._fail(f"a QP from rank {self.rank} to rank {peer} failed with {lane.failure.name}")
             self._stirred[peer] = None
+        self._stirred.update(dict.fromkeys(self._local))
         while self._stirred:
             peer = next(iter(self._stirred))
             del self._stirred[peer]
             await self._serve(peer)
 
     async def _serve(self, peer: int) -> None:
-        channel, sends, receives = self._channels[peer], self._sends[peer], self._receives[peer]
-        while receives and not receives[0].waits_for and channel.can_receive:
-            chunk, data = receives.popleft(), await channel.receive()
-            if len(data) != chunk.elements.nbytes:
+        link, sends, receives = self._links[peer], self._sends[peer], self._receives[peer]
+        while receives and not receives[0].waits_for and link.can_receive:
+            chunk, data = receives.popleft(), await link.receive()
+            if len(data) != chunk.size_bytes:
                 self._fail(
                     f"rank {peer} sent {len(data):,} bytes where rank {self.rank} expected "
-                    f"{chunk.elements.nbytes:,}: they disagree on a collective, or on its array"
+                    f"{chunk.size_bytes:,}: they disagree on a collective, or on its array"
                 )
-            chunk.take_in(data)
-            chunk.finish()
+            chunk.work.take(chunk.move, data)
             self.received_bytes += len(data)
-            self._release(chunk)
-        while sends and not sends[0].waits_for and channel.can_send:
+            if self._reducer and chunk.move.action is Action.REDUCE:
+                self._reducer(len(data), partial(self._absorb, chunk))
+            else:
+                self._absorb(chunk)
+        while sends and not sends[0].waits_for and link.can_send:
             chunk = sends.popleft()
-            channel.send(chunk.elements.tobytes(), chunk.finish)
+            link.send(chunk.work.give(chunk.move), chunk.finish)
             self._release(chunk)
-        for lane in channel.lanes:
-            lane.give_credit()
+        link.give_credit()
+
+    def _absorb(self, chunk: Chunk) -> None:
+        chunk.finish()
+        self._release(chunk)
 
     def _release(self, chunk: Chunk) -> None:
         for follower in chunk.followers:
@@ -239,12 +268,7 @@ class Communicator:
         work, moves = Work(array.reshape(-1), result, reduction), list(moves)
         if any(move.action is Action.REDUCE for move in moves):
             _check_reduction(reduction, array.dtype)
-        if strangers := {move.peer for move in moves} - self._channels.keys():
-            raise ValueError(f"rank {min(strangers)} is not among the peers of rank {self.rank}")
-        for chunk in chunks_of(work, moves, self._pipeline):
-            queues = self._sends if chunk.move.action is Action.SEND else self._receives
-            queues[chunk.move.peer].append(chunk)
-            self._stirred[chunk.move.peer] = None
+        self.start(work, moves)
         return work
 
     def _check(self) -> None:

@@ -1,7 +1,8 @@
 """One collective under way at one rank: its moves, cut into chunks that know what they wait for."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,12 +13,13 @@ from mrc_host.collectives.channel import Pipeline
 _LEAST_SPLIT_BYTES = 4096
 
 
-class Work:
-    def __init__(self, array: np.ndarray, result: np.ndarray, reduction: np.ufunc) -> None:
-        self.result = result
-        """It is being filled in until the work is `done`."""
-        self._array = array
-        self._reduction = reduction
+class AbstractWork(ABC):
+    """It need not keep its elements in an array."""
+
+    def __init__(self, item_bytes: int) -> None:
+        self.item_bytes = item_bytes
+        self.on_done: Callable[[], None] = lambda: None
+        """It is not called for work that is `done` from its start."""
         self._unfinished = 0
 
     @property
@@ -25,34 +27,54 @@ class Work:
         """The result is whole, and the peers have all that this rank owes them."""
         return not self._unfinished
 
+    @abstractmethod
+    def give(self, move: Move) -> bytes: ...
+
+    @abstractmethod
+    def take(self, move: Move, data: bytes) -> None: ...
+
+
+class Work(AbstractWork):
+    def __init__(self, array: np.ndarray, result: np.ndarray, reduction: np.ufunc) -> None:
+        super().__init__(array.itemsize)
+        self.result = result
+        """It is being filled in until the work is `done`."""
+        self._array = array
+        self._reduction = reduction
+
+    def give(self, move: Move) -> bytes:
+        return self._array[move.elements.start : move.elements.stop].tobytes()
+
+    def take(self, move: Move, data: bytes) -> None:
+        own = self._array[move.elements.start : move.elements.stop]
+        received = np.frombuffer(data, own.dtype)
+        if move.action is Action.REDUCE:
+            self._reduction(own, received, out=own)
+        else:
+            own[:] = received
+
 
 @dataclass(eq=False, slots=True)
 class Chunk:
-    work: Work
+    work: AbstractWork
     move: Move
     waits_for: int = 0
     """The earlier chunks that touch its elements, and have not yet done so."""
     followers: list["Chunk"] = field(default_factory=list)
 
     @property
-    def elements(self) -> np.ndarray:
-        return self.work._array[self.move.elements.start : self.move.elements.stop]
-
-    def take_in(self, data: bytes) -> None:
-        own = self.elements
-        received = np.frombuffer(data, own.dtype)
-        if self.move.action is Action.REDUCE:
-            self.work._reduction(own, received, out=own)
-        else:
-            own[:] = received
+    def size_bytes(self) -> int:
+        return len(self.move.elements) * self.work.item_bytes
 
     def finish(self) -> None:
         self.work._unfinished -= 1
+        if self.work.done:
+            self.work.on_done()
 
 
-def chunks_of(work: Work, moves: Iterable[Move], pipeline: Pipeline) -> list[Chunk]:
+def chunks_of(work: AbstractWork, moves: Iterable[Move], pipeline: Pipeline) -> list[Chunk]:
     """In the order of the moves, which is therefore that of every element's reductions."""
-    chunks = [Chunk(work, part) for move in moves for part in _cut(move, work._array.itemsize, pipeline)]
+    chunks = [Chunk(work, part) for move in moves for part in _cut(move, work.item_bytes, pipeline)]
     edges = sorted({edge for each in chunks for edge in (each.move.elements.start, each.move.elements.stop)})
     latest: list[Chunk | None] = [None] * len(edges)  # to touch the elements from each edge to the next
     for chunk in chunks:

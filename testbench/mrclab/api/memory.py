@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mrc_host.collectives import Collective
 from mrclab.errors import ResourceError
-from mrclab.scenario import Job, Phase, Scenario
+from mrclab.scenario import Job, Scenario
 
 # A little below what the `100g` NIC on one plane takes, so that no run that would fit is refused.
 _PROCESS_BYTES = 48 << 20
@@ -75,14 +75,10 @@ def _limit_files() -> Iterator[Path]:
 
 
 def _job_bytes(job: Job) -> int:
-    """A step's arrays, or those of its largest collective with what checks them."""
-    ranks = len(job.hosts)
-    step = ranks * sum(phase.size_bytes for phase in job.phases)
-    return max(step, *(_phase_bytes(phase, ranks) for phase in job.phases))
-
-
-def _phase_bytes(phase: Phase, ranks: int) -> int:
     """Each rank's float32 array, with a second to receive into, and the reference's 16-bit inputs."""
-    arrays = 2 if phase.collective in (Collective.ALL_TO_ALL, Collective.SEND_RECEIVE) else 1
-    inputs = 1 if phase.collective is Collective.ALL_GATHER else ranks
-    return phase.size_bytes * ranks * arrays + phase.size_bytes * inputs // 2
+    if not job.has_arrays:
+        return 0
+    listed = job.work.listed[0]
+    arrays = 2 if listed.collective in (Collective.ALL_TO_ALL, Collective.SEND_RECEIVE) else 1
+    inputs = 1 if listed.collective is Collective.ALL_GATHER else listed.ranks
+    return listed.size_bytes * listed.ranks * arrays + listed.size_bytes * inputs // 2

@@ -24,6 +24,7 @@ _FEATURES: Mapping[str, tuple[Callable[[Scenario], Any], str]] = {
     "immediates": (lambda s: any(flow.immediate for flow in s.flows()), _NATIVE),
     "reconnect_at": (lambda s: any(flow.group.reconnect_by for flow in s.flows()), _NATIVE),
     "programs": (lambda s: s.programs(), _NATIVE),
+    "interconnect": (lambda s: s.servers.interconnect, _NATIVE),
     "fabric.program": (lambda s: s.fabric.program, "Use --backend native or mininet."),
     "fabric.pfc": (
         lambda s: s.fabric.pfc and any(pair.transport.kind == "roce" for pair in s.queue_pairs()),
@@ -37,6 +38,8 @@ _FEATURES: Mapping[str, tuple[Callable[[Scenario], Any], str]] = {
 """By key: whether a scenario asks for something that not every backend has, and what to do then."""
 _OF_THE_SHELL = ("host.memory_stalls", "host.uptime")
 """Only where the kernel is the shell of every NIC."""
+_OF_NEIGHBOURS = ("programs", "interconnect")
+"""One host's software must be able to wake another's."""
 _OF_PLACEMENT = ("immediates", "reconnect_at")
 """Their checks need to know when each byte was placed."""
 
@@ -54,17 +57,17 @@ class Launcher:
 LAUNCHERS = {
     Backend.NATIVE: Launcher("native"),
     Backend.COCOTB: Launcher(
-        "cocotb.launcher", (*_OF_THE_SHELL, "fabric.program", "programs"), ("--waves", "--dut")
+        "cocotb.launcher", (*_OF_THE_SHELL, "fabric.program", *_OF_NEIGHBOURS), ("--waves", "--dut")
     ),
     Backend.MININET: Launcher(
         "mininet.launcher",
-        ("fabric.pfc", "programs"),
+        ("fabric.pfc", *_OF_NEIGHBOURS),
         ("--endpoint", "--slowdown", "--switch bmv2"),
         in_mininet=True,
     ),
     Backend.BOARD: Launcher(
         "board.launcher",
-        (*_OF_THE_SHELL, *_OF_PLACEMENT, "fabric.pfc", "fabric.link_rate", "programs"),
+        (*_OF_THE_SHELL, *_OF_PLACEMENT, "fabric.pfc", "fabric.link_rate", *_OF_NEIGHBOURS),
         ("--dut", "--slowdown", "--switch bmv2", "--serial", "--interface"),
         in_mininet=True,
     ),

@@ -1,20 +1,22 @@
 """The program that each host runs: an ordinary application of the verbs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from random import Random
 
-from mrc_host.collectives import Communicator
+from mrc_host.collectives import Communicator, Pipeline
 from mrc_host.verbs import Context, ProtectionDomain, QpAttributes
 from mrclab.experiment.agenda import Agenda
 from mrclab.experiment.ends import Ends, most_posted, most_received
 from mrclab.experiment.engine import LabDevice
 from mrclab.experiment.flows import Connection, Stream
+from mrclab.experiment.gpus import Gpu
 from mrclab.experiment.inbox import Inbox
-from mrclab.experiment.jobs import JobRun, Rank
+from mrclab.experiment.jobs import JobRun, Meeting
 from mrclab.experiment.operations import Operator
 from mrclab.experiment.polling import Poller
 from mrclab.experiment.programs import Supervisor
+from mrclab.experiment.ranks import Member, Rank
 from mrclab.experiment.reconnection import Reconnection
 from mrclab.experiment.workload import Workload
 from mrclab.kernel import Host, NicHost
@@ -75,28 +77,25 @@ class Application:
             self._device, self._scenario.plan.endpoint(self._number), seed=self._seed
         )
         self._operator = Operator(self._number, self._scenario, self._context.controller)
-        peers = [self._peers(run) for run, _ in self.jobs]
+        self._gpu = Gpu(self._number, self._device, self._scenario, self._workload.board)
         entries = sum(map(most_posted, self.outgoing)) + sum(map(most_received, self.incoming))
-        for (run, _), own in zip(self.jobs, peers, strict=True):
-            entries += len(own) * run.job.pipeline.completions_per_peer
+        for run, rank in self.jobs:
+            peers = sum(len(meeting.peers[position]) for meeting, position in run.memberships[rank])
+            entries += peers * run.job.pipeline.completions_per_peer
         self._cq = self._context.create_cq(entries + COMPLETIONS * bool(self._programs) or 1)
         self._poller = Poller(self._context, self._cq, self._device)
         self._ends = Ends(self.host, self._context, self._cq, self._domain, self._attributes)
         self._ends.create(self.outgoing, sending=True)
         self._ends.create(self.incoming, sending=False)
-        for (run, rank), own in zip(self.jobs, peers, strict=True):
-            communicator = Communicator(
-                self._context,
-                self._device,
-                rank=rank,
-                ranks=len(run.job.hosts),
-                peers=own,
-                pipeline=run.job.pipeline,
-                pd=self._domain(run.job.group),
-                cq=self._cq,
-            )
-            run.cards[rank] = communicator.card
-            self._ranks.append(Rank(run, communicator, self._device))
+        for run, rank in self.jobs:
+            members = []
+            for meeting, position in run.memberships[rank]:
+                communicator = self._communicator(
+                    run.job.group, meeting.number, meeting.hosts, meeting.peers[position], run.job.pipeline
+                )
+                meeting.cards[position] = communicator.card
+                members.append(Member(meeting, communicator))
+            self._ranks.append(Rank(run, rank, members, self._device, self._gpu.launch_ns))
         if self._programs:
             self._supervisors.append(self._supervisor())
 
@@ -104,25 +103,27 @@ class Application:
         for connections, sending in (self.outgoing, True), (self.incoming, False):
             for parts in _by_entry_and_peer(connections):
                 self._connect(parts, sending=sending)
-        for rank in self._ranks:
-            rank.communicator.connect(rank.run.cards, partial(self._job_attributes, rank.run))
-            self._poller.handlers |= {qp.qp_num: rank.complete for qp in rank.communicator.qps}
+        for member in (each for rank in self._ranks for each in rank.members):
+            member.communicator.connect(member.meeting.cards, partial(self._job_attributes, member.meeting))
+            self._poller.handlers |= {qp.qp_num: member.completions.append for qp in member.communicator.qps}
         await self._context.flush()
 
     def peer_contexts(self) -> dict[int, int]:
         """That of each QP, by its number."""
-        qps = (*self._ends.qps.values(), *(qp for rank in self._ranks for qp in rank.communicator.qps))
+        qps = (*self._ends.qps.values(), *(qp for rank in self._ranks for qp in rank.qps))
         return {qp.qp_num: qp.peer_context for qp in qps if qp.peer_context is not None}
 
     def count_job_payload(self) -> None:
         """Have the kernel count what arrives for collectives as it is placed, and not once it is read."""
-        for rank in self._ranks:
-            self.host.count_payload(rank.communicator.inbox_address)
+        for member in (each for rank in self._ranks for each in rank.members):
+            self.host.count_payload(member.communicator.inbox_address)
 
     async def transfer(self, origin_ns: int) -> None:
         """Start each flow and job when its time comes, and wait until all have ended."""
-        rouse = self.host.rouse if self._workload.programs and isinstance(self.host, NicHost) else None
-        device, agenda = self._device, Agenda(self._number, origin_ns, self._workload.horizon, rouse)
+        device, workload = self._device, self._workload
+        rouse = self.host.rouse if isinstance(self.host, NicHost) else None
+        agenda = Agenda(self._number, origin_ns, workload.horizon, rouse if workload.programs else None)
+        self._gpu.begin(agenda, rouse)
         working: list[_Worker] = [*self._ranks, *self._reconnections, *self._supervisors]
         planned: list[Operator | Stream | _Worker] = [self._operator, *self._streams, *working]
         for each in planned:
@@ -144,12 +145,12 @@ class Application:
     async def take_stock(self) -> None:
         """Stop whatever is still being sent, read the NIC's counters, and look for completions to spare."""
         senders = [self._ends.qps[connection] for connection in self.outgoing]
-        for qp in (*senders, *(qp for rank in self._ranks for qp in rank.communicator.qps)):
+        for qp in (*senders, *(qp for rank in self._ranks for qp in rank.qps)):
             qp.abort()
         for connection, qp in zip(self.outgoing, senders, strict=True):
             connection.counts = await qp.query()
         for rank in self._ranks:
-            for qp in rank.communicator.qps:
+            for qp in rank.qps:
                 counts = await qp.query()
                 rank.run.retransmits += counts.retransmits
         for supervisor in self._supervisors:
@@ -169,6 +170,7 @@ class Application:
             handlers=poller.handlers,
             poll=poller.poll,
             domain=self._domain,
+            communicator=self._communicator,
             adopt=operator.adopt,
             profile=operator.profile,
             profiles=operator.profiles,
@@ -198,16 +200,26 @@ class Application:
                 Reconnection(handover, user, self._ends, self._poller, self._context, self._device)
             )
 
-    def _peers(self, run: JobRun) -> list[int]:
-        return [
-            rank
-            for rank, host in enumerate(run.job.hosts)
-            if (frozenset((self._number, host)), 0) in run.pairs
-        ]
+    def _communicator(
+        self, group: Group, key: Hashable, hosts: Sequence[int], peers: Sequence[int], pipeline: Pipeline
+    ) -> Communicator:
+        return Communicator(
+            self._context,
+            self._device,
+            rank=hosts.index(self._number),
+            ranks=len(hosts),
+            peers=peers,
+            pipeline=pipeline,
+            pd=self._domain(group),
+            cq=self._cq,
+            local=self._gpu.links((group.id, key), hosts, peers, pipeline.depth),
+            reducer=self._gpu.reducer,
+        )
 
-    def _job_attributes(self, run: JobRun, peer: int, index: int, dest_qp_num: int) -> QpAttributes:
-        pair = run.pairs[frozenset((self._number, run.job.hosts[peer])), index]
-        return self._attributes(pair, dest_qp_num)
+    def _job_attributes(self, meeting: Meeting, peer: int, index: int, dest_qp_num: int) -> QpAttributes:
+        return self._attributes(
+            meeting.pairs[frozenset((self._number, meeting.hosts[peer])), index], dest_qp_num
+        )
 
     def _attributes(self, pair: Pair, dest_qp_num: int) -> QpAttributes:
         self.remote_qps.append((pair, dest_qp_num))

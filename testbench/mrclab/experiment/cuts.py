@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from mrclab.experiment.workload import Workload
@@ -97,11 +97,13 @@ def _spans(workload: Workload) -> dict[int, list[_Span]]:
         for connection in workload.connections.values()
     }
     for run in workload.jobs:
-        operations = [
-            span(each.started_ns, each.finished_ns if each.finished == len(run.job.hosts) else None)
-            for each in chain.from_iterable(run.steps)
-            if each.started_ns is not None
-        ]
+        if run.operations:
+            operations = [
+                span(each.started_ns, each.ended_ns) for each in run.operations if each.started_ns is not None
+            ]
+        else:
+            edges = run.sending.edges_ns
+            operations = [*starmap(span, zip_longest(edges[::2], edges[1::2]))]
         spans |= dict.fromkeys(map(id, run.job.queue_pairs), operations)
     posts: defaultdict[str, list[int]] = defaultdict(list)
     for each in workload.programs:

@@ -79,7 +79,7 @@ class Experiment:
         return outcome.results(self._record(origin, setup_s))
 
     def timeline(self) -> dict[str, Any]:
-        return timeline_of(self._workload.jobs, self._origin_ps // 1000)
+        return timeline_of(self._workload, self._origin_ps // 1000)
 
     def _chore(self, what: str, programs: Iterable[Program]) -> None:
         """Run programs that only talk to their own NICs, which must answer."""
@@ -125,7 +125,7 @@ class Experiment:
     def _await_traffic(self, origin: int, progress: Progress) -> str:
         scenario, engine, workload = self._scenario, self._engine, self._workload
         total_bytes = sum(flow.size_bytes for flow in scenario.flows())
-        total_bytes += sum(job.moved_bytes for job in scenario.jobs())
+        total_bytes += sum(job.work.moved_bytes for job in scenario.jobs())
         stop = MAX_TIME_PS if scenario.stop_ps is None else min(origin + scenario.stop_ps, MAX_TIME_PS)
         patience = patience_ps(scenario)
         if workload.programs:

@@ -13,7 +13,7 @@ from mrclab.experiment.notes import late_faults, queued_arrivals
 from mrclab.experiment.workload import Workload
 from mrclab.kernel import SimBuffer, SinkReport
 from mrclab.results import FlowResult, ProgramConnection, Results, RunInfo, Totals
-from mrclab.scenario import LinkFault
+from mrclab.scenario import LinkFault, Replay, Training
 from mrclab.scenario.ideal import ideal_ps
 from mrclab.scenario.stored import derived_part
 from mrclab.scenario.units import US
@@ -72,7 +72,16 @@ class Outcome:
                 for job in workload.jobs
                 for each in verdicts.collective_results(job, self._origin_ps, self._why_ended)
             ),
-            training=tuple(statistics.training_result(each) for each in workload.jobs if each.job.training),
+            training=tuple(
+                statistics.training_result(each, each.job.work)
+                for each in workload.jobs
+                if each.job.is_training and isinstance(each.job.work, Training)
+            ),
+            traces=tuple(
+                verdicts.trace_result(each, each.job.work, self._origin_ps, self._why_ended)
+                for each in workload.jobs
+                if isinstance(each.job.work, Replay)
+            ),
             programs=programs,
             program_connections=tuple(
                 ProgramConnection(

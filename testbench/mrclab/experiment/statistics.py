@@ -12,22 +12,22 @@ from mrclab.experiment.jobs import JobRun
 from mrclab.experiment.workload import Workload
 from mrclab.kernel import SinkReport
 from mrclab.results import ArrivalsResult, FlowResult, Percentiles, TenantResult, TrainingResult
-from mrclab.scenario import Group, Scenario
+from mrclab.scenario import Group, Scenario, Training
 
 _SIZE_CLASSES = (10**4, 10**5, 10**6, MAX_MESSAGE_BYTES)
 
 
-def training_result(run: JobRun) -> TrainingResult:
+def training_result(run: JobRun, training: Training) -> TrainingResult:
     """A step lasts from the end of the one before to its own, both at the last rank."""
     job = run.job
-    ends_ns = [max(ends) for ends in run.step_ends_ns if len(ends) == len(job.hosts)]
+    ends_ns = [max(ends) for ends in run.step_ends_ns.values() if len(ends) == len(job.hosts)]
     times_us = tuple((end - start) / 1000 for start, end in pairwise([run.started_ns or 0, *ends_ns]))
-    compute_us = sum(phase.compute_ps for phase in job.phases) / 1e6
+    compute_us = training.compute_ps / 1e6
     step_us = fmean(times_us) if times_us else None
     return TrainingResult(
         id=job.group.id,
         ranks=len(job.hosts),
-        steps=job.steps,
+        steps=training.steps,
         compute_us=compute_us,
         step_times_us=times_us,
         step_us=step_us and round(step_us, 3),

@@ -1,27 +1,30 @@
 """What the ranks of jobs have done when, as the telemetry keeps it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mrclab.experiment.jobs import JobRun
-from mrclab.results.recording import SPANS
+from mrclab.experiment.workload import Workload
+from mrclab.results.recording import SPANS, Activity
+from mrclab.scenario.graphs.script import Kind, Names
+
+_ACTIVITIES = np.array([Activity.__members__.get(kind.name, Activity.COMPUTE) for kind in Kind])
 
 
-def timeline_of(jobs: Sequence[JobRun], origin_ns: int) -> dict[str, Any]:
+def timeline_of(workload: Workload, origin_ns: int) -> dict[str, Any]:
     """The `spans` and `names` of a `Recording`."""
-    names: dict[str, int] = {}
-    rows = [
-        (
-            host,
-            names.setdefault(run.job.group.id, len(names)),
-            names.setdefault(name, len(names)),
-            activity,
-            start - origin_ns,
-            end - origin_ns,
-        )
-        for run in jobs
-        for host, name, activity, start, end in run.spans
+    names = Names()
+    of_pytorch = [
+        (each.program.host, names[each.program.group.id], names[name], Activity.COLLECTIVE, start_ns, end_ns)
+        for each in workload.programs
+        for name, start_ns, end_ns in each.account.collectives
     ]
-    return {"spans": np.array(rows, SPANS), "names": np.array(list(names), np.str_)}
+    parts = [np.array(of_pytorch, SPANS)]
+    for run in workload.jobs:
+        host, name, kind, start_ns, end_ns = np.asarray(run.spans).reshape(-1, 5).T
+        used, places = np.unique(name, return_inverse=True)
+        parts.append(rows := np.empty(len(host), SPANS))
+        rows["host"], rows["job"], rows["activity"] = host, names[run.job.group.id], _ACTIVITIES[kind]
+        rows["name"] = np.array([names[run.script.names[each]] for each in used], np.int32)[places]
+        rows["start_ns"], rows["end_ns"] = start_ns - origin_ns, end_ns - origin_ns
+    return {"spans": np.concatenate(parts), "names": np.array([*names], np.str_)}

@@ -1,7 +1,7 @@
 """From what the hosts and the kernel saw to what the results say."""
 
 from collections.abc import Iterator
-from itertools import chain
+from statistics import fmean
 
 from mrc_host.collectives import Collective
 from mrc_host.verbs import Status
@@ -10,7 +10,8 @@ from mrclab.experiment.counts import Counts
 from mrclab.experiment.flows import Transfer
 from mrclab.experiment.jobs import JobRun, Operation
 from mrclab.kernel import HostReport, SinkReport
-from mrclab.results import CollectiveResult, FlowResult, FlowStatus
+from mrclab.results import CollectiveResult, FlowResult, FlowStatus, TraceResult
+from mrclab.scenario import Replay
 
 _EXPLANATIONS = {
     Status.RETRIES_EXCEEDED: "the QP ran out of retries: its oldest packet was never acknowledged",
@@ -109,24 +110,19 @@ def _spare_finding(transfer: Transfer, spare: SinkReport) -> str | None:
 
 
 def collective_results(run: JobRun, origin_ps: int, why_ended: str) -> Iterator[CollectiveResult]:
-    ranks = len(run.job.hosts)
-    for operation in chain.from_iterable(run.steps):
-        phase, collective = operation.phase, operation.phase.collective
-        assert collective
+    for operation in run.operations:
+        listed, collective, ranks = operation.listed, operation.listed.collective, operation.listed.ranks
         status, message = _collective_status(run, operation, why_ended)
-        start_us, finish_us = (
-            None if ns is None else (1000 * ns - origin_ps) / 1e6
-            for ns in (operation.started_ns, operation.finished_ns if operation.finished == ranks else None)
-        )
+        start_us, finish_us = (_since(origin_ps, ns) for ns in (operation.started_ns, operation.ended_ns))
         algbw = None
         if status == "ok" and start_us is not None and finish_us is not None and finish_us > start_us:
-            algbw = 8e-3 * phase.size_bytes / (finish_us - start_us)
+            algbw = 8e-3 * listed.size_bytes / (finish_us - start_us)
         yield CollectiveResult(
             id=operation.id,
             collective=collective,
-            algorithm=phase.algorithm if collective is Collective.ALL_REDUCE else None,
+            algorithm=listed.algorithm if collective is Collective.ALL_REDUCE else None,
             ranks=ranks,
-            bytes=phase.size_bytes,
+            bytes=listed.size_bytes,
             status=status,
             message=message,
             verified=status == "ok",
@@ -142,15 +138,57 @@ def collective_results(run: JobRun, origin_ps: int, why_ended: str) -> Iterator[
 def _collective_status(run: JobRun, operation: Operation, why_ended: str) -> tuple[FlowStatus, str | None]:
     if operation.wrong:
         wrong, first = sum(operation.wrong.values()), min(operation.wrong)
-        return "corrupt", f"{wrong:,} elements differ from NumPy's result, some of them at h{first}"
-    if operation.finished == len(run.job.hosts):
+        what = "NumPy's result" if run.job.has_arrays else "what was sent"
+        return "corrupt", f"{wrong:,} elements differ from {what}, some of them at h{first}"
+    if operation.ended_ns is not None:
         return "ok", None
     if operation.started_ns is None:
         failed = run.failure and "it never started, because its job had failed"
         return "unfinished", _held_back(run.gate) or failed or f"{why_ended} before it started"
     if run.failure:
         return "qp_error", run.failure
-    return "unfinished", f"{why_ended}; {operation.finished:,} of {len(run.job.hosts):,} ranks had finished"
+    return "unfinished", f"{why_ended}; {operation.finished:,} of {operation.ranks:,} ranks had finished"
+
+
+def trace_result(run: JobRun, replay: Replay, origin_ps: int, why_ended: str) -> TraceResult:
+    status, message = _trace_status(run, why_ended)
+    finish_ns = max(run.ends_ns) if len(run.ends_ns) == len(run.job.hosts) else None
+    compute_ns, time_ns = (
+        fmean(each.total_ns for each in run.computing),
+        (finish_ns or 0) - (run.started_ns or 0),
+    )
+    return TraceResult(
+        id=run.job.group.id,
+        status=status,
+        message=message,
+        tenant=run.job.group.tenant,
+        ranks=replay.outline.ranks,
+        nodes=replay.outline.nodes,
+        bytes=run.placed_bytes,
+        size_scale=replay.size_scale,
+        time_scale=replay.time_scale,
+        start_us=_since(origin_ps, run.started_ns),
+        finish_us=_since(origin_ps, finish_ns),
+        compute_us=round(compute_ns / 1000, 3),
+        gpu_idle_share=round(1 - compute_ns / time_ns, 4) if time_ns > 0 else None,
+    )
+
+
+def _trace_status(run: JobRun, why_ended: str) -> tuple[FlowStatus, str | None]:
+    if run.corruption:
+        return "corrupt", run.corruption
+    if run.failure:
+        return "qp_error", run.failure
+    if len(run.ends_ns) == len(run.job.hosts):
+        return "ok", None
+    waiting = [(rank, next(iter(nodes))) for rank, nodes in enumerate(run.under_way) if nodes]
+    if not waiting:
+        return "unfinished", _held_back(run.gate) or f"{why_ended} before it started"
+    return "unfinished", f"{why_ended}: {run.script.waiting(waiting)}"
+
+
+def _since(origin_ps: int, time_ns: int | None) -> float | None:
+    return None if time_ns is None else (1000 * time_ns - origin_ps) / 1e6
 
 
 def _held_back(gate: Gate | None) -> str | None:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from mrclab.experiment.agenda import Gate, Horizon, whole_ns
 from mrclab.experiment.flows import Connection, Transfer
+from mrclab.experiment.gpus import Board
 from mrclab.experiment.jobs import JobRun
 from mrclab.experiment.programs import ProgramRun
 from mrclab.experiment.reconnection import Handover
@@ -70,6 +71,7 @@ class Workload:
         self.jobs = [JobRun(job, scenario.seed) for job in scenario.jobs()]
         self.programs = [ProgramRun(each) for each in scenario.programs()]
         self.world = World(scenario)
+        self.board = Board()
         self.horizon = Horizon()
         notice_ns = max(whole_ns(scenario.host.reaction_ps), _LEAST_NOTICE_NS)
         self._add_gates(notice_ns)
@@ -86,7 +88,7 @@ class Workload:
     def last_end_ns(self, origin_ns: int) -> int:
         ends = [each.completed_ns or 0 for each in self.transfers]
         ends += [origin_ns + (each.task.finish_ns or 0) for each in self.programs if each.task]
-        ends += [end for run in self.jobs for step in run.step_ends_ns for end in step]
+        ends += [end for run in self.jobs for end in (*run.ends_ns, *run.sending.edges_ns[-1:])]
         return max(ends, default=0)
 
     def _add_gates(self, notice_ns: int) -> None:

@@ -24,6 +24,8 @@ class Account:
     """Of a PyTorch rank."""
     collected_bytes: int = 0
     """What its collectives have received."""
+    collectives: list[tuple[str, int, int]] = field(default_factory=list)
+    """The name, start and end of each."""
 
     def add(self, status: QpStatus) -> None:
         self.packets += status.packets

@@ -24,6 +24,8 @@ class _Operation:
     """As torch/group.py describes it."""
     array: np.ndarray
     link: "_Link"
+    start_ns: int
+    launched_ns: int
     work: Work | None = None
     finish_ns: int | None = None
 
@@ -58,15 +60,8 @@ class _Link:
             ({(rank - 1) % ranks, (rank + 1) % ranks} if is_ring else {*range(ranks)}) - {rank}
         )
         machine.reserve_completions(len(self._peers) * torch.pipeline.completions_per_peer)
-        self.communicator = Communicator(
-            services.context,
-            machine.host.device,
-            rank=rank,
-            ranks=ranks,
-            peers=self._peers,
-            pipeline=torch.pipeline,
-            pd=services.domain(caller.program.group),
-            cq=services.cq,
+        self.communicator = services.communicator(
+            caller.program.group, name, hosts, self._peers, torch.pipeline
         )
         machine.host.count_payload(self.communicator.inbox_address)
         services.handlers.update({qp.qp_num: self._complete for qp in self.communicator.qps})
@@ -93,13 +88,18 @@ class _Link:
         before = self.communicator.received_bytes
         try:
             for operation in self.operations:
-                operation.work = operation.work or operation.start(self.communicator)
+                if not operation.work and operation.launched_ns <= self._machine.now_ns:
+                    operation.work = operation.start(self.communicator)
             await self.communicator.progress(completions)
         except CollectiveError as error:
             self.failure = str(error)
         self._caller.account.collected_bytes += self.communicator.received_bytes - before
         while self.operations and (work := self.operations[0].work) and work.done:
-            self.operations.popleft().finish_ns = self._machine.now_ns
+            operation = self.operations.popleft()
+            operation.finish_ns = self._machine.now_ns
+            self._caller.account.collectives.append(
+                (operation.asked["name"], operation.start_ns, operation.finish_ns)
+            )
             self._machine.achieve()
 
     async def _connect(self, cards: dict[int, Card]) -> None:
@@ -171,7 +171,11 @@ class Collectives:
             self._links[name] = _Link(caller, name, hosts, is_ring=is_ring)
         import_module("ml_dtypes")  # it teaches NumPy bfloat16
         array = np.frombuffer(caller.process.read(address, size), asked.get("dtype", "uint8"))
-        self._links[name].operations.append(operation := _Operation(asked, array, self._links[name]))
+        link, now_ns = self._links[name], self._machine.now_ns
+        launch_ns = self._machine.world.scenario.hardware[self._machine.number].host.launch_ps // 1000
+        link.operations.append(operation := _Operation(asked, array, link, now_ns, now_ns + launch_ns))
+        if launch_ns:
+            self._machine.wake_at(operation.launched_ns)
         if caller.account.first_post_ns is None:
             caller.account.first_post_ns = self._machine.now_ns
         await self.progress()

@@ -2,13 +2,14 @@
 
 import errno
 import heapq
-from collections.abc import Awaitable, Callable, Hashable, MutableMapping
+from collections.abc import Awaitable, Callable, Hashable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv6Address
 from typing import Any
 
 from mrc_host.addressing import EvSet
+from mrc_host.collectives import Communicator, Pipeline
 from mrc_host.control import EvEvent, EvProfile
 from mrc_host.verbs import (
     AsyncEvent,
@@ -80,6 +81,8 @@ class Services:
     poll: Callable[[int], Awaitable[None]]
     """Hands out completions now. Those of that QP are the driver's own, and have no interrupt."""
     domain: Callable[[Group], ProtectionDomain]
+    communicator: Callable[[Group, Hashable, Sequence[int], Sequence[int], Pipeline], Communicator]
+    """From a name for it, its ranks' hosts, and this rank's peers."""
     adopt: Callable[[int, QpAttributes], QpAttributes]
     """Puts a QP to that peer within reach of the scenario's actions."""
     profile: Callable[[int, EvSet], EvProfile]

@@ -64,6 +64,7 @@ def print_summary(
     programs = _selection(results.programs)
     show(tables.programs(programs), len(programs), len(results.programs), "programs")
     show(tables.training(results.training))
+    show(tables.traces(results.traces))
     show(tables.tenants(results.tenants))
     show(tables.faults(scenario, results))
     if any((fault.periods or 0) > 1 and fault.bypass_us is not None for fault in results.faults):
@@ -148,9 +149,9 @@ def _listed(label: str, parts: Sequence[str], width: int) -> list[str]:
 
 
 def verdict(results: Results) -> str:
-    kinds = {"flow": len(results.flows), "collective": len(results.collectives)}
+    kinds = {"flow": len(results.flows), "collective": len(results.collectives), "trace": len(results.traces)}
     traffic = " and ".join(count(number, noun) for noun, number in kinds.items() if number)
-    failed = sum(not each.ok for each in results.flows) + sum(not each.ok for each in results.collectives)
+    failed = sum(not each.ok for own in (results.flows, results.collectives, results.traces) for each in own)
     programs, astray = count(len(results.programs), "program"), sum(not each.ok for each in results.programs)
     lacking = [f"{failed:,} of {traffic} not delivered and verified"] * bool(failed or not results.programs)
     lacking += [f"{astray:,} of {programs} not ended with status 0"] * bool(
@@ -160,7 +161,11 @@ def verdict(results: Results) -> str:
         return f"INCOMPLETE: interrupted with {', and '.join(lacking)}."
     if failed or astray:
         return f"FAILED: {', and '.join(lacking)}."
-    total = "" if results.collectives else f" of {decimal(sum(flow.bytes for flow in results.flows))}"
+    total = (
+        ""
+        if results.collectives or results.traces
+        else f" of {decimal(sum(flow.bytes for flow in results.flows))}"
+    )
     verified = "verified" if results.problems else f"every byte{total} verified"
     done = [f"{programs} ended with status 0"] * bool(results.programs)
     done += [f"{traffic} delivered and {verified}"] * bool(traffic)

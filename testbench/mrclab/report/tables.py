@@ -17,6 +17,7 @@ from mrclab.results import (
     ProgramResult,
     Results,
     TenantResult,
+    TraceResult,
     TrafficResult,
     TrainingResult,
 )
@@ -42,6 +43,18 @@ def collectives(results: Iterable[CollectiveResult]) -> Table:
     for each in results:
         cells = [each.id, each.collective, number(each.ranks), size(each.bytes)]
         cells += map(number, (duration(each), each.algbw_gbps, each.busbw_gbps))
+        table.add_row(*map(Text, cells), _status(each))
+    return table
+
+
+def traces(results: Iterable[TraceResult]) -> Table:
+    table = blank(["Trace"], ["Ranks", "Nodes", "Moved", "Compute us", "Time us", "GPU idle"])
+    table.add_column("Status", no_wrap=True)
+    for each in results:
+        scales = {"sizes": each.size_scale, "times": each.time_scale}
+        name = ", ".join([each.id, *(f"{what} x {scale:g}" for what, scale in scales.items() if scale != 1)])
+        cells = [name, number(each.ranks), number(each.nodes), size(each.bytes), number(each.compute_us)]
+        cells += [number(duration(each)), share(each.gpu_idle_share)]
         table.add_row(*map(Text, cells), _status(each))
     return table
 

@@ -2,7 +2,7 @@
 
 from mrclab.scenario.entries import Group
 from mrclab.scenario.faults import LinkFault
-from mrclab.scenario.jobs import Phase
+from mrclab.scenario.jobs import Replay, Team, Training
 from mrclab.scenario.loader import load, parse
 from mrclab.scenario.programs import Program
 from mrclab.scenario.scenario import Scenario
@@ -20,10 +20,12 @@ __all__ = [
     "Host",
     "Job",
     "LinkFault",
-    "Phase",
     "Program",
     "QueuePair",
+    "Replay",
     "Scenario",
+    "Team",
+    "Training",
     "Transport",
     "load",
     "parse",

@@ -11,10 +11,11 @@ from mrc_host.fabric.topology import LeafSpine
 from mrclab.scenario.entries import check_keys
 from mrclab.scenario.fields import Given
 from mrclab.scenario.invalid import Invalid, within
-from mrclab.scenario.jobs import links_of
+from mrclab.scenario.jobs import Assignment, assignment_of
 from mrclab.scenario.patterns import Message, Pair, busiest_hosts, messages_of
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.traffic import TrafficEntry
+from mrclab.scenario.servers import Servers
 from mrclab.scenario.units import S
 
 MAX_QUEUE_PAIRS = 1_000_000
@@ -30,9 +31,12 @@ class Demand(NamedTuple):
     """For each message, the position of its pair."""
     load: float | None = None
     """Of Poisson arrivals, as they were drawn after the warm-up."""
+    job: Assignment | None = None
 
 
-def demands_of(file: ScenarioFile, topology: LeafSpine, own_qps: Mapping[int, int]) -> list[Demand]:
+def demands_of(
+    file: ScenarioFile, topology: LeafSpine, servers: Servers, own_qps: Mapping[int, int]
+) -> list[Demand]:
     """`own_qps` is the `nic.qps` of the hosts that have one of their own."""
     host_rate_bps = file.fabric.host_rate_bps
     demands, flows, qps = [], 0, 0
@@ -42,7 +46,10 @@ def demands_of(file: ScenarioFile, topology: LeafSpine, own_qps: Mapping[int, in
             if entry.has_processes:
                 demands.append(Demand([], [], []))
             elif entry.is_job:
-                demands.append(Demand(links_of(entry, topology), [], []))
+                job = assignment_of(entry, topology, servers)
+                demands.append(
+                    Demand([pair for team in job.teams for pair in job.connected(team)], [], [], job=job)
+                )
             else:
                 random = Random(f"{file.seed}/traffic/{index}")
                 messages = messages_of(entry, topology, host_rate_bps, random, flows)

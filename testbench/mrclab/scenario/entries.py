@@ -23,6 +23,22 @@ _JOBS = ("qps", "depth", "ranks", "count", "chunk")
 _PROGRAMS = _Kind("an entry of programs", ("programs",), ("directory", "cpu_limit"))
 _TORCH = _Kind("a torch entry", ("torch",), (*_PROGRAMS.optional, "qps", "depth", "ranks", "chunk", "tflops"))
 _COLLECTIVE = _Kind("a collective", ("collective", "size"), ("algorithm", "root", *_JOBS))
+_TRACE = _Kind(
+    "a trace",
+    ("trace",),
+    (
+        "qps",
+        "depth",
+        "ranks",
+        "chunk",
+        "algorithm",
+        "groups",
+        "size_scale",
+        "time_scale",
+        "tflops",
+        "outline",
+    ),
+)
 _KINDS = {
     None: _Kind("an entry without a pattern", ("from", "to", "size"), _FLOWS),
     Pattern.PERMUTATION: _Kind("a permutation", ("size",), _FLOWS),
@@ -30,7 +46,9 @@ _KINDS = {
     Pattern.SHIFT: _Kind("a shift", ("by", "size"), _FLOWS),
     Pattern.ALL_TO_ALL: _Kind("all_to_all", ("size",), _FLOWS),
     Pattern.POISSON: _Kind("poisson", ("load", "duration"), ("from", "to", "size", "warm_up", *_WRITES)),
-    Pattern.TRAINING: _Kind("training", ("phases",), ("pattern", *_JOBS)),
+    Pattern.TRAINING: _Kind(
+        "training", ("phases",), ("pattern", "parallel", "microbatches", "activations", "schedule", *_JOBS)
+    ),
 }
 
 
@@ -111,4 +129,6 @@ def groups_of(
 def _kind(entry: TrafficEntry[Given]) -> _Kind:
     if entry.has_processes:
         return _PROGRAMS if entry.programs else _TORCH
+    if entry.trace:
+        return _TRACE
     return _COLLECTIVE if entry.collective and entry.pattern is None else _KINDS[entry.pattern]

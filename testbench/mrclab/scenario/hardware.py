@@ -8,11 +8,11 @@ from typing import Any
 
 from mrc_host.fabric import LeafSpine
 from mrc_rtl.config import NicConfig
+from mrclab.scenario.demands import Demand
 from mrclab.scenario.hosts import HostSet
 from mrclab.scenario.invalid import Invalid
 from mrclab.scenario.needs import table_needs
 from mrclab.scenario.nic import completed_nic, nic_config
-from mrclab.scenario.patterns import Pair
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Host, HostsEntry, Nic
 
@@ -73,10 +73,10 @@ class Inventory:
 
 
 def inventory_of(
-    file: ScenarioFile, sets: Sequence[HostSet], pairs: Sequence[Sequence[Pair]], topology: LeafSpine
+    file: ScenarioFile, sets: Sequence[HostSet], demands: Sequence[Demand], topology: LeafSpine
 ) -> Inventory:
-    """With NICs whose tables hold the traffic between `pairs`."""
-    needs, kind_of = table_needs(file, pairs, topology), [0] * topology.hosts
+    """With NICs whose tables hold that traffic."""
+    needs, kind_of = table_needs(file, demands, topology), [0] * topology.hosts
     # The top level's NIC also holds the traffic of the hosts that start from it, so that one build serves.
     common_needs = {}
     for key, need in needs.items():

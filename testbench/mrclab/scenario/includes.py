@@ -66,6 +66,8 @@ def anchor_paths(data: dict[str, Any], home: Path) -> None:
         runs = isinstance(entry, dict) and (entry.get("programs") or entry.get("torch"))
         if runs and isinstance(directory := entry.get("directory") or "", str):
             entry["directory"] = str(home.absolute() / directory)
+        if isinstance(entry, dict) and isinstance(trace := entry.get("trace"), str) and trace.strip():
+            entry["trace"] = str(home.absolute() / trace.strip())
 
 
 class Includes:
@@ -87,6 +89,12 @@ class Includes:
         for index, entry in enumerate(data["traffic"] if isinstance(data.get("traffic"), list) else ()):
             if isinstance(entry, dict) and isinstance(name := entry.get("sizes"), str):
                 entry["sizes"] = self._sizes(home, name, ("traffic", index, "sizes"))
+            if isinstance(entry, dict) and isinstance(name := entry.get("groups"), str):
+                keys = ("traffic", index, "groups")
+                self._origins[keys] = Document.read(_file(home, name, "a mapping or a JSON file", *keys))
+                entry["groups"] = self._origins[keys].data
+            if isinstance(entry, dict):
+                entry.pop("outline", None)  # a run reads the trace itself
 
     def _sizes(self, home: Path, name: str, keys: KeyPath) -> Any:
         """A file comes before a standard name, so that a new name changes no scenario."""

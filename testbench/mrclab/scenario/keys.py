@@ -8,7 +8,7 @@ from mrclab.scenario.invalid import Invalid, KeyPath, quoted
 
 MAX_DEPTH = 20
 
-_OF_NAMES = ("tenants", "variants", "selector_parameters", "congestion_parameters")
+_OF_NAMES = ("groups", "tenants", "variants", "selector_parameters", "congestion_parameters")
 """The mappings whose keys the user chooses."""
 
 

@@ -14,6 +14,7 @@ from mrclab.scenario.fields import validated
 from mrclab.scenario.importers.lines import Note
 from mrclab.scenario.includes import Includes, anchor_paths, key_for
 from mrclab.scenario.invalid import Invalid, KeyPath, described, nearest, quoted
+from mrclab.scenario.jobs import Replay
 from mrclab.scenario.keys import folded
 from mrclab.scenario.overrides import Override, set_key
 from mrclab.scenario.resolution import Scenario, check_runnable, resolve
@@ -101,6 +102,11 @@ class Source:
                 f"{self._document.name} names programs, such as {quoted(shlex.join(programs[0].command))} in "
                 f"{programs[0].directory}. If you trust them, pass --run-programs to 'mrclab run'."
             )
+        for job in scenario.jobs() if self._root else ():
+            if isinstance(job.work, Replay) and job.work.outline.digest not in str(self._data["traffic"]):
+                self._note(
+                    f"{job.group.id}: {job.work.trace.path} is not the trace that those results came from"
+                )
         for line in scenario.notes:
             self._note(line)
         return scenario.noting(self._notes)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from mrc_host.fabric import LeafSpine
+from mrclab.scenario.demands import Demand
 from mrclab.scenario.invalid import Invalid, within
-from mrclab.scenario.patterns import Pair
 from mrclab.scenario.programs import MAX_PROGRAMS, hosts_of
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.nic import Nic
@@ -30,13 +30,13 @@ class Need(NamedTuple):
         return self.by_host[host], self.reason.format(host=host, count=self.by_host[host])
 
 
-def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: LeafSpine) -> dict[str, Need]:
+def table_needs(file: ScenarioFile, demands: Sequence[Demand], topology: LeafSpine) -> dict[str, Need]:
     """For each size that grows."""
     qps: Counter[int] = Counter()
     contexts: Counter[int] = Counter()
     regions: Counter[int] = Counter()
-    for index, (entry, entry_pairs) in enumerate(zip(file.traffic, pairs, strict=True)):
-        ends = [host for pair in entry_pairs for host in pair]
+    for index, (entry, demand) in enumerate(zip(file.traffic, demands, strict=True)):
+        ends = [host for pair in demand.pairs for host in pair]
         transport = file.transport.given() | entry.transport.given()
         shares = transport.get("kind") != "roce" and transport.get("context") != "qp"
         for host in ends:
@@ -48,10 +48,10 @@ def table_needs(file: ScenarioFile, pairs: Sequence[Sequence[Pair]], topology: L
             guess = entry.qps * min(len(hosts) - 1 + _RING_QPS * bool(entry.torch), MAX_PROGRAMS)
             qps.update(dict.fromkeys(hosts, guess))
             contexts.update(dict.fromkeys(hosts, min(len(hosts) - 1, MAX_PROGRAMS) if shares else guess))
-        elif entry.is_job:
-            regions.update(dict.fromkeys(ends, 2))
+        elif job := demand.job:
+            regions.update(2 * [job.hosts[rank] for team in job.teams for rank in team.members])
         elif entry.shares_regions:
-            for side in zip(*entry_pairs, strict=True):
+            for side in zip(*demand.pairs, strict=True):
                 regions.update(dict.fromkeys(side, 1))
         else:
             for host in ends:

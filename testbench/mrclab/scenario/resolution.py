@@ -16,9 +16,9 @@ from mrclab.scenario.hardware import Hardware, Inventory, inventory_of
 from mrclab.scenario.hosts import host_sets
 from mrclab.scenario.ignored import ignored_keys
 from mrclab.scenario.invalid import Invalid, within
-from mrclab.scenario.jobs import refuse_empty_collectives
 from mrclab.scenario.names import entry_ids
 from mrclab.scenario.needs import check_address_space
+from mrclab.scenario.phases import refuse_empty_collectives
 from mrclab.scenario.programs import hosts_of, programs_of
 from mrclab.scenario.routing import plan_of
 from mrclab.scenario.scenario import Scenario
@@ -26,6 +26,7 @@ from mrclab.scenario.schema.faults import FaultEntry
 from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.scenario.schema.traffic import TrafficEntry
 from mrclab.scenario.schema.transport import Transport
+from mrclab.scenario.servers import servers_of
 from mrclab.scenario.sizing import fitted_sizes
 from mrclab.scenario.traffic import QueuePair, completed_entry, traffic_of
 from mrclab.scenario.transport import completed_transport, mtu_of, round_trips
@@ -39,10 +40,11 @@ def resolve(file: ScenarioFile) -> Scenario:
         plan = plan_of(file.fabric, topology, file.seed)
     with within("hosts"):
         sets = host_sets(file.hosts, topology)
+    servers = servers_of(file)
     with within("traffic"):
         own_qps = {host: each.nic["qps"] for each in sets if "qps" in each.nic for host in each.hosts}
-        demands = demands_of(file, topology, own_qps)
-    hardware = inventory_of(file, sets, [demand.pairs for demand in demands], topology)
+        demands = demands_of(file, topology, servers, own_qps)
+    hardware = inventory_of(file, sets, demands, topology)
     common = hardware.kinds[0]
     users = [_kinds_in(*each, hardware, topology) for each in zip(file.traffic, demands, strict=True)]
 
@@ -53,8 +55,8 @@ def resolve(file: ScenarioFile) -> Scenario:
     with within("transport"):
         transport = _transport(file, file.transport, [common], completed)
     with within("traffic"):
-        entries = _entries(file, users, transport, completed)
-        traffic = traffic_of(entries, demands, file.tenants, topology, file.seed)
+        entries = _entries(file, demands, users, transport, completed)
+        traffic = traffic_of(entries, demands, file.tenants, file.seed)
         programs = tuple(programs_of(entries, traffic.groups, topology))
         check_address_space(entries, traffic, lambda host: hardware[host].nic)
     in_use = [entry.transport for entry in entries] or [transport]
@@ -71,6 +73,7 @@ def resolve(file: ScenarioFile) -> Scenario:
         seed=file.seed,
         fabric=fabric,
         hardware=hardware,
+        servers=servers,
         transport=transport,
         stop_ps=file.stop_ps,
         topology=topology,
@@ -79,7 +82,10 @@ def resolve(file: ScenarioFile) -> Scenario:
         tenants=file.tenants,
         actions=actions,
         telemetry=file.telemetry,
-        notes=tuple(ignored_keys(file, lambda given: completed(given, [common]))),
+        notes=(
+            *ignored_keys(file, lambda given: completed(given, [common])),
+            *chain.from_iterable(job.notes for job in traffic.jobs),
+        ),
         _given=file,
         _file=file.model_copy(update={"traffic": entries, "faults": faults}),
         _traffic=traffic,
@@ -128,7 +134,11 @@ def _transport(
 
 
 def _entries(
-    file: ScenarioFile, users: Sequence[Sequence[Hardware]], common: Transport, completed: _Completion
+    file: ScenarioFile,
+    demands: Sequence[Demand],
+    users: Sequence[Sequence[Hardware]],
+    common: Transport,
+    completed: _Completion,
 ) -> tuple[TrafficEntry, ...]:
     stems = [_stem(entry) for entry in file.traffic]
     ids = entry_ids([entry.id for entry in file.traffic], stems)
@@ -138,7 +148,7 @@ def _entries(
         if entry.transport.model_fields_set or users[index][1:]:
             with within(index, "transport"):
                 transport = _transport(file, entry.transport, users[index], completed)
-        entries.append(completed_entry(entry, ids[index], transport))
+        entries.append(completed_entry(entry, ids[index], transport, demands[index]))
     return tuple(entries)
 
 
@@ -146,7 +156,7 @@ def _stem(entry: TrafficEntry[Given]) -> str:
     return str(
         entry.pattern
         or entry.collective
-        or ("programs" if entry.programs else "torch" if entry.torch else "flow")
+        or next((key for key in ("programs", "torch", "trace") if getattr(entry, key)), "flow")
     )
 
 

@@ -24,6 +24,7 @@ from mrclab.scenario.schema.nic import Host, Nic
 from mrclab.scenario.schema.operations import Telemetry
 from mrclab.scenario.schema.traffic import Tenant
 from mrclab.scenario.schema.transport import Transport
+from mrclab.scenario.servers import Servers
 from mrclab.scenario.traffic import Flow, Job, QueuePair, Traffic
 from mrclab.scenario.transport import qp_settings, qp_way
 
@@ -36,6 +37,7 @@ class Scenario:
     fabric: Fabric
     hardware: Inventory
     """That of each host."""
+    servers: Servers
     transport: Transport
     """The settings that entries start from. Each flow has those that hold for it."""
     stop_ps: int | None
@@ -138,7 +140,12 @@ class Scenario:
 
     def to_data(self) -> dict[str, Any]:
         """The form of a file, with units. `parse` gives an equal scenario back."""
-        sections = {"fabric": self.fabric, "nic": self.nic, "transport": self.transport}
+        sections = {
+            "fabric": self.fabric,
+            "nic": self.nic,
+            "transport": self.transport,
+            "interconnect": self.servers.interconnect,
+        }
         data = self._file.model_copy(update=sections).model_dump(mode="json", by_alias=True)
         data["hosts"] = self.hardware.to_data(self._given.hosts)
         if not data["hosts"]:

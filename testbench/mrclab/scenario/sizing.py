@@ -153,7 +153,7 @@ def _flows_load(scenario: Scenario, pair: QueuePair) -> _Load:
 
 def _job_loads(scenario: Scenario, job: Job) -> Iterator[_Load]:
     chunk = job.pipeline.chunk_bytes
-    chunks = -(-sum(phase.size_bytes for phase in job.phases) // (chunk * job.pipeline.qps))
+    chunks = -(-job.work.outstanding_bytes // (chunk * job.pipeline.qps))
     requests = min(chunks, job.pipeline.slots)
     for pair in job.queue_pairs:
         hops, packets = scenario.topology.hops(pair.source, pair.destination), -(-chunk // pair.transport.mtu)

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import chardet
 
@@ -31,3 +32,10 @@ def read_text(path: Path, what: str, most_bytes: int) -> str:
         raise InputError(f"{path}:{line}: this is not Unicode or Windows-1252; save it as UTF-8") from None
     # No-break spaces come with text pasted from a web page, and YAML would take them for letters.
     return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def text_of(file: io.BufferedIOBase) -> io.TextIOWrapper:
+    """For a file that may be too large to hold. Only its comments can be other than ASCII."""
+    encoding = chardet.detect(file.read(4096), include_encodings=_ENCODINGS)["encoding"]
+    file.seek(0)
+    return io.TextIOWrapper(cast(BinaryIO, file), encoding or "utf-8", errors="replace")

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from mrc_host.collectives import Collective, Pipeline
-from mrc_host.fabric.topology import LeafSpine
+from mrc_host.collectives import Pipeline
 from mrclab.scenario.demands import Demand
 from mrclab.scenario.entries import Group, groups_of
 from mrclab.scenario.fields import Given
+from mrclab.scenario.graphs.calls import ELEMENT_BYTES
+from mrclab.scenario.graphs.steps import Listed
 from mrclab.scenario.invalid import Invalid, quoted
-from mrclab.scenario.jobs import ELEMENT_BYTES, Phase, phases_of, ranks_of
+from mrclab.scenario.jobs import Assignment, Replay, Training
 from mrclab.scenario.patterns import Message
 from mrclab.scenario.schema.traffic import Teardown, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
@@ -70,29 +71,32 @@ class QueuePair:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """Ranks that go through the same steps."""
-
+class Job(Assignment):
     group: Group
-    hosts: tuple[int, ...]
-    """By rank."""
-    training: bool
-    phases: tuple[Phase, ...]
-    steps: int
+    is_training: bool
     start_ps: int
+    transport: Transport
     pipeline: Pipeline
     queue_pairs: tuple[QueuePair, ...]
+    """In the order of its teams, and of what each has `connected`."""
 
     @property
-    def moved_bytes(self) -> int:
-        """The payload that its ranks receive, in all."""
-        ranks = len(self.hosts)
-        return self.steps * sum(
-            round(phase.size_bytes * phase.collective.bus_factor(ranks) * ranks)
-            - phase.size_bytes * (phase.collective is Collective.BROADCAST)
-            for phase in self.phases
-            if phase.collective
-        )
+    def has_arrays(self) -> bool:
+        """A lone collective works on real ones, so that its sums are checked too."""
+        return isinstance(self.work, Training) and not self.is_training
+
+    @property
+    def notes(self) -> list[str]:
+        if not isinstance(work := self.work, Replay):
+            return []
+        scales = {"sizes": work.size_scale, "times": work.time_scale}
+        scaled = [f"its {what} are scaled by {scale:g}" for what, scale in scales.items() if scale != 1]
+        return [f"{self.group.id}: {note}" for note in (*work.outline.notes, *scaled)]
+
+    def id_of(self, listed: Listed) -> str:
+        if self.is_training:
+            return f"{self.group.id}.{listed.step}.{listed.number}"
+        return self.group.id + f".{listed.step}" * (len(self.work.listed) > 1)
 
 
 class Traffic(NamedTuple):
@@ -105,11 +109,15 @@ class Traffic(NamedTuple):
     """Of each entry."""
 
 
-def completed_entry(entry: TrafficEntry[Given], name: str, transport: Transport) -> TrafficEntry:
+def completed_entry(
+    entry: TrafficEntry[Given], name: str, transport: Transport, demand: Demand
+) -> TrafficEntry:
     defaults: dict[str, object] = {"id": name, "transport": transport}
     if entry.is_job or entry.torch:
         defaults["chunk_bytes"] = entry.chunk_bytes or _CHUNK_PACKETS * transport.mtu
         defaults["depth"] = entry.depth or Pipeline.depth
+    if demand.job and isinstance(demand.job.work, Replay):
+        defaults |= {"trace": str(demand.job.work.trace.path), "outline": demand.job.work.outline}
     if entry.reconnect_ps is not None:
         defaults["reconnect_by"] = entry.reconnect_by or Teardown.DESTROY
     return TrafficEntry.completed(entry, defaults)
@@ -119,7 +127,6 @@ def traffic_of(
     entries: Sequence[TrafficEntry],
     demands: Sequence[Demand],
     tenants: Collection[str],
-    topology: LeafSpine,
     seed: int,
 ) -> Traffic:
     ids = [_flow_ids(entry, demand) for entry, demand in zip(entries, demands, strict=True)]
@@ -160,8 +167,8 @@ def traffic_of(
                     )
                 )
                 between[frozenset(pair)] += 1
-        if entry.is_job:
-            jobs.append(_job(entry, group, topology, tuple(made[first:])))
+        if demand.job:
+            jobs.append(_job(entry, group, demand.job, tuple(made[first:])))
     loads = {
         entry.id: demand.load
         for entry, demand in zip(entries, demands, strict=True)
@@ -193,19 +200,16 @@ def _flow(name: str, message: Message, entry: TrafficEntry, group: Group, qp: in
     )
 
 
-def _job(entry: TrafficEntry, group: Group, topology: LeafSpine, pairs: tuple[QueuePair, ...]) -> Job:
+def _job(entry: TrafficEntry, group: Group, assignment: Assignment, pairs: tuple[QueuePair, ...]) -> Job:
     assert entry.chunk_bytes and entry.depth
-    phases = phases_of(entry, topology)
-    pipeline = Pipeline(qps=entry.qps, chunk_bytes=entry.chunk_bytes, depth=entry.depth)
     # Slots need be no larger than the arrays, which matters where memory is small.
-    largest = max(4 * ELEMENT_BYTES, *(phase.size_bytes for phase in phases))
+    largest = max(4, -(-assignment.work.largest_bytes // ELEMENT_BYTES)) * ELEMENT_BYTES
     return Job(
+        **vars(assignment),
         group=group,
-        hosts=tuple(ranks_of(entry, topology)),
-        training=entry.phases is not None,
-        phases=phases,
-        steps=entry.count,
+        is_training=entry.phases is not None,
         start_ps=entry.at_ps,
-        pipeline=replace(pipeline, chunk_bytes=min(pipeline.chunk_bytes, largest)),
+        transport=entry.transport,
+        pipeline=Pipeline(qps=entry.qps, chunk_bytes=min(entry.chunk_bytes, largest), depth=entry.depth),
         queue_pairs=pairs,
     )

@@ -3,9 +3,10 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-from typing import NoReturn
 
+import numpy as np
+
+from mrclab.scenario.graphs.graph import Countdown, Graph, end_of
 from mrclab.scenario.invalid import Invalid, nearest, quoted, within
 from mrclab.scenario.schema.traffic import TrafficEntry
 
@@ -13,22 +14,24 @@ from mrclab.scenario.schema.traffic import TrafficEntry
 def earliest_starts(entries: Sequence[TrafficEntry], flows: Mapping[str, int]) -> dict[int, int]:
     """When each entry's wait could end if flows took no time. `flows` has the position of their entries."""
     awaited = _awaited(entries, flows)
-    waiters: defaultdict[int, list[int]] = defaultdict(list)
-    for index, others in enumerate(awaited):
-        for other in others:
-            waiters[other].append(index)
-    missing = [entry.after_count or len(others) for entry, others in zip(entries, awaited, strict=True)]
-    starts = {index: 0 for index, count in enumerate(missing) if not count}
+    graph = Graph(
+        len(entries),
+        [end_of(other) for others in awaited for other in others],
+        [index for index, others in enumerate(awaited) for _ in others],
+        {index: entry.after_count for index, entry in enumerate(entries) if entry.after_count},
+    )
+    countdown, starts = Countdown(graph), dict.fromkeys(graph.roots(), 0)
     ends = sorted((entries[index].at_ps, index) for index in starts)
     while ends:
         time_ps, ended = heapq.heappop(ends)
-        for index in waiters[ended]:
-            missing[index] -= 1
-            if not missing[index]:
+        for index in countdown.passed(end_of(ended)):
+            if index not in starts:
                 starts[index] = time_ps
                 heapq.heappush(ends, (time_ps + entries[index].at_ps, index))
     if len(starts) < len(entries):
-        _refuse_circle(entries, {n: others for n, others in enumerate(awaited) if n not in starts})
+        circle = graph.circle(np.array([index not in starts for index in range(len(entries))]))
+        chain = " waits for ".join(quoted(entries[index].id) for index in (*circle, circle[0])[:5])
+        raise Invalid(f"it could never start: {chain}{' ...' * (len(circle) > 4)}", circle[0], "after")
     return starts
 
 
@@ -61,15 +64,3 @@ def _awaited(entries: Sequence[TrafficEntry], flows: Mapping[str, int]) -> list[
                 raise Invalid(f"'after' names only {len(counted):,} flow(s)")
         awaited.append([flows[name] for name in counted])
     return awaited
-
-
-def _refuse_circle(entries: Sequence[TrafficEntry], stuck: Mapping[int, list[int]]) -> NoReturn:
-    try:
-        TopologicalSorter(stuck).prepare()
-    except CycleError as error:
-        circle = error.args[1][::-1]
-        chain = " waits for ".join(quoted(entries[index].id) for index in circle[:5])
-        raise Invalid(
-            f"it could never start: {chain}{' ...' * (len(circle) > 5)}", circle[0], "after"
-        ) from None
-    raise AssertionError("each entry that is stuck waits for another")

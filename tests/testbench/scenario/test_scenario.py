@@ -100,7 +100,7 @@ def test_an_entry_merges_its_transport_over_the_top_level():
         8,
         16384,
     )
-    assert (own.transport.mtu, own.transport.paths, own.transport.sack_threshold_bytes) == (256, 8, 1024)
+    assert (own.transport.mtu, own.transport.paths, own.transport.sack_threshold_bytes) == (256, 8, 6144)
 
 
 def test_a_permutation_depends_only_on_the_seed_and_sends_no_host_to_itself():

@@ -32,7 +32,7 @@ class Pace:
         flows, jobs, topology = scenario.flows(), scenario.jobs(), scenario.topology
         payloads = [
             *((flow.size_bytes, flow.transport.mtu) for flow in flows),
-            *((job.moved_bytes, job.queue_pairs[0].transport.mtu) for job in jobs),
+            *((job.work.moved_bytes, job.transport.mtu) for job in jobs),
         ]
         packets = sum(max(1, -(-size // mtu)) for size, mtu in payloads)
         overhead, sack_bytes = frame_overheads(scenario.fabric)

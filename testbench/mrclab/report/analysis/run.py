@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ from mrclab.scenario.programs import pair_of
 
 @dataclass(frozen=True)
 class Transfer:
-    """A flow, a collective, or what a program has sent from its first post to its last completion."""
+    """A flow, a collective, a trace, or a program from its first post to its last completion."""
 
     result: TrafficResult
     planned: Flow | Job | Program
@@ -91,13 +92,13 @@ class Run:
             return Transfer(result, planned, ends, start, max(start, end))
 
         def collectives() -> Iterator[Transfer]:
-            results = iter(self.results.collectives)
+            collectives, traces = iter(self.results.collectives), iter(self.results.traces)
             positions = {id(pair): place for place, pair in enumerate(self.scenario.queue_pairs())}
             for job in self.scenario.jobs():
                 first = positions[id(job.queue_pairs[0])] if job.queue_pairs else 0
                 ends = range(2 * first, 2 * (first + len(job.queue_pairs)))
-                count = job.steps * sum(bool(phase.collective) for phase in job.phases)
-                yield from (transfer(each, job, ends) for _, each in zip(range(count), results, strict=False))
+                own = islice(collectives, len(job.work.listed)) if job.work.listed else islice(traces, 1)
+                yield from (transfer(each, job, ends) for each in own)
 
         def programs() -> Iterator[Transfer]:
             pairs = self.scenario.queue_pairs()
@@ -191,7 +192,7 @@ class Run:
     def shares_qps(self, transfer: Transfer) -> bool:
         planned = transfer.planned
         if isinstance(planned, Job):
-            return planned.steps * sum(bool(phase.collective) for phase in planned.phases) > 1
+            return len(planned.work.listed) > 1
         return isinstance(planned, Flow) and len(self.scenario.queue_pairs()[planned.qp].flows) > 1
 
     @property

@@ -10,6 +10,7 @@ from mrclab.scenario.schema.fabric import Fabric
 from mrclab.scenario.schema.faults import FaultEntry
 from mrclab.scenario.schema.nic import Host, HostsEntry, Nic
 from mrclab.scenario.schema.operations import ActionEntry, Telemetry
+from mrclab.scenario.schema.servers import Interconnect
 from mrclab.scenario.schema.traffic import MAX_FLOWS, Tenant, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
 
@@ -48,6 +49,7 @@ class ScenarioFile(Section):
     nic: Nic[Given] = Nic.model_construct()
     host: Host = Host.model_construct()
     hosts: Annotated[dict[str, HostsEntry], BeforeValidator(_named_hosts)] = Field(default_factory=dict)
+    interconnect: Interconnect[Given] | None = None
     transport: Transport[Given] = Transport.model_construct()
     traffic: Annotated[tuple[TrafficEntry[Given], ...], FailFast(), BeforeValidator(_not_too_many)] = ()
     tenants: Annotated[dict[str, Tenant], BeforeValidator(_named_tenants)] = Field(default_factory=dict)

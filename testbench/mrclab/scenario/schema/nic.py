@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mrc_rtl.config import MAX_TENANTS, PROFILES
 from mrclab.scenario import forms, units
-from mrclab.scenario.fields import Given, Open, Section, choice, derived, integer, read_by, size, time
+from mrclab.scenario.fields import Given, Open, Section, choice, derived, integer, rate, read_by, size, time
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.schema.common import Flag, Mtu, Time
 from mrclab.scenario.schema.plugins import Parameters, Source
@@ -71,6 +71,8 @@ class Host(Section):
     memory_stall_ps: Annotated[int, time(NS, MS)] = Field(100 * NS, alias="memory_stall_time")
     uptime_ps: Time = Field(0, alias="uptime")
     reaction_ps: Annotated[int, time(NS, S)] = Field(US, alias="reaction")
+    launch_ps: Annotated[int, time(0, S)] = Field(0, alias="launch")
+    reduction_bps: Annotated[int, rate(high=10**15)] | None = Field(None, alias="reduction_rate")
 
 
 class HostsEntry(Section):

@@ -11,8 +11,10 @@ from mrc_rtl.config import MAX_MESSAGE_BYTES
 from mrclab.scenario import forms, units
 from mrclab.scenario.fields import Open, Section, choice, derived, integer, number, rate, read_by, size, time
 from mrclab.scenario.invalid import Invalid, nearest, quoted, within
-from mrclab.scenario.schema.common import Flag, Name, Names, Probability, Time
+from mrclab.scenario.schema.common import Name, Names, Probability, Time
 from mrclab.scenario.schema.distributions import STANDARD, standard_sizes
+from mrclab.scenario.schema.traces import GivenGroups, Outline
+from mrclab.scenario.schema.training import Parallel, PhaseEntry, Schedule
 from mrclab.scenario.schema.transport import Transport
 from mrclab.scenario.units import S
 
@@ -21,6 +23,7 @@ MAX_FLOWS = 250_000
 Offset = Annotated[int, size(0, 4095)]
 Size = Annotated[int, size(0, MAX_MESSAGE_BYTES)]
 Count = Annotated[int, integer(1, MAX_FLOWS)]
+_Scale = Annotated[float, number(1e-9, 1000)]
 Distribution = tuple[tuple[int, float], ...]
 """Sizes, each with the share of flows that are no larger."""
 Commands = tuple[tuple[str, str], ...]
@@ -115,16 +118,6 @@ _TEXT = {"type": "string", "minLength": 1}
 _COMMANDS = {"type": "object", "description": "A command for each host.", "additionalProperties": _TEXT}
 
 
-class PhaseEntry(Section):
-    compute_ps: Time = Field(0, alias="compute")
-    collective: Annotated[Collective, choice(Collective)] | None = None
-    size_bytes: Size | None = Field(None, alias="size")
-    algorithm: Annotated[Algorithm, choice(Algorithm)] | None = None
-    root: Name | None = None
-    blocking: Flag | None = None
-    repeat: Count = 1
-
-
 class TrafficEntry(Section, Generic[Open]):
     id: Name[Open] = derived()
     pattern: Annotated[Pattern, choice(Pattern)] | None = None
@@ -159,6 +152,16 @@ class TrafficEntry(Section, Generic[Open]):
     root: Name | None = None
     chunk_bytes: Annotated[int, size(256, 64 << 20)] | None = Field(None, alias="chunk")
     phases: tuple[PhaseEntry, ...] | None = None
+    parallel: Parallel | None = None
+    microbatches: Count | None = None
+    activation_bytes: Annotated[int, size(1, MAX_MESSAGE_BYTES)] | None = Field(None, alias="activations")
+    schedule: Annotated[Schedule, choice(Schedule)] | None = None
+
+    trace: Annotated[str, read_by(_parse_text, form=_TEXT)] | None = None
+    groups: GivenGroups | None = None
+    size_scale: _Scale = 1
+    time_scale: _Scale = 1
+    outline: Outline | None = None
 
     programs: Annotated[Commands, read_by(_parse_commands, dict, _COMMANDS)] | None = None
     torch: Annotated[str, read_by(_parse_text, form=_TEXT)] | None = None
@@ -172,8 +175,8 @@ class TrafficEntry(Section, Generic[Open]):
 
     @property
     def is_job(self) -> bool:
-        """It runs collectives, and has no flows."""
-        return self.collective is not None or self.pattern is Pattern.TRAINING
+        """Its ranks follow a script, and it has no flows."""
+        return self.collective is not None or self.trace is not None or self.pattern is Pattern.TRAINING
 
     @property
     def has_processes(self) -> bool:

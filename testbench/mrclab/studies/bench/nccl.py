@@ -11,7 +11,8 @@ from mrc_host.collectives import Collective
 from mrclab.errors import InputError
 from mrclab.results import Results
 from mrclab.scenario import Scenario
-from mrclab.scenario.jobs import ELEMENT_BYTES, IN_BLOCKS
+from mrclab.scenario.graphs.calls import ELEMENT_BYTES
+from mrclab.scenario.phases import IN_BLOCKS
 from mrclab.studies.bench.sweep import fabric_in_words
 
 _COLUMNS = (
@@ -59,7 +60,7 @@ class CollectiveTest:
 
     def header(self, scenario: Scenario) -> Iterator[str]:
         (job,) = scenario.jobs()
-        how = f" ({job.phases[0].algorithm})" if self.collective is Collective.ALL_REDUCE else ""
+        how = f" ({job.work.listed[0].algorithm})" if self.collective is Collective.ALL_REDUCE else ""
         yield f"# {fabric_in_words(scenario)}"
         yield (
             f"# {self.collective}{how}  nRanks {len(job.hosts)}  QPs per peer {self.qps}  "

@@ -1,0 +1,1 @@
+"""What the ranks of a job do, as a graph of computations, sends, receives and collectives."""

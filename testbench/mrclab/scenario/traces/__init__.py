@@ -1,0 +1,1 @@
+"""Replays of recorded jobs: MLCommons Chakra, and GOAL."""
