@@ -29,32 +29,39 @@ class _Warning(Silent):
         warnings.warn(line, stacklevel=1)
 
 
+def changes_of(overrides: Mapping[str, Any] | Sequence[str | Override]) -> Sequence[str | Override]:
+    if isinstance(overrides, Mapping):
+        return [Override(key, value, f"overrides[{key!r}]") for key, value in plain_data(overrides).items()]
+    return [overrides] if isinstance(overrides, str) else overrides
+
+
+def check_count(name: str, count: int | None) -> None:
+    """Of threads or of workers."""
+    if count is not None and count not in range(1, MAX_THREADS + 1):
+        raise InputError(f"{name} is from 1 to {MAX_THREADS}, not {count!r}")
+
+
 def source_of(
     scenario: File | Mapping[str, Any],
-    overrides: Mapping[str, Any] | Sequence[str],
+    overrides: Mapping[str, Any] | Sequence[str | Override],
     seed: int | None,
     topo: File | None,
     start_unit: str | None,
     *,
     run_programs: bool = False,
 ) -> Source:
-    changes: Sequence[str | Override]
-    if isinstance(overrides, Mapping):
-        changes = [Override(key, value, f"overrides[{key!r}]") for key, value in _plain(overrides).items()]
-    else:
-        changes = [overrides] if isinstance(overrides, str) else overrides
+    changes = changes_of(overrides)
     if start_unit not in (None, *StartUnit):
         raise InputError(f"start_unit is one of {', '.join(StartUnit)}, not {start_unit!r}")
     options: dict[str, Any] = {"topo": topo and Path(topo), "start_unit": start_unit, "note": warnings.warn}
     options["run_programs"] = run_programs
     if not isinstance(scenario, Mapping):
         return Source.read(scenario, changes, seed, **options)
-    return Source(Document(_plain(scenario), "the scenario"), Path(), changes, seed, **options)
+    return Source(Document(plain_data(scenario), "the scenario"), Path(), changes, seed, **options)
 
 
 def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dict[str, Any]:
-    if threads is not None and threads not in range(1, MAX_THREADS + 1):
-        raise InputError(f"threads is from 1 to {MAX_THREADS}, not {threads!r}")
+    check_count("threads", threads)
     with shortages_named():
         if out is None:
             check_memory(scenario)
@@ -68,7 +75,7 @@ def results_of(scenario: Scenario, out: File | None, threads: int | None) -> dic
     return dict(to_jsonable_python(results.to_data()))
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def plain_data(value: Any, depth: int = 0) -> Any:
     """A copy in the types that a file gives. A set is refused, because its order would change the run."""
     if depth > MAX_DEPTH:
         raise InputError(f"the scenario is nested more than {MAX_DEPTH} levels deep, or holds itself")
@@ -79,7 +86,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str | int | float | None):
         return to_jsonable_python(value)  # of an enumeration, its value
     if isinstance(value, Mapping):
-        return {str(_plain(key)): _plain(item, depth + 1) for key, item in value.items()}
+        return {str(plain_data(key)): plain_data(item, depth + 1) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, bytes | set | frozenset):
-        return [_plain(item, depth + 1) for item in value]
+        return [plain_data(item, depth + 1) for item in value]
     raise InputError(f"a scenario holds only mappings, lists, words and numbers, not {type(value).__name__}")

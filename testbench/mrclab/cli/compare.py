@@ -1,6 +1,5 @@
 """`mrclab compare`."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from mrclab.cli import inputs, streams
 from mrclab.cli.root import INTERRUPTED, app, exit_status
 from mrclab.errors import InputError
-from mrclab.experiment.options import MAX_THREADS, RunOptions
+from mrclab.experiment.options import MAX_THREADS
 
 
 @app.command(epilog="Exit status: as for run; 1 if any variant failed.")
@@ -17,56 +16,65 @@ def compare(
     scenario: inputs.ScenarioArgument,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Results go to DIR/VARIANT.", show_default="runs/<scenario>"),
+        typer.Option(
+            metavar="DIR",
+            help="Results go to DIR/VARIANT, or with --seeds as a sweep's do.",
+            show_default="runs/<scenario>, or runs/<scenario>-seeds",
+        ),
     ] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Run this variant. Repeatable.", show_default="all"),
     ] = None,
     seed: inputs.SeedOption = None,
+    seeds: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="Such as 1-5 or 1,4,9: run with each, and show the spread."),
+    ] = None,
     overrides: inputs.SetOption = None,
     topo: inputs.TopoOption = None,
     start_unit: inputs.StartUnitOption = None,
     threads: Annotated[
-        int | None, typer.Option(min=1, max=MAX_THREADS, metavar="N", help="Results do not depend on it.")
+        int | None,
+        typer.Option(
+            "--threads",
+            "--workers",
+            min=1,
+            max=MAX_THREADS,
+            metavar="N",
+            help="With --seeds, the runs at once. Results do not depend on it.",
+        ),
     ] = None,
     pcap: Annotated[bool, typer.Option("--pcap", help="Capture each host's frames in hN.pcapng.")] = False,
 ) -> None:
     """Run each of a scenario's variants, and show them side by side."""
     with exit_status():
-        from mrclab import report
-        from mrclab.api import runs as api
-        from mrclab.api.memory import check_memory
+        from mrclab.cli.sweep import finish, sources_of
         from mrclab.report import comparison
-        from mrclab.report.analysis.run import Run
-        from mrclab.results import names
-        from mrclab.results.output import OutputDirectory
+        from mrclab.studies import variants
+        from mrclab.studies.sweep.sweep import Sweep
 
-        source = inputs.read_source(scenario, overrides, seed, topo, start_unit)
-        scenarios = {name: source.scenario(name) for name in only or source.variants()}
-        if not scenarios:
-            raise InputError(
-                f"{scenario}: there is nothing to compare. Add a section such as "
-                "'variants: {plain: {}, small: {transport.mtu: 1024}}'"
-            )
-        for each in scenarios.values():
-            check_memory(each)
-        out = out or Path("runs", scenario.stem)
-        results = {}
-        options = {name: RunOptions(out=out / name, threads=threads, pcap=pcap) for name in scenarios}
-        with ExitStack() as stack:
-            directories = {name: stack.enter_context(api.claimed(each)) for name, each in options.items()}
-            common = stack.enter_context(OutputDirectory.claim(out, summary=names.REPORT))
-            shown = stack.enter_context(streams.progress())
-            for place, (name, directory) in enumerate(directories.items(), start=1):
-                shown.say(f"Variant {name}, {place} of {len(scenarios)}")
-                results[name], _ = api.run_in(directory, scenarios[name], options[name], shown)
-                if not results[name].complete:
-                    break
-            runs = {name: Run(scenarios[name], each) for name, each in results.items()}
-            page = report.publish_comparison(runs, common, shown)
-        console = streams.console()
-        comparison.print_comparison(console, scenarios, results, out, page)
-    if not all(each.complete for each in results.values()):
-        raise typer.Exit(INTERRUPTED)
-    raise typer.Exit(0 if all(each.ok for each in results.values()) else 1)
+        sources = sources_of(scenario, overrides, topo, start_unit)
+        source = sources((), seed)
+        names = variants.chosen(source, only or ())
+        if seeds is None:
+            scenarios, out = variants.checked(source, names), out or Path("runs", scenario.stem)
+            with streams.progress() as shown:
+                results, page = variants.run_each(scenarios, out, shown, threads, pcap)
+            comparison.print_comparison(streams.console(), scenarios, results, out, page)
+            complete = all(each.complete for each in results.values())
+            status = int(not all(each.ok for each in results.values())) if complete else INTERRUPTED
+        else:
+            if pcap:
+                raise InputError(
+                    "--seeds takes no --pcap. Give that to 'mrclab run' with one run's results.json"
+                )
+            grid, out = variants.over_seeds(names, seed, seeds), out or Path("runs", f"{scenario.stem}-seeds")
+            planned = Sweep(grid, sources, workers=threads)
+            warning = comparison.workload_warning(variants.checked(sources((), grid.seeds[0]), names))
+            with streams.progress(bar=False) as shown:
+                swept = planned.run(out, shown)
+            swept.table.print_side_by_side(streams.console(), warning)
+            finish(swept, out)
+            status = swept.table.exit_status
+    raise typer.Exit(status)

@@ -1,8 +1,6 @@
-"""`mrclab stats` and `mrclab export`."""
+"""`mrclab stats`."""
 
 import json
-import sys
-from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -19,17 +17,6 @@ class By(StrEnum):
     PLANE = "plane"
     LINK = "link"
     FLOW = "flow"
-
-
-class Export(StrEnum):
-    FLOWS = "flows"
-    EVS = "evs"
-    QPS = "qps"
-    PORTS = "ports"
-    QUEUES = "queues"
-    PROGRESS = "progress"
-    MISHAPS = "mishaps"
-    PROMETHEUS = "prometheus"
 
 
 DirectoryArgument = Annotated[Path, typer.Argument(metavar="DIR", help="Where a run wrote its results.")]
@@ -75,42 +62,3 @@ def stats(
         else:
             home = directory if directory.is_dir() else directory.parent
             Printer(streams.console(), home, all_rows=all_rows).print(found)
-
-
-@app.command(epilog="qps is each QP's window trace. Only the simulator knows queues, progress and mishaps.")
-def export(
-    directory: DirectoryArgument,
-    what: Annotated[
-        Export,
-        typer.Argument(metavar="WHAT", case_sensitive=False, help=f"One of {', '.join(Export)}."),
-    ],
-    host: HostOption = None,
-    at: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="For prometheus: the time of the scrape.", show_default="the end"),
-    ] = None,
-) -> None:
-    """Print one of a run's tables as CSV, or its counters for Prometheus."""
-    with exit_status(), suppress(BrokenPipeError):  # the reader has left, as `head` does
-        from mrclab.report.analysis.stored import read_run
-        from mrclab.scenario.invalid import Invalid
-        from mrclab.scenario.units import parse_time
-
-        if what is not Export.PROMETHEUS:
-            from mrclab.report.analysis.series import write_csv
-
-            if at is not None:
-                raise InputError("--at is only for prometheus")
-            run = read_run(directory)
-            number = None if host is None else run.scenario.host_number(host, option="--host")
-            write_csv(run, what, number, sys.stdout)
-            return
-        from mrclab.report.analysis.prometheus import exposition
-
-        if host is not None:
-            raise InputError("--host is only for CSV: the metrics have a label for it")
-        try:
-            at_ps = None if at is None else parse_time(at)
-        except Invalid as error:
-            raise InputError(f"--at: {error}") from None
-        sys.stdout.write(exposition(read_run(directory), at_ps))

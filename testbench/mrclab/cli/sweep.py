@@ -1,8 +1,6 @@
 """`mrclab sweep`."""
 
 from collections.abc import Sequence
-from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,12 +8,11 @@ import typer
 
 from mrclab.cli import inputs, streams
 from mrclab.cli.root import app, exit_status
-from mrclab.errors import InputError, LabError, MissingToolError, shortages_named
-from mrclab.experiment.options import MAX_THREADS
+from mrclab.experiment.options import MAX_THREADS, StartUnit
 from mrclab.terminal import plain
 
 if TYPE_CHECKING:
-    from mrclab.scenario import Scenario
+    from mrclab.studies.sweep.sweep import Sources, Swept
 
 
 @app.command(epilog="Exit status: as for run, and the highest of any point.")
@@ -55,80 +52,33 @@ def sweep(
 ) -> None:
     """Run a grid of settings and seeds. The same command again runs only what is missing."""
     with exit_status():
-        from rich.text import Text
+        from mrclab.studies.sweep.grid import Grid
+        from mrclab.studies.sweep.sweep import Sweep
 
-        from mrclab import progress, report
-        from mrclab.api.memory import check_memory, shared_bytes
-        from mrclab.build.toolchain import usable_cores
-        from mrclab.results import names
-        from mrclab.results.output import OutputDirectory
-        from mrclab.studies.sweep import table
-        from mrclab.studies.sweep.campaign import Campaign
-        from mrclab.studies.sweep.grid import VARIANT, Grid
-        from mrclab.studies.sweep.local import run_here
-        from mrclab.studies.sweep.page import sweep_page
-
-        grid = Grid.parse(vary or (), seeds)
-        if not vary and seeds is None:
-            raise InputError("there is nothing to sweep. Add --vary transport.mtu=1024,4096 or --seeds 1-5")
-        if variant is not None and VARIANT in grid.axes:
-            raise InputError("--variant and --vary variant exclude each other")
-        if scheduler is not None and (workers or not scheduler.strip()):
-            raise InputError("--scheduler takes an address such as tcp://HOST:8786, and no --workers")
-        told: set[str] = set()
-        needs: set[int] = set()
-
-        def read(varied: Sequence[str], seed: int | None, own_variant: str | None) -> "Scenario":
-            source = inputs.read_source(scenario, [*(overrides or ()), *varied], seed, topo, start_unit, told)
-            loaded = source.scenario(own_variant or variant)
-            if scheduler is None:
-                needs.add(check_memory(loaded))
-            return loaded
-
-        points = grid.points(read)
-        if scheduler is not None and not find_spec("distributed"):
-            raise MissingToolError(
-                "Dask is missing. Install mrclab's extra 'sweep', as `scripts/run sweep --scheduler` does: "
-                "in mrclab's checkout, pip install '.[sweep]'."
-            )
+        sources = sources_of(scenario, overrides, topo, start_unit)
+        planned = Sweep(Grid.parse(vary or (), seeds), sources, variant, workers, scheduler, wait)
         out = out or Path("runs", f"{scenario.stem}-sweep")
-        ending: BaseException | None = None
-        files: list[str] = []
-        with (
-            OutputDirectory.claim(out, [names.REPORT], summary=names.SWEEP) as directory,
-            streams.progress(bar=False) as shown,
-        ):
-            campaign = Campaign(points, out, shown)
-            if scheduler is None:
-                workers = workers or max(1, min(usable_cores(), shared_bytes() // max(needs)))
-                place = partial(run_here, workers=workers, scratch=directory.staging)
-            else:
-                from mrclab.studies.sweep.dispatch import run_on_cluster
+        with streams.progress(bar=False) as shown:
+            swept = planned.run(out, shown)
+        swept.table.print(streams.console())
+        finish(swept, out)
+    raise typer.Exit(swept.table.exit_status)
 
-                place = partial(run_on_cluster, address=scheduler, wait_s=wait, progress=shown)
-            try:
-                with shortages_named():
-                    campaign.run(place)
-            except (KeyboardInterrupt, LabError) as error:
-                # An empty table is not worth the last sweep's.
-                if not any(line.result for line in campaign.lines()):
-                    raise
-                ending = error
-            whole = table.SweepTable(grid.axes, campaign.lines())
-            report.write(partial(sweep_page, whole), directory, notes := progress.Notes())
-            try:
-                files = directory.publish(whole)
-            except InputError as error:  # the table is still shown
-                ending = error
-            else:
-                for line in notes.lines:
-                    shown.say(line)
-        console = streams.console()
-        whole.print(console)
-        if files:
-            console.print(
-                Text(plain(f"Wrote {' and '.join(str(out / name) for name in files)}")), soft_wrap=True
-            )
-        if ending:
-            raise ending
-    raise typer.Exit(whole.exit_status)
+
+def sources_of(
+    scenario: Path, overrides: Sequence[str] | None, topo: Path | None, start_unit: StartUnit | None
+) -> "Sources":
+    """Each note on the files is told once, however many points there are."""
+    told: set[str] = set()
+    return lambda varied, seed: inputs.read_source(
+        scenario, [*(overrides or ()), *varied], seed, topo, start_unit, told
+    )
+
+
+def finish(swept: "Swept", out: Path) -> None:
+    """After the table: where its files are, and what has ended the sweep early."""
+    if swept.files:
+        wrote = f"Wrote {' and '.join(str(out / name) for name in swept.files)}"
+        streams.console().out(plain(wrote), highlight=False)
+    if swept.ending:
+        raise swept.ending

@@ -1,5 +1,6 @@
 """The results of a scenario's variants side by side: a column for each, and a row for each figure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -98,6 +99,12 @@ def written(row: Row, value: float | None) -> str:
     return tables.share(value) if row[1] in (_IDLE, _OFFERED) else number(value)
 
 
+def column_name(row: Row) -> str:
+    """As files and programs have it."""
+    subject, figure = row
+    return f"{subject}.{re.sub(r'[ -]', '_', figure.replace('Gb/s', 'gbps').lower())}"
+
+
 def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, float | None]]:
     yield ("Run", "last finish us"), results.finish_us if results.ok else None
 
@@ -112,8 +119,10 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
 
     for entry in results.arrivals:
         yield (entry.id, _OFFERED), entry.offered_load
-        if entry.slowdown and not entry.failed:
-            for key in ("p50", "p99", "max"):
+        if entry.failed:
+            yield (entry.id, FAILED), entry.failed
+        elif entry.slowdown:
+            for key in ("p50", "p99", "max", "mean", "p95"):
                 yield (entry.id, f"slowdown {key}"), getattr(entry.slowdown, key)
 
     collectives = iter(results.collectives)
@@ -125,6 +134,12 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
         if len(each.step_times_us) == each.steps:
             yield (each.id, "step us"), each.step_us
             yield (each.id, _IDLE), each.gpu_idle_share
+    for trace in results.traces:
+        if trace.ok:
+            yield (trace.id, "time us"), tables.duration(trace)
+            yield (trace.id, _IDLE), trace.gpu_idle_share
+        else:
+            yield (trace.id, FAILED), 1
 
     programs: defaultdict[str, list[ProgramResult]] = defaultdict(list)
     for program in results.programs:

@@ -6,7 +6,7 @@ import io
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mrclab.cli.stats import Export
+from mrclab.cli.export import Export
 from tests.testbench.report.cases import HOSTILE, SCENARIOS, mrclab, output, ran, results
 
 
@@ -68,7 +68,7 @@ def test_counters_only_rise_from_one_scrape_to_the_next():
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_every_export_of_every_run(name):
     assert total(scrape(name), "mrcsim_failed_flows") == {"stalled": 2, "nothing": 1}.get(name, 0)
-    for what in ["flows"] if name == "unsampled" else set(Export) - {"prometheus"}:
+    for what in ["flows"] if name == "unsampled" else set(Export) - {"prometheus", "timeline"}:
         header, *rows = csv.reader(io.StringIO(output("export", name, what)))
         assert len(header) > 2 and all(len(row) == len(header) for row in rows)
 

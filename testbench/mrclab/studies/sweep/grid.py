@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -18,6 +18,8 @@ from mrclab.studies.sweep.parcel import Packer, Parcel
 MAX_POINTS = 100_000
 VARIANT = "variant"
 """It is varied like a key, and names the scenario's variants."""
+
+_FORM = "write key.path=a,b,c, such as transport.mtu=1024,4096"
 
 Reader = Callable[[Sequence[str], int | None, str | None], Scenario]
 """From overrides, a seed and a variant."""
@@ -42,13 +44,21 @@ class Grid:
 
     @classmethod
     def parse(cls, varied: Sequence[str], seeds: str | None) -> "Grid":
+        return cls.of(map(_axis, varied), seeds)
+
+    @classmethod
+    def of(cls, varied: Iterable[tuple[str, list[str]]], seeds: str | None) -> "Grid":
+        """From each key with its values, as `--set` takes them."""
         axes: dict[str, list[str]] = {}
-        for option in varied:
-            key, values = _axis(option)
+        for written, values in varied:
+            key, option = normal_key(written), f"--vary {written}={','.join(values)}"
+            if not key or not values:
+                raise InputError(f"{option}: {_FORM}")
+            if key == "seed":
+                raise InputError(f"{option}: write --seeds {','.join(values)}")
             if key in axes:
-                raise InputError(
-                    f"--vary {option}: {key} is already varied; list all its values in one place"
-                )
+                raise InputError(f"{option}: {key} is already varied; list all its values in one place")
+            _refuse_repeats(values, option)
             axes[key] = values
         grid = cls(axes, [None] if seeds is None else _seeds(seeds))
         if len(grid) > MAX_POINTS:
@@ -81,20 +91,24 @@ def named(settings: dict[str, str], seed: int | None = None) -> str:
     return ", ".join([*map("=".join, settings.items()), *[f"seed {seed}"] * (seed is not None)])
 
 
+def normal_key(written: str) -> str:
+    return folded_key(re.sub(r"\[([^\]]*)\]", r".\1", written.strip()), "")
+
+
+def split_values(text: str) -> list[str]:
+    """None if it is no list. YAML knows which commas are inside a value, such as a list or a mapping."""
+    listed = f"[{text}]"
+    try:
+        nodes = YAML(typ="safe", pure=True).compose(listed).value
+        return [listed[node.start_mark.index : node.end_mark.index] for node in nodes]
+    except (YAMLError, RecursionError, AttributeError):
+        return []
+
+
 def _axis(option: str) -> tuple[str, list[str]]:
     key, _, text = option.partition("=")
-    key, listed = folded_key(re.sub(r"\[([^\]]*)\]", r".\1", key.strip()), ""), f"[{text}]"
-    try:
-        # YAML knows which commas are inside a value, such as a list or a mapping.
-        nodes = YAML(typ="safe", pure=True).compose(listed).value
-        values = [listed[node.start_mark.index : node.end_mark.index] for node in nodes]
-    except (YAMLError, RecursionError, AttributeError):
-        values = []
-    if not key or not values:
-        raise InputError(f"--vary {option}: write key.path=a,b,c, such as transport.mtu=1024,4096")
-    if key == "seed":
-        raise InputError(f"--vary {option}: write --seeds {text}")
-    _refuse_repeats(values, f"--vary {option}")
+    if not (values := split_values(text)):
+        raise InputError(f"--vary {option}: {_FORM}")
     return key, values
 
 

@@ -1,7 +1,6 @@
 """The table of a sweep: a line for each point in CSV, and for each setting over its seeds for people."""
 
 import csv
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -113,10 +112,7 @@ class SweepTable:
         )
 
     def write(self, path: Path) -> None:
-        names = [
-            f"{subject}.{re.sub(r'[ -]', '_', figure.replace('Gb/s', 'gbps').lower())}"
-            for subject, figure in self.columns
-        ]
+        names = map(comparison.column_name, self.columns)
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(
@@ -143,6 +139,30 @@ class SweepTable:
         console.print(Text(self.legend))
         if rest := len(self.telling) - shown:
             console.print(Text(f"Too narrow for {tables.count(rest, 'more figure')}, which the files have."))
+        self._print_verdict(console)
+
+    def print_side_by_side(self, console: Console, warning: str | None) -> None:
+        """As a comparison has it: a column for each setting, and a row for each figure."""
+        table = tables.blank(["", ""], [plain(", ".join(each.values.values())) for each in self.settings])
+        table.add_row(*map(Text, ["Run", "seeds ok", *(each.tally for each in self.settings)]))
+        above = "Run"
+        for column in self.telling:
+            subject, figure = column
+            cells = [
+                "" if subject == above else subject,
+                figure,
+                *(each.cell(column) for each in self.settings),
+            ]
+            table.add_row(*(Text(plain(cell)) for cell in cells))
+            above = subject
+        tables.print_whole(console, table)
+        console.print()
+        console.print(Text(self.legend))
+        if warning:
+            console.print(Text(warning, "yellow"))
+        self._print_verdict(console)
+
+    def _print_verdict(self, console: Console) -> None:
         for line in self.troubles[:MOST_TROUBLES]:
             told = f"{line.status.upper()} at {line.point}: {line.message}"
             console.print(Text(plain(told), "red"), soft_wrap=True)
