@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mrclab.errors import InputError
 from mrclab.studies.stored.point import StoredPoint
 from mrclab.studies.stored.quantities import BYTES, MICROSECONDS, SHARE, Key
-from mrclab.studies.stored.study import Study, grouped
+from mrclab.studies.stored.study import Study, grouped, typed
 from mrclab.studies.sweep.grid import VARIANT
 
 MOST_LINES = 16
@@ -35,21 +35,25 @@ def lines_of(study: Study, whole: Study, but: Key | None = None) -> Iterator[Lin
     `study` is a part of `whole`. A line looks the same in every part that has it.
     """
     keys = [key for key in varying(study) if not but or key.name != but.name]
-    groups, everywhere = grouped(study.points, keys), list(grouped(whole.points, keys))
+    groups = grouped(study.points, keys)
     if len(groups) > MOST_LINES:
         raise InputError(
             f"this would be {len(groups):,} lines, and {MOST_LINES} can be told apart. "
             f"Choose some with --where, such as --where {keys[-1].name}={next(iter(groups))[-1]}"
         )
-    order = everywhere if len(everywhere) <= MOST_LINES else list(groups)
-    for values, points in groups.items():
+    styled = [key for key in varying(whole) if not but or key.name != but.name]
+    order = list(grouped(whole.points, styled))
+    for place, (values, points) in enumerate(groups.items()):
+        style = (
+            order.index(tuple(typed(points[0], key) for key in styled)) if len(order) <= MOST_LINES else place
+        )
         parts = (
             value
             if key.name == VARIANT or (len(keys) == 1 and value[:1].isalpha() and key.read is str)
             else f"{_short(key, study)} {value}"
             for key, value in zip(keys, values, strict=True)
         )
-        yield Line(", ".join(parts), order.index(values), points)
+        yield Line(", ".join(parts), style, points)
 
 
 def varying(study: Study) -> list[Key]:
