@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -68,6 +69,7 @@ def test_counters_only_rise_from_one_scrape_to_the_next():
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_every_export_of_every_run(name):
     assert total(scrape(name), "mrcsim_failed_flows") == {"stalled": 2, "nothing": 1}.get(name, 0)
+    assert json.loads(output("export", name, "timeline"))["traceEvents"]
     for what in ["flows"] if name == "unsampled" else set(Export) - {"prometheus", "timeline"}:
         header, *rows = csv.reader(io.StringIO(output("export", name, what)))
         assert len(header) > 2 and all(len(row) == len(header) for row in rows)

@@ -13,6 +13,8 @@ class Mark(NamedTuple):
     """The ends of its error bar."""
     lack: str = ""
     """Why it is absent, or does not rest on all of its runs."""
+    place: str = ""
+    """Its x in words."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,6 @@ class Series:
 class Axis:
     label: str
     log: bool = False
-    least: float | None = None
-    """Where it begins if it is linear."""
     in_bytes: bool = False
     ticks: dict[float, str] = field(default_factory=dict)
     """The values of a varied key, with their names."""
@@ -57,11 +57,7 @@ class Chart:
         """A line for everything that a reader would otherwise miss."""
         lines = []
         for each in self.series:
-            places = [
-                (self.x.ticks.get(mark.x, f"{mark.x:,.0f} B"), lack)
-                for mark in each.marks
-                if (lack := self.lack(mark))
-            ]
+            places = [(mark.place, self.lack(mark)) for mark in each.marks]
             for place, lack in [("", each.lack), *places]:
                 if lack:
                     lines.append(

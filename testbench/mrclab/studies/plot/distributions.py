@@ -82,7 +82,7 @@ def statistic(samples: Sequence[Sample], name: str) -> float | None:
 def axis_of(figure: str) -> Axis:
     measure, name = OF_FLOWS[figure]
     title, unit = MEASURES[measure]
-    return Axis(f"{title}, {name}{unit}", least=int(measure == "slowdown"))
+    return Axis(f"{title}, {name}{unit}")
 
 
 def cdf(lines: Sequence[Line], measure: str, selection: Selection, *, tail: bool) -> Chart:
@@ -100,7 +100,7 @@ def cdf(lines: Sequence[Line], measure: str, selection: Selection, *, tail: bool
         raise selection.nothing(measure)
     xs = [mark.x for each in series for mark in each.marks]
     x = Axis("".join(MEASURES[measure]), log=bool(xs) and 0 < 30 * min(xs) <= max(xs))
-    y = Axis("Share above" if tail else "CDF", log=tail, least=0)
+    y = Axis("Share above" if tail else "CDF", log=tail)
     name = f"{measure}-{'tail' if tail else 'cdf'}"
     return Chart(name, "steps", x, y, series, "Each line has the samples of all its seeds together.")
 
@@ -118,7 +118,9 @@ def by_size(lines: Sequence[Line], figure: str, selection: Selection) -> Chart:
         for each in own:
             bins[bisect_left(limits, each.size)].append(each)
         marks = [
-            Mark(x, statistic(it, name), None, _failed(it)) for x, it in zip(limits, bins, strict=True) if it
+            Mark(x, statistic(it, name), None, _failed(it), tables.size(x))
+            for x, it in zip(limits, bins, strict=True)
+            if it
         ]
         series.append(
             Series(line.label, line.style, marks, lack_of(line.points) or "nothing to draw" * (not own))

@@ -102,7 +102,7 @@ def _heights(chart: Chart, series: Series) -> tuple[list[float], list[list[float
 
 
 def _line(axes: Axes, chart: Chart, series: Series) -> Any:
-    (ys, reach), xs = _heights(chart, series), [mark.x for mark in series.marks]
+    (ys, reach), xs = _heights(chart, series), [_shifted(chart, series, mark.x) for mark in series.marks]
     if reach:
         axes.errorbar(xs, ys, reach, fmt="none", ecolor=_look(series)["color"], elinewidth=0.7, capsize=2)
     return axes.plot(xs, ys, **_look(series))[0]
@@ -112,15 +112,22 @@ def _bar_width(chart: Chart) -> float:
     return 0.75 / len(chart.series)
 
 
-def _shift(chart: Chart, series: Series) -> float:
+def _shifted(chart: Chart, series: Series, x: float) -> float:
+    """Bars stand side by side. So do error bars, by a little, or one would hide the others."""
     place = chart.series.index(series) - (len(chart.series) - 1) / 2
-    return place * _bar_width(chart) if chart.form == "bars" else 0
+    if chart.form == "bars":
+        return x + place * _bar_width(chart)
+    if not any(mark.bar for each in chart.series for mark in each.marks):
+        return x
+    low, high = min(chart.x.ticks), max(chart.x.ticks)
+    share = place * min(0.012, _least_gap(chart.x) / 4 / len(chart.series))
+    return x * (high / low) ** share if chart.x.log else x + share * (high - low)
 
 
 def _bars(axes: Axes, chart: Chart, series: Series) -> Any:
     ys, reach = _heights(chart, series)
     return axes.bar(
-        [mark.x + _shift(chart, series) for mark in series.marks],
+        [_shifted(chart, series, mark.x) for mark in series.marks],
         ys,
         _bar_width(chart),
         yerr=reach,
@@ -150,7 +157,7 @@ def _frame(axes: Axes, chart: Chart, width_in: float) -> None:
         axes.update_datalim([(min(xs), 1), (max(xs), 1)], updatey=False)
         axes.autoscale_view()
     if not chart.y.log:
-        axes.set_ylim(0 if chart.form == "bars" else chart.y.least, 1.02 if chart.form == "steps" else None)
+        axes.set_ylim(0, 1.02 if chart.form == "steps" else None)
     for own, axis, limit in ((axes.xaxis, chart.x, axes.set_xlim), (axes.yaxis, chart.y, axes.set_ylim)):
         low, high = limit(*axis.limits)
         own.set_major_formatter(ticker.EngFormatter("B") if axis.in_bytes else lambda x, _: f"{x:,.10g}")
@@ -180,7 +187,8 @@ def _crosses(axes: Axes, chart: Chart) -> None:
     """Above the frame, where they hide nothing and cannot be taken for values."""
     stacked: Counter[float] = Counter()
     for series in chart.series:
-        for x in (mark.x + _shift(chart, series) for mark in series.marks if chart.lack(mark)):
+        for mark in filter(chart.lack, series.marks):
+            x = _shifted(chart, series, mark.x) if chart.form == "bars" else mark.x
             axes.annotate(
                 _CROSS,
                 (x, 1),

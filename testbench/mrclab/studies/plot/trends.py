@@ -31,9 +31,8 @@ def trend(
         for (text,), points in grouped(line.points, [key]).items():
             values = samples([read(each) for each in points if each.path])
             lack = words.lack_of(points) or "no value" * (not values)
-            marks.append(
-                Mark(places[text], fmean(values) if values else None, spread.error_bar(values, errors), lack)
-            )
+            mean, bar = fmean(values) if values else None, spread.error_bar(values, errors)
+            marks.append(Mark(places[text], mean, bar, lack, f"seed {text}" if key.name == SEED else text))
         series.append(Series(line.label, line.style, sorted(marks, key=lambda mark: mark.x)))
     if all(mark.y is None for each in series for mark in each.marks) and study.ok:
         raise selection.nothing(OF_FLOWS[name][0]) if name in OF_FLOWS else InputError(f"no run has {name}")
@@ -48,9 +47,9 @@ def trend(
 def _favourite(study: Study) -> str:
     figures = study.figures
     found = (each for end in _FAVOURITES for each in figures if each.endswith(f".{end}"))
-    if (first := next(found, None)) is None:
+    if not figures:
         raise InputError("no run has results to draw")
-    return first
+    return next(found, figures[0])
 
 
 def _figure(study: Study, name: str, selection: Selection) -> tuple[str, Axis, Reader]:
@@ -72,7 +71,7 @@ def _figure(study: Study, name: str, selection: Selection) -> tuple[str, Axis, R
     if last in OF_FLOWS and sum(each.endswith(f".{last}") for each in figures) == 1:
         axis = distributions.axis_of(last)
     else:
-        axis = Axis(words.figure_label(column, figures), least=0)
+        axis = Axis(words.figure_label(column, figures))
     scale = 100 if last in words.SHARES else 1
     return column, axis, lambda point: None if (value := point.value(column)) is None else scale * value
 

@@ -34,14 +34,14 @@ def lines_of(study: Study, whole: Study, but: Key | None = None) -> Iterator[Lin
 
     `study` is a part of `whole`. A line looks the same in every part that has it.
     """
-    keys = [key for key in varying(study) if not but or key.name != but.name]
+    keys = [key for key in varying(study) if key is not but]
     groups = grouped(study.points, keys)
     if len(groups) > MOST_LINES:
         raise InputError(
             f"this would be {len(groups):,} lines, and {MOST_LINES} can be told apart. "
             f"Choose some with --where, such as --where {keys[-1].name}={next(iter(groups))[-1]}"
         )
-    styled = [key for key in varying(whole) if not but or key.name != but.name]
+    styled = keys or [key for key in varying(whole) if key.name == VARIANT and key is not but]
     order = list(grouped(whole.points, styled))
     for place, (values, points) in enumerate(groups.items()):
         style = (
@@ -82,7 +82,7 @@ def figure_label(column: str, others: Sequence[str]) -> str:
 
 def lack_of(points: Sequence[StoredPoint]) -> str:
     """How many of these runs are not `ok`, and in what way."""
-    words = {"failed": "failed", "error": "crashed", "missing": "missing"}
+    words = {"failed": "failed", "error": "broke off", "missing": "missing"}
     counts = Counter(words.get(each.status, each.status) for each in points if each.status != "ok")
     if len(points) == 1:
         return "".join(f"run {word}" for word in counts)

@@ -71,7 +71,9 @@ class Key:
     def spellings(self, wanted: object) -> list[str]:
         """Those of its values that mean the same as a text, or that a table has as that number."""
         value = wanted
-        if isinstance(wanted, str):
+        # A bare number may be a share or a size.
+        readers = (_number, _share, units.parse_size) if self.read is _number else (self.read,)
+        for read in readers if isinstance(wanted, str) else ():
             with suppress(Invalid):
-                value = self.read(wanted)
+                value = read(str(wanted))
         return [text for text, own in self.values.items() if text == str(wanted) or own == value]

@@ -38,7 +38,7 @@ def plotted(monkeypatch):
 
 def curves(axes):
     lines = [each for each in axes.lines if each.get_linestyle() != "None"]
-    return [[(x, None if math.isnan(y) else y) for x, y in each.get_xydata()] for each in lines]
+    return [[(round(x), None if math.isnan(y) else y) for x, y in each.get_xydata()] for each in lines]
 
 
 def test_means_and_bars_stand_at_their_values_and_no_failure_vanishes(sweep, plotted):
@@ -49,9 +49,9 @@ def test_means_and_bars_stand_at_their_values_and_no_failure_vanishes(sweep, plo
     assert axes.collections[0].get_segments()[1][:, 1] == pytest.approx([15 - 50**0.5, 15 + 50**0.5])
     assert [each.xy[0] for each in axes.texts] == [40, 20, 40] and axes.get_xlim()[1] > 40
     for words in (
-        "a at 40: 1 of 2 runs failed",
-        "b at 20: 1 of 2 runs crashed",
-        "b at 40: 2 of 2 runs missing",
+        "a at 40%: 1 of 2 runs failed",
+        "b at 20%: 1 of 2 runs broke off",
+        "b at 40%: 2 of 2 runs missing",
     ):
         assert words in axes.figure.get_supxlabel() and words in done.stderr
 
@@ -59,10 +59,18 @@ def test_means_and_bars_stand_at_their_values_and_no_failure_vanishes(sweep, plo
 def test_a_log_axis_tells_of_a_zero_and_a_line_keeps_its_look(sweep, plotted):
     axes, done = plotted(sweep, "--log", "xy")
     assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
-    assert "b at 5: 0 is off the log axis" in done.stderr
+    assert "b at 5%: 0 is off the log axis" in done.stderr
     looks = [(each.get_marker(), each.get_color()) for each in axes.lines if each.get_linestyle() != "None"]
     alone = plotted(sweep, "--where", "variant=b", "--errors", "none")[0].lines[0]
     assert looks[0] != looks[1] == (alone.get_marker(), alone.get_color())
+
+
+@pytest.mark.parametrize("options", ["", "--log y", "-x variant --log y", "--where load=40%"])
+def test_a_sweep_in_which_all_failed_is_drawn_as_that(tmp_path, plotted, options):
+    sweep_of(tmp_path, "variant,load", [f"{v},{load},1,failed," for v in "ab" for load in ("5%", "40%")])
+    axes, done = plotted(tmp_path, *options.split())
+    axes.figure.draw_without_rendering()
+    assert len(axes.texts) == done.stderr.count("run failed") >= 2
 
 
 def test_words_give_bars(sweep, plotted):
@@ -80,7 +88,7 @@ def test_distributions_count_what_failed(tmp_path, plotted):
     assert curves(plotted(tmp_path, "--cdf", "time", "--tail")[0])[0][-1] == (30, 0.25)
     axes, done = plotted(tmp_path, "--by-size", "-y", "slowdown_mean")
     assert curves(axes) == [[(100, 2), (9000, None)], [(100, 1), (9000, 4)]]
-    assert "bad at 9,000 B: 1 of 2 samples failed" in done.stderr
+    assert "bad at 9.0 kB: 1 of 2 samples failed" in done.stderr
     axes, _ = plotted(tmp_path, "-y", "slowdown_max", "--sizes", ":1kB")
     assert [each.get_height() for each in axes.patches] == [3, 1]
 

@@ -12,6 +12,7 @@ import mrclab
 from mrclab.report.analysis.run import Run
 from mrclab.report.analysis.stored import read_run
 from mrclab.report.perfetto import write_timeline
+from mrclab.results import ProgramResult, TraceResult
 from mrclab.results.recording import SPANS, Activity
 from tests.testbench.studies.stored.made import RELEASED, command, run_of
 
@@ -77,3 +78,16 @@ def test_what_does_not_end_lasts_until_the_run_does(tmp_path):
         ("f1 to h2 (qp_error)", 1000, 21000),
     ]
     assert "no ranks or EVs" in done.stderr
+
+
+def test_programs_and_traces_have_tracks(tmp_path):
+    times = {"start_us": 2.0, "finish_us": 3.5}
+    programs = (ProgramResult(id="p", host="h1", status="failed", exit_status=1, **times),)
+    traces = (TraceResult(id="t", status="ok", ranks=2, nodes=4, bytes=0, **times),)
+    done = command("export", run_of(tmp_path, [(1, 2.0)], programs=programs, traces=traces), "timeline")
+    shown = {(each["process"], each["name"], each["start"], each["end"]) for each in slices_in(done.stdout)}
+    assert shown == {
+        ("h1", "p (failed)", 2000, 3500),
+        ("Jobs", "t", 2000, 3500),
+        ("h0", "f0 to h2", 1000, 21000),
+    }
