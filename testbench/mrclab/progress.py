@@ -132,6 +132,8 @@ class _Pace:
 
     def state(self, done_bytes: int, total_bytes: int, sim_ps: int) -> str:
         now = time.monotonic()
+        if self._marks and sim_ps < self._marks[-1][2]:  # the next variant has begun
+            self._marks.clear()
         if not self._marks or now >= self._marks[-1][0] + 1:
             self._marks.append((now, done_bytes, sim_ps))
         total = f" of {decimal(total_bytes)}" if total_bytes else ""

@@ -60,6 +60,7 @@ class Outcome:
         scenario, workload, seen = self._engine.scenario, self._workload, self._totals
         data, flows = scenario.to_data(), tuple(self._flows())
         nics, problems = self._nics()
+        problems += verdicts.cut_computations(workload.jobs, self._why_ended)
         programs = tuple(each.result(self._why_ended, self._waits[each]) for each in workload.programs)
         return Results(
             complete=self._why_ended != INTERRUPTED,
@@ -73,7 +74,7 @@ class Outcome:
                 for each in verdicts.collective_results(job, self._origin_ps, self._why_ended)
             ),
             training=tuple(
-                statistics.training_result(each, each.job.work)
+                statistics.training_result(each, each.job.work, self._origin_ps)
                 for each in workload.jobs
                 if each.job.is_training and isinstance(each.job.work, Training)
             ),

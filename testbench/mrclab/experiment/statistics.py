@@ -17,7 +17,7 @@ from mrclab.scenario import Group, Scenario, Training
 _SIZE_CLASSES = (10**4, 10**5, 10**6, MAX_MESSAGE_BYTES)
 
 
-def training_result(run: JobRun, training: Training) -> TrainingResult:
+def training_result(run: JobRun, training: Training, origin_ps: int) -> TrainingResult:
     """A step lasts from the end of the one before to its own, both at the last rank."""
     job = run.job
     ends_ns = [max(ends) for ends in run.step_ends_ns.values() if len(ends) == len(job.hosts)]
@@ -31,6 +31,7 @@ def training_result(run: JobRun, training: Training) -> TrainingResult:
         compute_us=compute_us,
         step_times_us=times_us,
         step_us=step_us and round(step_us, 3),
+        finish_us=(1000 * ends_ns[-1] - origin_ps) / 1e6 if len(ends_ns) == training.steps else None,
         gpu_idle_share=round(1 - compute_us / step_us, 4) if step_us else None,
     )
 

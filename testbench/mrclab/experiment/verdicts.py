@@ -1,6 +1,6 @@
 """From what the hosts and the kernel saw to what the results say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 
 from mrc_host.collectives import Collective
@@ -148,6 +148,14 @@ def _collective_status(run: JobRun, operation: Operation, why_ended: str) -> tup
     if run.failure:
         return "qp_error", run.failure
     return "unfinished", f"{why_ended}; {operation.finished:,} of {operation.ranks:,} ranks had finished"
+
+
+def cut_computations(runs: Iterable[JobRun], why_ended: str) -> Iterator[str]:
+    """Where no collective is left to say so."""
+    for run in runs:
+        is_short = run.job.is_training and len(run.ends_ns) < len(run.job.hosts)
+        if is_short and all(each.ended_ns is not None for each in run.operations):
+            yield f"{run.job.group.id}: {why_ended} before its last computation had ended"
 
 
 def trace_result(run: JobRun, replay: Replay, origin_ps: int, why_ended: str) -> TraceResult:

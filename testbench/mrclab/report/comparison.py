@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, harmonic_mean, median
 
 from rich.console import Console
 from rich.text import Text
 
+from mrc_host.collectives import Algorithm
 from mrclab.report import summary, tables
 from mrclab.report.analysis import counts
 from mrclab.report.analysis.causes.survey import HARDWARE, endpoint_causes
@@ -16,7 +18,7 @@ from mrclab.report.analysis.run import Run
 from mrclab.report.tables import number
 from mrclab.results import CollectiveResult, FlowResult, ProgramResult, Results
 from mrclab.results.names import RESULTS
-from mrclab.scenario import Scenario
+from mrclab.scenario import Replay, Scenario, Training
 from mrclab.terminal import plain
 
 MOST_ENTRIES = 8
@@ -81,11 +83,15 @@ def workload_warning(scenarios: Mapping[str, Scenario]) -> str | None:
 
 def _workload(scenario: Scenario) -> object:
     flows = [(f.source, f.destination, f.size_bytes, f.start_ps, f.group.after) for f in scenario.flows()]
-    jobs = [
-        (job.hosts, job.steps, job.start_ps, [(p.compute_ps, p.collective, p.size_bytes) for p in job.phases])
-        for job in scenario.jobs()
-    ]
+    jobs = [(job.hosts, job.start_ps, _work(job.work)) for job in scenario.jobs()]
     return flows, jobs, [(each.host, each.command, each.start_ps) for each in scenario.programs()]
+
+
+def _work(work: Training | Replay) -> object:
+    """Whichever algorithms do it."""
+    if isinstance(work, Replay):
+        return work.outline.digest, work.size_scale, work.time_scale
+    return work.steps, work.layout, [replace(each, algorithm=Algorithm.RING) for each in work.phases]
 
 
 def _cells(scenario: Scenario, results: Results) -> Iterator[tuple[Row, str]]:
@@ -127,8 +133,8 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
 
     collectives = iter(results.collectives)
     for job in scenario.jobs():
-        own = [next(collectives) for _ in range(job.steps) for phase in job.phases if phase.collective]
-        if not job.training:
+        own = [next(collectives) for _ in job.work.listed]
+        if job.has_arrays:
             yield from (((job.group.id, figure), value) for figure, value in _collective_figures(own))
     for each in results.training:
         if len(each.step_times_us) == each.steps:

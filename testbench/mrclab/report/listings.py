@@ -81,7 +81,8 @@ def listing(run: Run, name: str, host: str | None = None) -> Listing:
 def measured_flows(run: Run) -> Iterator[tuple[str, FlowResult]]:
     """Those that distributions are taken over, each with the id of its entry."""
     for flow, result in zip(run.scenario.flows(), run.results.flows, strict=True):
-        yield flow.group.id, result
+        if not result.warm_up:
+            yield flow.group.id, result
 
 
 def text_in(cell: str) -> str:

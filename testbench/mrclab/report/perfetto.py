@@ -4,7 +4,7 @@ import heapq
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -14,9 +14,10 @@ from mrclab.report.analysis.paths import ev_keys
 from mrclab.report.analysis.run import Run
 from mrclab.report.listings import listing
 from mrclab.results import TrafficResult
-from mrclab.scenario.faults import LinkFault
 from mrclab.scenario.units import NS
 
+_MOST_PERIODS = 100_000
+"""Of one fault. A link that flaps while programs sleep for seconds has millions."""
 _FABRIC, _JOBS = "Fabric", "Jobs"
 
 
@@ -90,16 +91,11 @@ def _ns(time_us: float) -> int:
     return round(1e3 * time_us)
 
 
-def _fault_periods(fault: LinkFault, end_ps: int) -> Iterable[tuple[int, int | None]]:
-    """When it begins, and when it ends if it does."""
-    return [(fault.at_ps, fault.until_ps)] if fault.at_ps <= end_ps else []
-
-
 def _faults(run: Run) -> Iterator[Slice]:
     end_ps = _ns(run.end_us) * NS
     for fault in run.scenario.link_faults():
         details = {"what": str(fault), "lost in all": getattr(run.fault_results.get(fault.id), "lost", None)}
-        for start, until in _fault_periods(fault, end_ps):
+        for start, until in islice(fault.periods(end_ps), _MOST_PERIODS):
             name, end = f"{fault.target} {fault.kind}".strip(), min(until or end_ps, end_ps)
             yield Slice(_FABRIC, f"fault {fault.id}", "fault", name, start // NS, end // NS, details)
     for action in run.scenario.actions:

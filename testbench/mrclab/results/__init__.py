@@ -158,6 +158,7 @@ class TrainingResult:
     """Of the steps that all ranks finished."""
     step_us: float | None = None
     """Their mean."""
+    finish_us: float | None = None
     gpu_idle_share: float | None = None
 
 
@@ -307,7 +308,8 @@ class Results:
     @property
     def finish_us(self) -> float:
         """Of the last traffic that finished."""
-        return max((each.finish_us or 0 for each in self.traffic), default=0)
+        ends: list[TrafficResult | TrainingResult] = [*self.traffic, *self.training]
+        return max((each.finish_us or 0 for each in ends), default=0)
 
     def to_data(self) -> dict[str, Any]:
         names = {"source": "from", "destination": "to"}

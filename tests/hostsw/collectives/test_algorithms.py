@@ -33,10 +33,10 @@ def play(algorithm, arrays, count):
         rank, peer, sends = key = random.choice(able)
         chunk = queues[key].popleft()
         if sends:
-            wires[rank, peer] = chunk.elements.tobytes()
-            sent[rank] += chunk.elements.size
+            wires[rank, peer] = chunk.work.give(chunk.move)
+            sent[rank] += len(chunk.move.elements)
         else:
-            chunk.take_in(wires.pop((peer, rank)))
+            chunk.work.take(chunk.move, wires.pop((peer, rank)))
         for follower in chunk.followers:
             follower.waits_for -= 1
     assert not wires
@@ -69,6 +69,28 @@ def test_reduce_scatter_and_all_to_all_cut_as_numpy_does(ranks):
             assert (np.array_split(reduced[rank], ranks)[rank] == part.sum(axis=0)).all()
             others = np.arange(ranks) != rank
             assert (both[rank][count:].reshape(part.shape)[others] == part[others]).all()
+
+
+@pytest.mark.parametrize(
+    "servers", [[[0, 1, 2]], [[0], [1]], [[0, 3], [1, 4], [5, 2]], [[0, 1, 2], [3, 4, 5]]]
+)
+def test_a_hierarchical_all_reduce_sends_only_a_block_out_of_its_server(servers):
+    ranks = sum(map(len, servers))
+    for count in COUNTS:
+        arrays = inputs(ranks, count)
+        play(lambda rank, _, count: algorithms.hierarchical(rank, servers, count), arrays, count)
+        assert (arrays == inputs(ranks, count).sum(axis=0)).all()
+    moves = algorithms.hierarchical(0, servers, 60)
+    leaving = [
+        len(each.elements) for each in moves if each.action is Action.SEND and each.peer not in servers[0]
+    ]
+    assert sum(leaving) == 2 * (len(servers) - 1) * 60 // ranks
+
+
+@pytest.mark.parametrize("ranks", RANKS)
+def test_reduce(ranks):
+    play(algorithms.chain_reduce, arrays := inputs(ranks, 10), 10)
+    assert (arrays[0] == inputs(ranks, 10).sum(axis=0)).all()
 
 
 @pytest.mark.parametrize("ranks", RANKS)

@@ -42,13 +42,8 @@ def test_a_ring_keeps_its_links_busy():
 
 
 def test_a_wrong_element_fails_the_run(monkeypatch):
-    take_in = work.Chunk.take_in
-
-    def spoil(chunk, data):
-        take_in(chunk, data)
-        chunk.elements[0] += 1
-
-    monkeypatch.setattr(work.Chunk, "take_in", spoil)
+    take = work.Work.take
+    monkeypatch.setattr(work.Work, "take", lambda own, move, data: take(own, move, bytes(4) + data[4:]))
     results = run(describe("100g", traffic=[{"collective": "broadcast", "size": 400}]))
     (result,) = results.collectives
     assert (results.ok, result.status, result.wrong, result.busbw_gbps) == (False, "corrupt", 3, None)
