@@ -63,20 +63,19 @@ class Reader:
             messages = wire.messages(path)
             if not _is_metadata(next(messages, None)):
                 raise EOFError
-            for message in messages:
+            for position, message in enumerate(messages):
                 node: dict[int, Any] = {}
                 attributes: dict[bytes, Any] = {}
-                value: Any
                 for field, value in wire.fields(message):
                     if field == _ATTRIBUTE:
                         if (name := value[2 : 2 + value[1]]) in _WANTED:
                             attributes[name] = _value_of(value)
                         elif name == _OF_PYTORCH:
                             of_pytorch = True
-                    elif field in edges:
+                    elif field == _DATA or (field == _CONTROL and not of_pytorch):
                         awaited, waiters = edges[field]
-                        awaited.extend(wire.numbers(value))
-                        waiters.extend([len(role)] * (len(awaited) - len(waiters)))
+                        awaited.extend(numbers := wire.numbers(value))
+                        waiters.extend([position] * len(numbers))
                     else:
                         node[field] = value
                 self._add(role, rank, node, attributes)

@@ -4,12 +4,13 @@ The release of protobuf that P4Runtime needs is pure Python, and would decode ev
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mrclab.scenario.traces.files import blocks
 
 _LONGEST_MESSAGE = 64 << 20
-_VARINT, _BYTES = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
 DAMAGE = (IndexError, KeyError, OverflowError, TypeError, AttributeError, EOFError)
@@ -21,49 +22,66 @@ def messages(path: Path) -> Iterator[bytes]:
     rest = b""
     for block in blocks(path):
         data, at = rest + block, 0
-        while at < len(data):
-            try:
-                size, first = _varint(data, at)
-            except IndexError:
-                break
-            if size > _LONGEST_MESSAGE:
-                raise OverflowError
-            if first + size > len(data):
-                break
-            at = first + size
-            yield data[first:at]
+        with suppress(IndexError):  # a length goes on in the next block
+            while True:
+                if (size := data[at]) < 0x80:
+                    first = at + 1
+                elif (high := data[at + 1]) < 0x80:
+                    size, first = size + (high - 1 << 7), at + 2
+                else:
+                    size, first = _varint(data, at)
+                if size > _LONGEST_MESSAGE:
+                    raise OverflowError
+                if first + size > len(data):
+                    break
+                yield data[first : (at := first + size)]
         rest = data[at:]
     if rest:
         raise EOFError
 
 
-def fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
+def fields(data: bytes) -> list[tuple[int, Any]]:
+    """Each number with an integer or with bytes. It is the inner loop, so short varints take no call."""
+    found: list[tuple[int, Any]] = []
     at, end = 0, len(data)
     while at < end:
-        # Most keys, lengths and numbers have one byte, and a call would double the time.
-        key, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
-        if (kind := key & 7) in (_VARINT, _BYTES):
-            number, at = (data[at], at + 1) if data[at] < 0x80 else _varint(data, at)
-            if kind == _VARINT:
-                yield key >> 3, number
-                continue
+        key = data[at]
+        at += 1
+        if key > 0x7F:
+            key, at = _varint(data, at - 1)
+        if key & 5:  # neither a varint nor a length
+            number = _FIXED_BYTES[key & 7]
+        elif (number := data[at]) < 0x80:
+            at += 1
+        elif (high := data[at + 1]) < 0x80:
+            number += high - 1 << 7
+            at += 2
         else:
-            number = _FIXED_BYTES[kind]
-        yield key >> 3, data[at : at + number]
-        at += number
+            number, at = _varint(data, at)
+        if key & 7:
+            found.append((key >> 3, data[at : (at := at + number)]))
+        else:
+            found.append((key >> 3, number))
     if at > end:
         raise EOFError
+    return found
 
 
-def numbers(value: int | bytes) -> Iterator[int]:
+def numbers(value: int | bytes) -> list[int]:
     """Those of a repeated field, packed or not."""
     if isinstance(value, int):
-        yield value
-        return
-    at = 0
-    while at < len(value):
-        number, at = _varint(value, at)
-        yield number
+        return [value]
+    found, number, shift = [], 0, 0
+    for byte in value:
+        if byte < 0x80:
+            found.append(number | byte << shift)
+            number = shift = 0
+        elif shift < 63:
+            number |= byte - 0x80 << shift
+            shift += 7
+        else:
+            raise OverflowError
+    return found
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
