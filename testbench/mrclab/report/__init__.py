@@ -1,4 +1,4 @@
-"""report.html: one file, with no scripts and nothing to fetch (docs/report.md).
+"""report.html: one file, with nothing to fetch (docs/report.md).
 
 A report comes after the work of a run, so no failure in it may cost the results.
 """
@@ -29,6 +29,17 @@ def write_run(run: Run, directory: OutputDirectory, progress: Progress) -> None:
         return run_page(run, name)
 
     write(page, directory, progress)
+
+
+def publish_run(path: Path) -> Path:
+    """The report of a stored run, beside its results. Here it is what was asked for, so a failure is one."""
+    from mrclab.report.analysis.stored import read_run
+    from mrclab.report.html.of_run import run_page
+
+    run, home = read_run(path), path if path.is_dir() else path.parent
+    with OutputDirectory.claim(home, summary=REPORT) as directory:
+        directory.publish(run_page(run, plain(home.resolve().name)))
+    return home / REPORT
 
 
 def publish_comparison(

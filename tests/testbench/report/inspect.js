@@ -1,25 +1,16 @@
-// Runs in the browser, at the end of a report, and leaves what it finds in an <output>.
-addEventListener("load", () => {
-  for (const each of document.querySelectorAll("details")) each.open = true;
-  const charts = [...document.querySelectorAll("svg[role=img]")];
+// Runs in the browser, on a page whose charts are drawn, and returns what is wrong with its layout.
+() => {
+  const charts = [...document.querySelectorAll(".chart")];
   const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
   const collisions = charts.flatMap((chart) => {
     const labels = [...chart.querySelectorAll("text")].map((each) => [each.textContent, each.getBoundingClientRect()]);
-    return labels.flatMap(([a, box], n) => labels.slice(0, n).filter(([, other]) => overlap(box, other)).map(([b]) => [a, b]));
+    return labels.flatMap(([a, box], n) => labels.slice(0, n).filter(([, other]) => overlap(box, other)).map(([b]) => `${a} on ${b}`));
   });
-  const verdict = document.querySelector("h1");
-  const found = {
-    verdict: verdict.innerText,
-    verdictTop: verdict.getBoundingClientRect().top,
-    fetched: [
-      ...performance.getEntriesByType("resource").map((each) => each.name),
-      ...[...document.querySelectorAll("[src]")].map((each) => each.outerHTML),
-    ],
-    overflows: document.documentElement.scrollWidth > innerWidth,
-    collisions,
-    charts: charts.length,
-    emptyCharts: charts.filter((each) => each.getBBox().height < 50 || each.clientWidth < 400).length,
-    text: document.body.innerText,
-  };
-  document.body.replaceChildren(Object.assign(document.createElement("output"), { textContent: JSON.stringify(found) }));
-});
+  const empty = charts.filter((each) => !each.querySelector(".trace path, .hm image") || each.clientWidth < 400);
+  return [
+    ...collisions,
+    ...empty.map((each) => `${each.ariaLabel} is empty`),
+    ...[...document.querySelectorAll("[src], .chart a[href]")].map((each) => each.outerHTML),
+    ...(document.documentElement.scrollWidth > innerWidth ? ["the page overflows"] : []),
+  ];
+}

@@ -1,8 +1,9 @@
 """What the sending NICs have counted on each path, summed over time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +79,31 @@ class Path:
 
     def __str__(self) -> str:
         return f"plane {self.ev.port} path {self.ev.path}"
+
+
+def paths_by_key(run: Run, keys: Iterable[int]) -> Iterator[Path]:
+    """Without counts, for many `ev_keys` at once. Those of one connection should stand together.
+
+    Routing each would take long, but the hosts of a leaf share its ways up, and a way down is one reversed.
+    """
+    topology = run.scenario.topology
+    climbs: dict[tuple[object, ...], list[int]] = {}
+    for connection, own in groupby(keys, lambda key: key >> 16):
+        way = Way(run, connection)
+        leaves = [topology.locate(host)[0] for host in (way.host, way.peer)]
+        first, last = (run.links.of_host(host) for host in (way.host, way.peer))
+        kind = topology.hops(way.host, way.peer), way.evs.format
+        for key in own:
+            path = Path(way, ev := Ev(key >> 8 & 0xFF, key & 0xFF))
+            up, down = ((leaf, ev.port, way.evs.entropy_of(ev.path), *kind) for leaf in leaves)
+            if up in climbs and down in climbs:
+                descent = (each ^ 1 for each in climbs[down][::-1])
+                path.directions = [first[ev.port], *climbs[up], *descent, last[ev.port] ^ 1]
+            else:
+                half = len(path.directions) // 2
+                climbs[up] = path.directions[1:half]
+                climbs[down] = [each ^ 1 for each in path.directions[half:-1][::-1]]
+            yield path
 
 
 def ev_keys(rows: Table) -> NDArray[np.int64]:

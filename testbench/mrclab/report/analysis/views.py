@@ -43,6 +43,10 @@ def _destroyed_rows(run: Run) -> Table:
     return rows[np.isin(rows["kind"], LOSSES)]
 
 
+def through(switches: Sequence[str | None]) -> str:
+    return " ".join(each.partition(".")[2] if each else "?" for each in switches)
+
+
 def by_path(run: Run, paths: Sequence[Path]) -> Sheet:
     def row(path: Path) -> Row:
         way, state = path.way, path.state.name.lower()
@@ -63,9 +67,6 @@ def by_path(run: Run, paths: Sequence[Path]) -> Sheet:
             "round_trip_us": path.round_trip_us,
             "trouble": path.trouble,
         } | {name: getattr(path, name) if name in known else None for name in COUNTS}
-
-    def through(switches: Sequence[str | None]) -> str:
-        return " ".join(each.partition(".")[2] if each else "?" for each in switches)
 
     ways = {path.way for path in paths}
     columns = [

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from mrclab.report import tables
 from mrclab.report.analysis.run import Transfer
 from mrclab.report.html import charts
-from mrclab.report.html.charts import Figure, Key, styled
+from mrclab.report.html.charts import Figure
 from mrclab.results import FlowResult
 
 
 def completion_figures(groups: Mapping[str, Sequence[Transfer]]) -> Iterator[Figure]:
     """A curve for each group."""
-    legend = [Key(name, styled(place)[0], dashes=styled(place)[1]) for place, name in enumerate(groups)]
     failed = any(not each.result.ok for own in groups.values() for each in own)
     times, slowdowns = {}, {}
     for name, own in groups.items():
@@ -25,6 +24,4 @@ def completion_figures(groups: Mapping[str, Sequence[Transfer]]) -> Iterator[Fig
     ):
         if any(values for values, _ in curves.values()):
             note += "What failed keeps a curve below 100 %." * failed
-            yield Figure(
-                title, "hosts", [charts.distribution(label, curves)], legend * (len(legend) > 1), note
-            )
+            yield Figure(title, "hosts", [charts.distribution(label, curves)], note=note)

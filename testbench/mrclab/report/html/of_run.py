@@ -3,54 +3,51 @@
 from collections import defaultdict
 from typing import Any
 
+from rich.table import Table
+
 from mrclab.report import tables
 from mrclab.report.analysis import counts, views
 from mrclab.report.analysis.causes import Inquiry, endpoint_causes
 from mrclab.report.analysis.run import Run, Transfer
-from mrclab.report.html import svg
 from mrclab.report.html.charts import Figure
+from mrclab.report.html.colours import SERIES
 from mrclab.report.html.completion import completion_figures
 from mrclab.report.html.fabric import fabric_figure
-from mrclab.report.html.figures import Figures
+from mrclab.report.html.figures import EV_KEYS, Figures
+from mrclab.report.html.flows import flows_of
+from mrclab.report.html.library import packed
 from mrclab.report.html.page import MOST_ROWS, Page, render, setting_of, verdict_of
-from mrclab.report.html.timeline import events_of
+from mrclab.report.html.ranks import rank_figures
+from mrclab.report.html.timeline import TimeAxis, Timeline, events_of
+from mrclab.results import Results
 
 SLOWEST = 10
-DETAILED = 3
-"""So many of them get charts of their own."""
 MOST_EVENTS = 50
-MOST_PATHS = 64
 
 
 def run_page(run: Run, name: str) -> Page:
     """`name` is what the user calls the run."""
-    results = run.results
-    figures = Figures(run, run.recording) if run.recording and len(run.recording.samples) else None
-    sections: dict[str, list[Figure]] = {"Fabric": [fabric_figure(run)]}
-    notes = [each for each in (run.blind_spot, figures and figures.timeline.note) if each]
-    if figures:
-        senders = run.senders()
+    results, recording = run.results, run.recording
+    sections: dict[str, list[Figure]] = {"Jobs": [], "Fabric": [fabric_figure(run)]}
+    notes, timeline, time = [run.blind_spot], None, None
+    if recording and (len(recording.samples) or len(recording.spans)):
+        timeline = Timeline(run, recording)
+        figures, axis = Figures(run, recording, timeline), TimeAxis([timeline])
+        time = axis.to_data() | {"edges": timeline.edges}
+        notes.append(axis.note)
+        sections["Jobs"] = [*rank_figures(run, recording)]
         sections["Goodput"] = [figures.goodput(), figures.planes(), *figures.signals()]
-        sections["Paths"] = [*figures.ev_states(senders, "EV states", MOST_PATHS)]
-        sections["Congestion"] = [
-            *figures.windows(senders, run.slowest[0] if run.slowest else None),
-            *figures.queues(),
-        ]
+        sections["Paths"] = [*figures.ev_states()]
+        sections["Congestion"] = [*figures.windows(), *figures.queues()]
         if not views.peak_queues(run).any():
             notes.append("No frame had to wait in a switch, so there are no queue depths to show.")
     sections["Completion"] = [*completion_figures(_by_entry(run))]
 
-    def case(place: int, transfer: Transfer) -> dict[str, Any]:
-        inquiry, own = Inquiry(run, transfer), []
-        if figures and place < DETAILED and inquiry.slow and len(run.transfers) > 1:
-            own = [
-                *figures.ev_states(transfer.connections, "Its EVs", MOST_PATHS // 2),
-                *figures.windows(transfer.connections),
-            ]
+    def case(transfer: Transfer) -> dict[str, Any]:
+        inquiry = Inquiry(run, transfer)
         return {
             "inquiry": inquiry,
             "row": views.by_flow([transfer]).rows[0],
-            "figures": own,
             "paths": None if run.blind_spot else views.by_path(run, inquiry.paths),
             "packets": views.packets(run, inquiry.mishaps[:MOST_ROWS]),
         }
@@ -59,6 +56,7 @@ def run_page(run: Run, name: str) -> Page:
     return render(
         "run.html",
         name=name,
+        time=time,
         **verdict_of(run),
         setting=setting_of(run),
         facts=_facts(run),
@@ -67,13 +65,16 @@ def run_page(run: Run, name: str) -> Page:
         nic_drops=counts.nic_drops_in_words(results),
         sums=list(counts.reconciliation(run)),
         sections={title: own for title, own in sections.items() if own},
-        notes=notes,
+        notes=[*filter(None, notes)],
         events=list(zip(events_of(run), costs, strict=False)),
         later=[*filter(None, map(tables.later_losses, results.faults[:MOST_EVENTS]))],
         most_events=MOST_EVENTS,
-        cases=[case(place, each) for place, each in enumerate(run.slowest[:SLOWEST])],
+        cases=[case(each) for each in run.slowest[:SLOWEST]],
+        flows=packed(flows_of(run, timeline)) if run.transfers else None,
+        ev_keys=EV_KEYS.values(),
         transfers=len(run.transfers),
-        summaries=_summaries(run),
+        jobs=_jobs(results),
+        totals=_totals(results),
         info=results.run,
     )
 
@@ -91,16 +92,24 @@ def _facts(run: Run) -> list[tuple[str, str, bool]]:
     return facts
 
 
-def _summaries(run: Run) -> list[dict[str, Any]]:
-    """The tables of the terminal's summary that have no chart here."""
-    results = run.results
-    made = (
+def _jobs(results: Results) -> list[dict[str, Any]]:
+    """The tables that stand with the verdict."""
+    return _cells(
+        tables.training(results.training[:MOST_ROWS]),
+        tables.programs(results.programs[:MOST_ROWS]),
+    )
+
+
+def _totals(results: Results) -> list[dict[str, Any]]:
+    return _cells(
         tables.slowdowns(results.arrivals),
         tables.collectives(results.collectives[:MOST_ROWS]),
-        tables.programs(results.programs[:MOST_ROWS]),
-        tables.training(results.training[:MOST_ROWS]),
         tables.tenants(results.tenants[:MOST_ROWS]),
     )
+
+
+def _cells(*made: Table) -> list[dict[str, Any]]:
+    """Of those tables of the terminal's summary that have any."""
     return [
         {"columns": table.columns, "rows": list(zip(*(each.cells for each in table.columns), strict=True))}
         for table in made
@@ -112,5 +121,5 @@ def _by_entry(run: Run) -> dict[str, list[Transfer]]:
     entries = defaultdict(list)
     for each in run.transfers:
         entries[each.planned.group.id].append(each)
-    apart = len(entries) <= len(svg.SERIES) and len(entries) < len(run.transfers)
+    apart = len(entries) <= len(SERIES) and len(entries) < len(run.transfers)
     return entries if apart else {"all": run.transfers}

@@ -1,6 +1,7 @@
 """What the pages of a run, a comparison and a sweep have in common."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mrclab.report import summary, tables
 from mrclab.report.analysis.alerts import alerts_of
 from mrclab.report.analysis.run import Run
-from mrclab.report.html import svg
+from mrclab.report.html import colours, library
 from mrclab.scenario.units import format_rate
 
 MOST_ROWS = 16
@@ -29,7 +30,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"ramp": svg.RAMP, "most_rows": MOST_ROWS}
+_TEMPLATES.globals |= {"ramp": colours.RAMP, "most_rows": MOST_ROWS}
 _TEMPLATES.filters |= {
     "number": tables.number,
     "size": tables.size,
@@ -40,13 +41,21 @@ _TEMPLATES.filters |= {
 @dataclass(frozen=True)
 class Page:
     html: str
+    """Without its scripts."""
 
     def write(self, path: Path) -> None:
-        path.write_text(self.html, encoding="utf-8")
+        """The scripts come last, so that the text shows while the browser reads them."""
+        body, end, rest = self.html.encode().rpartition(b"</body>")
+        scripts = [part for each in library.scripts() for part in (b"<script>", each, b"</script>\n")]
+        with path.open("wb") as file:
+            file.writelines([body, *scripts, end, rest])
 
 
-def render(template: str, **values: Any) -> Page:
-    return Page(_TEMPLATES.get_template(template).render(values))
+def render(template: str, *, time: Mapping[str, Any] | None = None, **values: Any) -> Page:
+    """`time` is the axis that the page's time charts share."""
+    palette = {name: value for name, value in vars(colours).items() if name.isupper()}
+    common = library.packed({"colours": palette, "time": time})
+    return Page(_TEMPLATES.get_template(template).render(values, common=common, timed=bool(time)))
 
 
 def verdict_of(run: Run) -> dict[str, Any]:

@@ -1,20 +1,30 @@
-"""The time axis that all of a report's charts share: what it leaves out, its columns, and its events."""
+"""The time axis that all of a page's charts share: its columns, its busy stretches, and its events."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mrclab.report.analysis.run import Run
-from mrclab.report.html.axes import Axis, Span, figure
-from mrclab.results.recording import Recording, Table
+from mrclab.report.html.library import literal
+from mrclab.results.recording import Recording
+from mrclab.scenario import LinkFault
 from mrclab.scenario.units import US
 
-MOST_COLUMNS = 120
-MOST_BREAKS = 3
+MOST_COLUMNS = 600
+MOST_GAPS = 400
 MOST_EVENTS = 24
+MOST_PERIODS = 500
+"""That are marked of one fault."""
+_PERIODS_SEARCHED = 200_000
 _MARGIN_RTTS = 15
 """Shown of a time in which nothing is delivered: enough for the first timeouts."""
+
+Span = tuple[float, float]
+Period = tuple[float, float | None]
 
 
 @dataclass(frozen=True)
@@ -22,102 +32,129 @@ class Event:
     mark: str
     """Such as F1 for the first fault, and A1 for the first action."""
     words: str
-    at_us: float
-    until_us: float | None = None
+    cause: LinkFault | float
+    """An action has only its time."""
 
     @property
     def is_fault(self) -> bool:
-        return self.mark.startswith("F")
+        return isinstance(self.cause, LinkFault)
+
+    def periods(self, end_us: float) -> list[Period]:
+        """Those that began by then."""
+        cause = self.cause
+        periods = fault_periods(cause, end_us) if isinstance(cause, LinkFault) else [(cause, None)]
+        return [each for each in islice(periods, _PERIODS_SEARCHED) if each[0] <= end_us]
+
+
+def fault_periods(fault: LinkFault, end_us: float) -> Iterator[Period]:
+    """When it began and ended, each time that it did. None is never."""
+    for start_ps, until_ps in [(fault.at_ps, fault.until_ps)]:
+        yield start_ps / US, None if until_ps is None else until_ps / US
 
 
 def events_of(run: Run) -> list[Event]:
-    faults = [
-        Event(f"F{place}", f"{each.id}: {each}", each.at_ps / US, each.until_ps and each.until_ps / US)
-        for place, each in enumerate(run.scenario.link_faults(), start=1)
-    ]
+    faults = enumerate(run.scenario.link_faults(), start=1)
     actions = enumerate(run.scenario.actions, start=1)
-    return faults + [Event(f"A{place}", str(each), each.at_ps / US) for place, each in actions]
+    return [
+        *(Event(f"F{place}", f"{each.id}: {each}", each) for place, each in faults),
+        *(Event(f"A{place}", str(each), each.at_ps / US) for place, each in actions),
+    ]
 
 
 class Timeline:
-    """A *column* is one sample, or several in a row."""
+    """Its *columns* cover the run. Each is one sample, several in a row, or a gap without any."""
 
     def __init__(self, run: Run, recording: Recording) -> None:
-        starts, ends = (recording.samples[key] / 1e3 for key in ("start_ns", "end_ns"))
-        events = sorted(
-            (each for each in events_of(run) if each.at_us <= ends[-1]), key=lambda each: each.at_us
-        )
-        self.events = events[:MOST_EVENTS]
+        starts, ends = recording.samples["start_ns"], recording.samples["end_ns"]
+        gaps = starts - np.append(0, ends)[:-1]
+        after_gap = np.argsort(-gaps, kind="stable")[: min(MOST_GAPS, np.count_nonzero(gaps > 0))]
+        end = max(ends.max(initial=1), recording.spans["end_ns"].max(initial=1))
+        firsts = starts[:: len(starts) // MOST_COLUMNS + 1]
+        edges = np.unique([0, *firsts, *starts[after_gap], *(starts - gaps)[after_gap], *ends[-1:], end])
+        self.edges: NDArray[np.float64] = edges / 1e3
+        self.column_of = np.searchsorted(edges[:-1], starts, "right") - 1
+        """By sample."""
 
-        self.placed = np.zeros(len(starts))
-        """The bytes of each sample."""
-        self.placed[recording.progress["sample"]] = np.diff(recording.progress["placed_bytes"], prepend=0)
-        eventful = [*zip(starts[self.placed > 0], ends[self.placed > 0], strict=True)]
-        eventful += [
-            (us, us) for each in self.events for us in (each.at_us, each.until_us or 0) if us <= ends[-1]
-        ]
-        eventful += [(each.start_us, each.start_us) for each in run.transfers if each.result.start_us]
-        spans = _spans(eventful, float(ends[-1]), _MARGIN_RTTS * run.results.base_rtt_us)
-        self.axis = Axis("Time (µs)", spans)
-        self.end_us = float(ends[-1])
+        placed = np.diff(recording.progress["placed_bytes"], prepend=0)
+        self.placed = self.sums(recording.progress["sample"], placed)
+        """The bytes of each column."""
+        self.events = events_of(run)
 
-        width = sum(high - low for low, high in spans) / MOST_COLUMNS
-        period = max(ends[0] - starts[0], 1e-3)
-        shown = np.any([(ends > low) & (starts < high) for low, high in spans], axis=0)
-        keys = (starts[shown] + 1e-4) // (period * np.ceil(width / period))
-        _, firsts, columns, counts = np.unique(
-            keys, return_index=True, return_inverse=True, return_counts=True
+        delivering = recording.progress["sample"][placed > 0]
+        posts = [each.start_us for each in run.transfers if each.result.start_us is not None]
+        margin_us = _MARGIN_RTTS * run.results.base_rtt_us
+        self.busy = united(
+            np.concatenate([starts[delivering] / 1e3, recording.spans["start_ns"] / 1e3, posts])
+            - margin_us / 10,
+            np.concatenate([ends[delivering] / 1e3, recording.spans["end_ns"] / 1e3, posts]) + margin_us,
         )
-        self._column_of = np.full(len(starts), -1)
-        self._column_of[shown] = columns
-        self.starts: NDArray[np.float64] = starts[shown][firsts]
-        self.ends: NDArray[np.float64] = ends[shown][firsts + counts - 1]
+        """The starts and the ends of the times in which something was posted, computed or delivered."""
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return len(self.edges) - 1
+
+    def sums(self, samples: NDArray[np.integer], values: NDArray) -> NDArray[np.float64]:
+        return np.bincount(self.column_of[samples], values, len(self)).astype(float)
+
+    def per_us(self, sums: NDArray[np.float64]) -> NDArray[np.float64]:
+        return sums / np.diff(self.edges)
+
+
+def united(starts: NDArray, ends: NDArray) -> tuple[NDArray, NDArray]:
+    """The same times, as intervals in order that do not overlap."""
+    order = np.argsort(starts, kind="stable")
+    starts, reached = starts[order], np.maximum.accumulate(ends[order])
+    first = starts > np.append(-np.inf, reached)[:-1]
+    return starts[first], reached[np.roll(first, -1)]
+
+
+class TimeAxis:
+    """Of one run, or of several that are drawn together."""
+
+    def __init__(self, timelines: Sequence[Timeline]) -> None:
+        self.end_us = max(float(each.edges[-1]) for each in timelines)
+        busy = united(*(np.concatenate([each.busy[side] for each in timelines]) for side in (0, 1)))
+        self.stretches = _stretches(busy[0].clip(0, self.end_us), busy[1].clip(0, self.end_us), self.end_us)
+
+        def placed(stretch: Span) -> float:
+            sums = (np.interp(stretch, each.edges, np.append(0, each.placed.cumsum())) for each in timelines)
+            return sum(until - since for since, until in sums)
+
+        self.opening = max(self.stretches, key=placed)
+        shared = [each for each in timelines[0].events if all(each in own.events for own in timelines[1:])]
+        began = [(each, periods) for each in shared if (periods := each.periods(self.end_us))]
+        self._events = sorted(began, key=lambda each: each[1][0][0])[:MOST_EVENTS]
+
+    @property
+    def events(self) -> list[Event]:
+        return [each for each, _ in self._events]
 
     @property
     def note(self) -> str | None:
-        spans = self.axis.spans
-        left_out = zip(
-            (high for _, high in spans), [*(low for low, _ in spans[1:]), self.end_us], strict=True
-        )
-        gaps = [f"from {figure(since)} to {figure(until)} µs" for since, until in left_out if until > since]
-        return f"Nothing was delivered {' or '.join(gaps)}, which the charts leave out." if gaps else None
+        if self.opening == (0, self.end_us):
+            return None
+        since, until = self.opening
+        which = "the busiest stretch" if len(self.stretches) > 1 else "the part in which something happened"
+        return f"The charts open on {which}: {since:,.0f} to {until:,.0f} µs of {self.end_us:,.0f}."
 
-    def shown(self, rows: Table) -> tuple[Table, NDArray[np.intp]]:
-        """Those of the rows that are in a column, and the column of each."""
-        columns = self._column_of[rows["sample"]]
-        return rows[columns >= 0], columns[columns >= 0]
+    def to_data(self) -> dict[str, Any]:
+        def marked(periods: list[Period]) -> list[Period]:
+            """From the opening stretch on, and then those before it."""
+            return sorted(periods, key=lambda each: (each[1] or np.inf) < self.opening[0])[:MOST_PERIODS]
 
-    def is_shown(self, samples: NDArray[np.integer]) -> NDArray[np.bool_]:
-        return self._column_of[samples] >= 0
-
-    def next_columns(self, samples: NDArray[np.integer]) -> NDArray[np.intp]:
-        """The column of each, or the first that follows it. That may be one past the last."""
-        columns = np.where(self._column_of < 0, len(self), self._column_of)
-        return np.minimum.accumulate(columns[::-1])[::-1][samples]
-
-    def sums(self, samples: NDArray[np.integer], values: NDArray) -> NDArray[np.float64]:
-        return np.bincount(self._column_of[samples] + 1, values, len(self) + 1)[1:].astype(float)
-
-    def gbps(self, samples: NDArray[np.integer], counts: NDArray) -> NDArray[np.float64]:
-        """From counts of bytes."""
-        return 8e-3 * self.sums(samples, counts) / (self.ends - self.starts)
-
-    def during(self, column: int) -> str:
-        return f"{figure(self.starts[column])} to {figure(self.ends[column])} µs"
+        events = [
+            {"mark": each.mark, "words": literal(each.words), "fault": each.is_fault, "periods": marked(own)}
+            for each, own in self._events
+        ]
+        return {"end": self.end_us, "stretches": self.stretches, "opening": self.opening, "events": events}
 
 
-def _spans(eventful: list[Span], end_us: float, margin_us: float) -> list[Span]:
-    """All of the run, but for the few gaps that would squeeze the rest together."""
-    gaps, reached = [], 0.0
-    for start, end in [*sorted(eventful), (end_us + margin_us / 10, end_us)]:
-        if start - margin_us / 10 > reached + margin_us:
-            gaps.append((reached + margin_us, min(start - margin_us / 10, end_us)))
-        reached = max(reached, end)
-    gaps = sorted(gaps, key=lambda gap: gap[0] - gap[1])[:MOST_BREAKS]
-    while gaps and gaps[-1][1] - gaps[-1][0] < end_us - sum(high - low for low, high in gaps):
-        gaps.pop()
-    edges = [0.0, *(float(edge) for gap in sorted(gaps) for edge in gap), end_us]
-    return [(low, high) for low, high in zip(edges[::2], edges[1::2], strict=True) if high - low > 1e-6]
+def _stretches(starts: NDArray[np.float64], ends: NDArray[np.float64], end_us: float) -> list[Span]:
+    """All of the run, but for the waits that are each longer than all that remains together."""
+    since, until = np.append(0, ends), np.append(starts, end_us)
+    longest = np.argsort(since - until, kind="stable")
+    waits = (until - since)[longest]
+    count = np.flatnonzero(waits >= end_us - waits.cumsum()).max(initial=-1) + 1
+    left_out = np.sort(longest[:count])
+    edges = zip([0.0, *until[left_out].tolist()], [*since[left_out].tolist(), end_us], strict=True)
+    return [(low, high) for low, high in edges if high > low] or [(0, end_us)]

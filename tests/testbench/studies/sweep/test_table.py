@@ -7,6 +7,7 @@ from mrclab.studies.sweep.outcome import Broken, Finding
 from mrclab.studies.sweep.page import sweep_page
 from mrclab.studies.sweep.parcel import Parcel
 from mrclab.studies.sweep.table import Line, SweepTable
+from tests.testbench.report.pages import chart
 
 TIME, FAILED = ("=a", "time us"), ("=a", "failed")
 
@@ -48,5 +49,5 @@ def test_every_point_has_a_line_whatever_became_of_it(tmp_path):
     ]
     assert (table.exit_status, table.verdict[0]) == (3, "INCOMPLETE")
     page = sweep_page(table, "name").html
-    assert "key=&lt;b&gt;: 1.00±1.41" in page
-    assert page.count('href="points/') == 2
+    assert "key=&lt;b&gt;: 1.00±1.41" in chart(page, "failed by key")["data"][0]["hovertext"]
+    assert page.count(">points/k0") == 2
