@@ -64,7 +64,9 @@ def run_and_publish(scenario: Scenario, options: RunOptions, progress: Progress)
         return run_in(directory, scenario, options, progress)
 
 
-def stage_extras(directory: OutputDirectory, scenario: Scenario, results: Results) -> str:
+def stage_extras(
+    directory: OutputDirectory, scenario: Scenario, results: Results, *, with_report: bool = True
+) -> str:
     """Write the telemetry and the report, which the results can do without. Returns what to say if not."""
     path, notes = directory.staging / names.TELEMETRY, Notes()
     try:
@@ -73,7 +75,8 @@ def stage_extras(directory: OutputDirectory, scenario: Scenario, results: Result
     except (OSError, MemoryError) as error:
         path.unlink(missing_ok=True)
         notes.say(f"The results are kept, but there is no {names.TELEMETRY}: {error!r}")
-    report.write_run(Run(scenario, results), directory, notes)
+    if with_report:
+        report.write_run(Run(scenario, results), directory, notes)
     if named := shortage(said := "\n".join(notes.lines)):
         return _lack(results, [file.name for file in directory.staging.iterdir()], str(named).split(":")[0])
     return said

@@ -212,3 +212,18 @@ def test_the_library_is_in_the_file_but_its_package_is_not_imported(tmp_path):
     shutil.copy(ran("lone-packet")[0] / "results.json", tmp_path)
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     assert (tmp_path / "report.html").read_text().count("* plotly.js v") == 1
+
+
+def test_the_point_of_a_sweep_has_no_report_until_it_is_asked_for(tmp_path):
+    (file := tmp_path / "s.json").write_text(json.dumps(SMALL))
+    out = tmp_path / "out"
+    assert mrclab("sweep", file, "--seeds", 1, "--out", out).exit_code == 0
+    (point,) = out.glob("points/*")
+    assert [*out.rglob("*.html")] == [out / "report.html"]
+    for _ in range(2):
+        assert mrclab("report", point).exit_code == 0
+    assert "Goodput of all hosts together" in captions((point / "report.html").read_text())
+    (point / "report.html").write_text("mine")
+    assert (mrclab("report", point).exit_code, (point / "report.html").read_text()) == (2, "mine")
+    refused = mrclab("report", out)
+    assert refused.exit_code == 2 and "There is no" in refused.stderr

@@ -10,13 +10,13 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from mrclab.errors import InputError
-from mrclab.results.names import POINT, REPORT, RESULTS, TELEMETRY
+from mrclab.results.names import POINT, RESULTS, TELEMETRY
 from mrclab.results.output import NO_ROOM, write_whole
 from mrclab.studies.sweep.grid import Point, named
 from mrclab.studies.sweep.outcome import Finding, Finished
 
 POINTS = "points"
-EXTRAS = {TELEMETRY, REPORT}
+EXTRAS = {TELEMETRY}
 
 
 class _Record(BaseModel):
@@ -52,7 +52,7 @@ class Store:
     def keep(self, point: Point, finished: Finished) -> None:
         """The record comes last: a point is there whole, or it is not there.
 
-        Only on a full disk is it stored without its telemetry and report, and that ends the sweep.
+        Only on a full disk is it stored without its telemetry, and that ends the sweep.
         """
         key, directory = point.parcel.key, self._root / point.parcel.key
         record = {"version": 1, "key": key, "sources": point.parcel.sources, "settings": point.settings}

@@ -33,7 +33,8 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
         results = parcel.as_at_home(backends.run(scenario, RunOptions(out=out.staging, threads=1), Silent()))
         if not results.complete:
             raise KeyboardInterrupt
-        why = api.stage_extras(out, scenario, results)
+        # Each report holds the chart library. `mrclab report` writes one for the points that are looked at.
+        why = api.stage_extras(out, scenario, results, with_report=False)
         files = {file.name: file.read_bytes() for file in out.staging.iterdir()}
     figures = [(*row, value) for row, value in comparison.figures_of(scenario, results)]
     finding = Finding(results.ok, summary.reasons(results), figures)
