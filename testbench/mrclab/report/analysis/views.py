@@ -13,12 +13,13 @@ from mrclab.report.analysis.blame import faults_behind, ids_behind
 from mrclab.report.analysis.paths import COUNTS, Path, paths_of
 from mrclab.report.analysis.run import Run, Transfer
 from mrclab.report.analysis.sheets import Column, Row, Sheet, words
-from mrclab.results import FlowResult
+from mrclab.results import FlowResult, ProgramResult, TraceResult
 from mrclab.results.names import CAPTURE
 from mrclab.results.recording import Table, directions_of, joined
 
 LOSSES = (Mishap.LOST, Mishap.CORRUPTED, Mishap.DROPPED, Mishap.OVERRUN)
 
+_KINDS: dict[type, str] = {FlowResult: "flow", ProgramResult: "program", TraceResult: "trace"}
 _NIC_COLUMNS = (
     Column("sent", "Sent"),
     Column("share", "Share", tables.share),
@@ -198,7 +199,7 @@ def by_flow(transfers: Iterable[Transfer], title: str = "Flows") -> Sheet:
         return {each.key: getattr(result, each.key, None) for each in columns} | {
             "from": getattr(result, "source" if flow else "host", None),
             "to": getattr(result, "destination", None),
-            "kind": "flow" if flow else getattr(result, "collective", "program"),
+            "kind": getattr(result, "collective", None) or _KINDS[type(result)],
             "time_us": tables.duration(result),
         }
 

@@ -80,7 +80,7 @@ def _key(transfer: Transfer) -> int | None:
 def _row(run: Run, transfer: Transfer) -> dict[str, Any]:
     result, posted = transfer.result, transfer.result.start_us is not None
     pairs = run.scenario.queue_pairs()
-    what = getattr(result, "collective", None) or getattr(result, "host", "")
+    what = getattr(result, "collective", None) or getattr(result, "host", "trace")
     return {
         "id": result.id,
         "what": f"{result.source} > {result.destination}" if isinstance(result, FlowResult) else what,
