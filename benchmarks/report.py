@@ -87,7 +87,9 @@ def sweep() -> Iterator[Figure]:
         subprocess.run([*command, "--out", str(out)], cwd=ROOT, check=True, capture_output=True)
         copies = sum(each.read_bytes().count(_LIBRARY) for each in out.rglob("*") if each.is_file())
         stored = sum(each.stat().st_size for each in out.glob("points/*/*"))
-    yield at_most(f"a sweep of {POINTS} points: copies of the library", copies, 1, "{}")
+    yield at_most(
+        f"a sweep of {POINTS} points: copies of the library, besides its own page's", copies - 1, 1, "{}"
+    )
     yield Figure("  the files of one point", f"{stored / POINTS / 1e3:.0f} kB")
 
 

@@ -65,7 +65,7 @@ def run_and_publish(scenario: Scenario, options: RunOptions, progress: Progress)
 
 
 def stage_extras(
-    directory: OutputDirectory, scenario: Scenario, results: Results, *, with_report: bool = True
+    directory: OutputDirectory, scenario: Scenario, results: Results, shared_scripts: str | None = None
 ) -> str:
     """Write the telemetry and the report, which the results can do without. Returns what to say if not."""
     path, notes = directory.staging / names.TELEMETRY, Notes()
@@ -75,8 +75,7 @@ def stage_extras(
     except (OSError, MemoryError) as error:
         path.unlink(missing_ok=True)
         notes.say(f"The results are kept, but there is no {names.TELEMETRY}: {error!r}")
-    if with_report:
-        report.write_run(Run(scenario, results), directory, notes)
+    report.write_run(Run(scenario, results), directory, notes, shared_scripts)
     if named := shortage(said := "\n".join(notes.lines)):
         return _lack(results, [file.name for file in directory.staging.iterdir()], str(named).split(":")[0])
     return said

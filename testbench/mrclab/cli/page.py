@@ -12,9 +12,7 @@ from mrclab.terminal import plain
 
 @app.command()
 def report(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="Where a run, or a point of a sweep, has its results.")
-    ],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where a run has its results.")],
 ) -> None:
     """Write the report.html of a stored run."""
     with exit_status():

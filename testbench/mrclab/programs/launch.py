@@ -77,27 +77,31 @@ class Launcher:
         return {**os.environ, "PWD": str(program.directory), **dict(program.environment), **own}
 
 
-def _command(program: Program) -> list[str]:
+def file_of(program: Program) -> Path:
+    """Its executable, or a rank's script."""
     where, name = f"{program.group.id} on h{program.host}", program.command[0]
     if not program.directory.is_dir():
         raise InputError(f"{where}: there is no directory {program.directory}")
+    beside = program.directory / name
     if program.torch:
-        if not (program.directory / name).is_file():
-            raise InputError(f"{program.group.id}: there is no script {program.directory / name}")
-        if not (find_spec("torch") and find_spec("ml_dtypes")):
-            raise MissingToolError(
-                "A 'torch' entry needs mrclab's extra of that name: scripts/with-env --torch true, or pip "
-                "install '.[torch]' in a clone"
-            )
-        return [sys.executable, sys.executable, "-P", "-m", "mrclab.programs.torch", *program.command]
-    search = dict(program.environment).get("PATH")
-    found = shutil.which(program.directory / name if "/" in name else name, path=search)
-    if not found:
-        hint = f"; for the file beside the scenario, write ./{name}" * (program.directory / name).is_file()
-        place = (
-            f"no executable file {program.directory / name}"
-            if "/" in name
-            else f"no {quoted(name)} on PATH{hint}"
+        if not beside.is_file():
+            raise InputError(f"{program.group.id}: there is no script {beside}")
+        return beside
+    if found := shutil.which(beside if "/" in name else name, path=dict(program.environment).get("PATH")):
+        return Path(found).absolute()
+    if "/" in name:
+        raise MissingToolError(f"{where}: there is no executable file {beside}")
+    hint = f"; for the file beside the scenario, write ./{name}" * beside.is_file()
+    raise MissingToolError(f"{where}: there is no {quoted(name)} on PATH{hint}")
+
+
+def _command(program: Program) -> list[str]:
+    file = file_of(program)
+    if not program.torch:
+        return [str(file), *program.command]
+    if not (find_spec("torch") and find_spec("ml_dtypes")):
+        raise MissingToolError(
+            "A 'torch' entry needs mrclab's extra of that name: scripts/with-env --torch true, or pip "
+            "install '.[torch]' in a clone"
         )
-        raise MissingToolError(f"{where}: there is {place}")
-    return [str(Path(found).absolute()), *program.command]
+    return [sys.executable, sys.executable, "-P", "-m", "mrclab.programs.torch", *program.command]

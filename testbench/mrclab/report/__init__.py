@@ -6,6 +6,7 @@ A report comes after the work of a run, so no failure in it may cost the results
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from mrclab.errors import InputError, shortage
@@ -22,11 +23,13 @@ def write(page: Callable[[str], Summary], directory: OutputDirectory, progress: 
         page(plain(directory.path.resolve().name)).write(directory.staging / REPORT)
 
 
-def write_run(run: Run, directory: OutputDirectory, progress: Progress) -> None:
+def write_run(
+    run: Run, directory: OutputDirectory, progress: Progress, shared_scripts: str | None = None
+) -> None:
     def page(name: str) -> Summary:
         from mrclab.report.html.of_run import run_page
 
-        return run_page(run, name)
+        return replace(run_page(run, name), shared_scripts=shared_scripts)
 
     write(page, directory, progress)
 

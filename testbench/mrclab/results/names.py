@@ -3,6 +3,7 @@
 RESULTS = "results.json"
 TELEMETRY = "telemetry.npz"
 REPORT = "report.html"
+CHARTS = "report-charts.js"
 SWEEP = "sweep.csv"
 POINT = "point.json"
 

@@ -214,16 +214,17 @@ def test_the_library_is_in_the_file_but_its_package_is_not_imported(tmp_path):
     assert (tmp_path / "report.html").read_text().count("* plotly.js v") == 1
 
 
-def test_the_point_of_a_sweep_has_no_report_until_it_is_asked_for(tmp_path):
+def test_the_points_of_a_sweep_share_one_library(tmp_path):
     (file := tmp_path / "s.json").write_text(json.dumps(SMALL))
-    out = tmp_path / "out"
-    assert mrclab("sweep", file, "--seeds", 1, "--out", out).exit_code == 0
-    (point,) = out.glob("points/*")
-    assert [*out.rglob("*.html")] == [out / "report.html"]
-    for _ in range(2):
-        assert mrclab("report", point).exit_code == 0
-    assert "Goodput of all hosts together" in captions((point / "report.html").read_text())
-    (point / "report.html").write_text("mine")
-    assert (mrclab("report", point).exit_code, (point / "report.html").read_text()) == (2, "mine")
-    refused = mrclab("report", out)
-    assert refused.exit_code == 2 and "There is no" in refused.stderr
+    assert mrclab("sweep", file, "--seeds", 1, "--out", tmp_path / "out").exit_code == 0
+    (point,) = tmp_path.glob("out/points/*")
+    page = (point / "report.html").read_text()
+    assert "Goodput of all hosts together" in captions(page) and "* plotly.js v" not in page
+    assert "* plotly.js v" in (point / re.search(r'<script src="(.*?)"', page)[1]).read_text()
+
+
+def test_a_stored_run_gets_its_report_but_no_other_file_is_replaced(tmp_path):
+    shutil.copy(ran("lone-packet")[0] / "results.json", tmp_path)
+    assert [mrclab("report", tmp_path).exit_code for _ in range(2)] == [0, 0]
+    (tmp_path / "report.html").write_text("mine")
+    assert (mrclab("report", tmp_path).exit_code, (tmp_path / "report.html").read_text()) == (2, "mine")

@@ -16,7 +16,7 @@ def completion_figures(groups: Mapping[str, Sequence[Transfer]]) -> Iterator[Fig
     for name, own in groups.items():
         results = [each.result for each in own]
         times[name] = [tables.duration(each) or 0 for each in results if each.ok], len(own)
-        flows = [each for each in results if isinstance(each, FlowResult)]
+        flows = [each for each in results if isinstance(each, FlowResult) and not each.warm_up]
         slowdowns[name] = [each.slowdown for each in flows if each.slowdown], len(flows)
     for title, label, curves, note in (
         ("Completion times", "From posting to completion (µs)", times, ""),

@@ -84,7 +84,7 @@ def _facts(run: Run) -> list[tuple[str, str, bool]]:
     results = run.results
     facts = [("last finish" if results.ok else "run ended", f"{tables.number(float(run.end_us))} µs", False)]
     facts.append(("base RTT", f"{results.base_rtt_us:.2f} µs", False))
-    if slowdowns := [each.slowdown for each in results.flows if each.slowdown]:
+    if slowdowns := [each.slowdown for each in results.flows if each.slowdown and not each.warm_up]:
         facts.append(("worst slowdown", tables.number(max(slowdowns)), False))
     for key, count in counts.notable_packets(results).items():
         known = key in ("lost", "corrupted", "overrun")
@@ -96,6 +96,7 @@ def _jobs(results: Results) -> list[dict[str, Any]]:
     """The tables that stand with the verdict."""
     return _cells(
         tables.training(results.training[:MOST_ROWS]),
+        tables.traces(results.traces[:MOST_ROWS]),
         tables.programs(results.programs[:MOST_ROWS]),
     )
 

@@ -42,11 +42,16 @@ _TEMPLATES.filters |= {
 class Page:
     html: str
     """Without its scripts."""
+    shared_scripts: str | None = None
+    """The relative URL of a file that holds them. Otherwise the page does."""
 
     def write(self, path: Path) -> None:
         """The scripts come last, so that the text shows while the browser reads them."""
         body, end, rest = self.html.encode().rpartition(b"</body>")
-        scripts = [part for each in library.scripts() for part in (b"<script>", each, b"</script>\n")]
+        if self.shared_scripts:
+            scripts = [f'<script src="{self.shared_scripts}" charset="utf-8"></script>\n'.encode()]
+        else:
+            scripts = [part for each in library.scripts() for part in (b"<script>", each, b"</script>\n")]
         with path.open("wb") as file:
             file.writelines([body, *scripts, end, rest])
 
@@ -83,6 +88,6 @@ def setting_of(run: Run) -> list[str]:
         shape + " in each" * (topology.planes > 1),
         " and ".join({"mrc": "MRC", "roce": "RoCE"}[each] for each in transports),
         f"routing {scenario.plan.routing}",
-        f"NIC {scenario.nic.profile}",
+        f"NIC {' and '.join(dict.fromkeys(each.nic.profile for each in scenario.hardware.in_use))}",
         f"seed {scenario.seed}",
     ]

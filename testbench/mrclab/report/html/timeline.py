@@ -48,7 +48,7 @@ class Event:
 
 def fault_periods(fault: LinkFault, end_us: float) -> Iterator[Period]:
     """When it began and ended, each time that it did. None is never."""
-    for start_ps, until_ps in [(fault.at_ps, fault.until_ps)]:
+    for start_ps, until_ps in fault.periods(round(end_us * US) + 1):
         yield start_ps / US, None if until_ps is None else until_ps / US
 
 

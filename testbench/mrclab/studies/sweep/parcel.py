@@ -16,6 +16,7 @@ import mrc_p4
 from mrclab.errors import InputError
 from mrclab.nic import plugins
 from mrclab.nic.plugins.plugin import Plugin
+from mrclab.programs.launch import file_of
 from mrclab.results import Results
 from mrclab.scenario import Scenario, parse
 from mrclab.scenario.schema.nic import Nic
@@ -88,6 +89,7 @@ class Packer:
     def __init__(self) -> None:
         self._sources = sources_digest()
         self._plugins, self._program = cache(_plugins), cache(_program)
+        self._executable = cache(lambda path: _digest({"": path.read_bytes()}))
 
     def pack(self, scenario: Scenario) -> Parcel:
         attachments = tuple(
@@ -103,7 +105,8 @@ class Packer:
         # What a file holds counts, and not where it lies.
         for each in attachments:
             each.section_in(data)[each.key] = [each.value, each.digest, _digest(each.files)]
-        key = hashlib.sha256(json.dumps([self._sources, data]).encode()).hexdigest()[:16]
+        executables = [self._executable(file_of(each)) for each in scenario.programs()]
+        key = hashlib.sha256(json.dumps([self._sources, data, executables]).encode()).hexdigest()[:16]
         return Parcel(key, self._sources, packed, attachments, scenario.notes)
 
 

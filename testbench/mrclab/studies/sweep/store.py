@@ -1,7 +1,7 @@
 """The finished points of a sweep's directory. Each is named by all that went into it, so none goes stale."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from mrclab.errors import InputError
-from mrclab.results.names import POINT, RESULTS, TELEMETRY
+from mrclab.report.html.library import scripts
+from mrclab.results.names import CHARTS, POINT, REPORT, RESULTS, TELEMETRY
 from mrclab.results.output import NO_ROOM, write_whole
 from mrclab.studies.sweep.grid import Point, named
 from mrclab.studies.sweep.outcome import Finding, Finished
 
 POINTS = "points"
-EXTRAS = {TELEMETRY}
+EXTRAS = {TELEMETRY, REPORT}
 
 
 class _Record(BaseModel):
@@ -30,7 +31,7 @@ class _Record(BaseModel):
 
 class Store:
     def __init__(self, out: Path) -> None:
-        self._root = out / POINTS
+        self._root, self._has_charts = out / POINTS, False
         records = map(_read, self._root.glob(f"*/{POINT}"))
         self._records = {each.key: each for each in records if each}
 
@@ -52,17 +53,20 @@ class Store:
     def keep(self, point: Point, finished: Finished) -> None:
         """The record comes last: a point is there whole, or it is not there.
 
-        Only on a full disk is it stored without its telemetry, and that ends the sweep.
+        Only on a full disk is it stored without its telemetry and report, and that ends the sweep.
         """
         key, directory = point.parcel.key, self._root / point.parcel.key
         record = {"version": 1, "key": key, "sources": point.parcel.sources, "settings": point.settings}
         record |= {"seed": point.seed, "finding": asdict(finished.finding)}
 
-        def write(names: Iterable[str]) -> None:
+        def write(names: Collection[str]) -> None:
             directory.mkdir(parents=True, exist_ok=True)
             finished.results.write(directory / RESULTS)
             for name in names:
                 write_whole(directory / name, finished.files[name])
+            if REPORT in names and not self._has_charts:
+                write_whole(self._root.with_name(CHARTS), b";\n".join(scripts()))
+                self._has_charts = True
             write_whole(directory / POINT, json.dumps(record).encode())
             self._records[key] = _Record.model_validate(record)
 

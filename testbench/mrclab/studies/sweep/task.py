@@ -16,6 +16,7 @@ from mrclab.errors import LabError, shortages_named
 from mrclab.experiment.options import RunOptions
 from mrclab.progress import Silent
 from mrclab.report import comparison, summary
+from mrclab.results.names import CHARTS
 from mrclab.results.output import OutputDirectory
 from mrclab.studies.sweep.outcome import Broken, Finding, Finished, Outcome, Refused
 from mrclab.studies.sweep.parcel import Parcel
@@ -33,8 +34,7 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
         results = parcel.as_at_home(backends.run(scenario, RunOptions(out=out.staging, threads=1), Silent()))
         if not results.complete:
             raise KeyboardInterrupt
-        # Each report holds the chart library. `mrclab report` writes one for the points that are looked at.
-        why = api.stage_extras(out, scenario, results, with_report=False)
+        why = api.stage_extras(out, scenario, results, shared_scripts=f"../../{CHARTS}")
         files = {file.name: file.read_bytes() for file in out.staging.iterdir()}
     figures = [(*row, value) for row, value in comparison.figures_of(scenario, results)]
     finding = Finding(results.ok, summary.reasons(results), figures)

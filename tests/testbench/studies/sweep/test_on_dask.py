@@ -156,8 +156,8 @@ def test_a_cluster_needs_no_file_of_the_client_and_survives_a_lost_worker(start)
     assert float(rows()[1]["a.gbps"]) == expected["flows"][0]["goodput_gbps"] != float(rows()[3]["a.gbps"])
     page = Path("out/report.html").read_text()
     for row in rows():
-        assert f">{row['directory']}<" in page
-        assert Path("out", row["directory"], "telemetry.npz").is_file()
+        assert f'href="{row["directory"]}/report.html"' in page
+        assert Path("out", row["directory"], "report.html").is_file()
 
 
 def test_a_cluster_that_cannot_do_the_work_ends_the_sweep_with_the_reason(start):
