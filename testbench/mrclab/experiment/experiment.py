@@ -88,8 +88,16 @@ class Experiment:
         step_ps = 10 * max(each.host.reaction_ps + _CHORE_CYCLES * S // each.nic.clock_hz for each in kinds)
         steps = 100 + len(scenario.flows()) + len(scenario.queue_pairs())
         steps += max(each.nic.qps + each.nic.regions for each in kinds) * bool(scenario.programs())
+        # A QP is stopped only once its staged packets have left.
+        slowest_bps = min(
+            [
+                scenario.fabric.link_rate_bps,
+                *(each.rate_bps for each in scenario.link_faults() if each.rate_bps),
+            ]
+        )
+        drain_ps = 4 * 8 * S * max(each.nic.tx_buffer for each in kinds) // slowest_bps
         engine.start(list(programs))
-        if not engine.advance(min(engine.kernel.now_ps + step_ps * steps, MAX_TIME_PS)):
+        if not engine.advance(min(engine.kernel.now_ps + step_ps * steps + drain_ps, MAX_TIME_PS)):
             engine.cancel()
             raise LabError(f"A NIC stopped answering its driver during {what}")
 

@@ -9,7 +9,7 @@ from mrc_host.collectives import Card
 from mrclab.experiment.agenda import Gate
 from mrclab.experiment.reference import Reference
 from mrclab.scenario import Job, QueuePair, Replay, Team
-from mrclab.scenario.graphs.steps import Listed
+from mrclab.scenario.steps import Listed
 
 
 @dataclass(eq=False)

@@ -18,7 +18,16 @@ MRC_LIBRARY = "lib_mrc.so"
 
 _SYSTEM_HEADERS = Path("/usr/include")
 _RUNTIME_EXPORTS = (
-    *("mrclab_*", "clock", "clock_gettime", "gettimeofday", "time", "timespec_get", "sched_yield"),
+    *(
+        "mrclab_*",
+        "clock",
+        "clock_gettime",
+        "gettimeofday",
+        "time",
+        "timespec_get",
+        "sched_yield",
+        "sched_getcpu",
+    ),
     *("getaddrinfo", "gethostbyname", "gethostname"),
 )
 _VERBS_EXPORTS = ("ibv_*", "_ibv_*", "rdma_*", "mrclab_*", "dlopen")

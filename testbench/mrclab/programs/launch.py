@@ -26,6 +26,7 @@ class Launcher:
 
     def __init__(self, scenario: Scenario, out: Path, on_build: OnBuild | None) -> None:
         self._seed, self._out, programs = scenario.seed, out.absolute(), scenario.programs()
+        self._servers = scenario.servers
         self._numbers = {each: number for number, each in enumerate(programs)}
         self._commands = {each: _command(each) for each in programs}
         self._processes: dict[Program, Process] = {}
@@ -63,15 +64,17 @@ class Launcher:
         # A rank makes its first call once it has imported PyTorch, which all can then do at once.
         own = {"MRCLAB_PROCESS": f"{_FIRST_PID + number} {seed} {int(not program.torch)}"}
         if program.torch:
-            rank, ranks = str(program.hosts.index(program.host)), str(len(program.hosts))
-            own |= dict.fromkeys(("RANK", "GROUP_RANK", "ROLE_RANK"), rank)
-            own |= dict.fromkeys(("WORLD_SIZE", "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE"), ranks)
-            own |= dict.fromkeys(("LOCAL_WORLD_SIZE", "PYTHONUNBUFFERED", *_ONE_THREAD), "1")
-            own |= {
-                "LOCAL_RANK": "0",
-                "MASTER_ADDR": str(side_address(program.hosts[0])),
-                "MASTER_PORT": "29500",
+            rank, servers = program.hosts.index(program.host), self._servers.divide(program.hosts)
+            server = next(each for each in servers if rank in each)
+            places = {
+                **dict.fromkeys(("RANK", "ROLE_RANK"), rank),
+                **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), len(program.hosts)),
+                **{"GROUP_RANK": servers.index(server), "GROUP_WORLD_SIZE": len(servers)},
+                **{"LOCAL_RANK": server.index(rank), "LOCAL_WORLD_SIZE": len(server)},
+                **{"MASTER_ADDR": side_address(program.hosts[0]), "MASTER_PORT": 29500},
+                **dict.fromkeys(("PYTHONUNBUFFERED", *_ONE_THREAD), 1),
             }
+            own |= {name: str(value) for name, value in places.items()}
             own |= {"TORCHELASTIC_RUN_ID": program.group.id, "CUDA_VISIBLE_DEVICES": ""}
             own["MRCLAB_RANK"] = f"{program.torch.tflops} {seed}"
         return {**os.environ, "PWD": str(program.directory), **dict(program.environment), **own}

@@ -45,6 +45,8 @@ class Process:
         """`command` is a file, and then the arguments from the 0th. `output` gains `.out` and `.err`."""
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._errors = output.with_name(f"{output.name}.err")
+        self.complaint = ""
+        """The lab's last."""
         self.memory = -1
         """Its open /proc/PID/mem."""
         with (
@@ -110,6 +112,16 @@ class Process:
         except FileNotFoundError:
             return None
 
+    def is_mapped(self, address: int, size: int, *, writable: bool) -> bool:
+        """The lab's own access ignores a page's protection."""
+        end = address + size
+        for line in (self._files / "maps").read_bytes().splitlines():
+            span, rights, _ = line.split(maxsplit=2)
+            first, last = (int(each, 16) for each in span.split(b"-"))
+            if first <= address < last and rights.startswith(b"rw" if writable else b"r"):
+                address = last
+        return address >= end
+
     def read(self, address: int, size: int) -> bytes:
         with suppress(OSError, OverflowError):
             if len(data := os.pread(self.memory, size, address) if size else b"") == size:
@@ -136,6 +148,7 @@ class Process:
         return os.pread(self.memory, _LONGEST_STRING, address).partition(b"\0")[0].decode(errors="replace")
 
     def complain(self, line: str) -> None:
+        self.complaint = line
         with self._errors.open("a") as errors:
             errors.write(f"mrclab: {line}\n")
 

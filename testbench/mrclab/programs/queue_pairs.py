@@ -34,6 +34,7 @@ _HINT = ("qps_per_peer", "send_peers", "remote_recv_peers")
 _WISHES = (*_COUNTS, *_FLAGS, *_HINT, "ev_profile", "cc_profile")
 """As `MrcAttributes` in cpp/objects.h."""
 _NO_KEY = 0
+_NO_RECEIVE = "the peer may have had no receive posted for an immediate. MRC has no RNR retry"
 
 
 class _Posted(NamedTuple):
@@ -290,6 +291,8 @@ class QueuePairs:
         )
         # MRC cannot carry the flag, and a program that waits for it must not sleep for ever.
         is_roce = bool(own.qp.attributes and own.qp.attributes.roce)
+        if completion.status is Status.REMOTE_OPERATION_ERROR and not is_roce:
+            self._caller.process.complain(_NO_RECEIVE)
         solicited = completion.receive and (completion.solicited or not is_roce)
         self._completions.add(own.recv_cq if completion.receive else own.send_cq, entry, solicited=solicited)
         self._machine.achieve()

@@ -61,8 +61,8 @@ class Regions:
         caller, domain = self._caller, self.domains[handle]
         if not 0 < size < _LARGEST_REGION:
             raise Refusal(errno.EINVAL)
-        for end in (address, address + size - 1):
-            caller.process.read(end, 1)
+        if not caller.process.is_mapped(address, size, writable=bool(remote_write)):
+            raise Refusal(errno.EFAULT)
         buffer = caller.mapping.map(address, size)
         mr = domain.pd.reg_mr(buffer, remote_write=bool(remote_write), iova=unsigned(iova))
         self._regions[mr.key] = _Region(domain, mr, address)

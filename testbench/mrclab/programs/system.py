@@ -15,6 +15,7 @@ from mrclab.scenario.units import NS, format_time
 _S = 10**9
 _EPOCH_NS, _UPTIME_NS = 1_767_225_600 * _S, 1000 * _S  # as in cpp/clock.cpp
 _ABSOLUTE, _CLONE_THREAD = 1, 0x10000
+_FUTEX_BITSET, _FUTEX_REALTIME = 8, 256
 
 
 class System:
@@ -38,6 +39,13 @@ class System:
         if not self._caller.news:
             raise Blocked("in a loop that makes no call, for a write to its memory", on_write=True)
         return 1
+
+    @served
+    def await_futex(self, operation: int, timeout: int) -> None:
+        if not timeout:
+            raise Blocked("for a lock or a semaphore, which it has no other thread to release")
+        clock = time.CLOCK_REALTIME if operation & _FUTEX_REALTIME else time.CLOCK_MONOTONIC
+        self.clock_nanosleep(clock, _ABSOLUTE * bool(operation & _FUTEX_BITSET), timeout, 0)
 
     @served
     def unsupported(self, what: int, number: int) -> None:

@@ -64,7 +64,8 @@ class Task:
             what += f", with {self._image[1].outstanding}"
         return (
             f"it waited {what}"
-            if self._waiting or (self._call and self._call.name == "catch_up")
+            if self._waiting
+            or (self._call and self._call.name == "catch_up" and not self.caller.program.torch)
             else "it was running"
         )
 
@@ -191,7 +192,9 @@ class Task:
             )
         elif code:
             how = f"exited with status {code}" if code > 0 else f"was killed: {signal.strsignal(-code)}"
-            self._end("failed", f"it {how}" + f". Its last words: {said}" * bool(said))
+            complaint = self._process.complaint
+            refused = f". The lab had said: {complaint}" * (complaint not in said)
+            self._end("failed", f"it {how}" + f". Its last words: {said}".rstrip(".") * bool(said) + refused)
         else:
             self._end("ok", None)
             await self.close()

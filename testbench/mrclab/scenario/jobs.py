@@ -10,7 +10,6 @@ from mrc_host.fabric.topology import LeafSpine
 from mrclab.errors import InputError
 from mrclab.scenario.fields import Given
 from mrclab.scenario.graphs.script import Script
-from mrclab.scenario.graphs.steps import Listed, Steps, call_of
 from mrclab.scenario.invalid import Invalid, within
 from mrclab.scenario.patterns import Pair, find_hosts
 from mrclab.scenario.phases import Layout, Phase, layout_of, phases_of, ranks_of
@@ -18,6 +17,7 @@ from mrclab.scenario.schema.traces import Outline
 from mrclab.scenario.schema.traffic import TrafficEntry
 from mrclab.scenario.schema.training import Pass
 from mrclab.scenario.servers import Servers
+from mrclab.scenario.steps import Listed, Steps, call_of
 from mrclab.scenario.traces.files import MAX_NODE_BYTES
 from mrclab.scenario.traces.trace import Trace
 

@@ -100,7 +100,8 @@ class Source:
         if self._root and not self._run_programs and (programs := scenario.programs()):
             raise InputError(
                 f"{self._document.name} names programs, such as {quoted(shlex.join(programs[0].command))} in "
-                f"{programs[0].directory}. If you trust them, pass --run-programs to 'mrclab run'."
+                f"{programs[0].directory}. If you trust them, use 'mrclab run --run-programs'. Other "
+                "commands need the scenario's own file."
             )
         for job in scenario.jobs() if self._root else ():
             if isinstance(job.work, Replay) and job.work.outline.digest not in str(self._data["traffic"]):

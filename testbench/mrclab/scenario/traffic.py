@@ -11,12 +11,12 @@ from mrclab.scenario.demands import Demand
 from mrclab.scenario.entries import Group, groups_of
 from mrclab.scenario.fields import Given
 from mrclab.scenario.graphs.calls import ELEMENT_BYTES
-from mrclab.scenario.graphs.steps import Listed
 from mrclab.scenario.invalid import Invalid, quoted
 from mrclab.scenario.jobs import Assignment, Replay, Training
 from mrclab.scenario.patterns import Message
 from mrclab.scenario.schema.traffic import Teardown, TrafficEntry
 from mrclab.scenario.schema.transport import Transport
+from mrclab.scenario.steps import Listed
 
 _CHUNK_PACKETS = 32
 

@@ -8,7 +8,9 @@ import torch.distributed as dist
 from torch.distributed import ReduceOp
 from torch.distributed._functional_collectives import all_reduce
 
-dist.init_process_group()
+dist.init_process_group("gloo")
+assert dist.get_backend() == "gloo"
+dist.monitored_barrier()
 rank, ranks = dist.get_rank(), dist.get_world_size()
 
 

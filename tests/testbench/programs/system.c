@@ -1,7 +1,9 @@
 // system CASE [ARGUMENT]: what a program does besides verbs.
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <x86intrin.h>
 
@@ -30,6 +32,15 @@ int main(int argc, char** argv) {
         printf("%ld\n", (now_ns() - began) / 1000);
         while (now_ns() - began < 7000000000) {}
         printf("%ld\n", (now_ns() - began) / 1000);
+    }
+    CASE("semaphore") {
+        sem_t never;
+        struct timespec deadline;
+        struct rusage usage;
+        sem_init(&never, 0, 0), clock_gettime(CLOCK_REALTIME, &deadline), deadline.tv_sec += 2;
+        CHECK(sem_timedwait(&never, &deadline) && errno == ETIMEDOUT && !getrusage(RUSAGE_SELF, &usage));
+        printf("%ld\n", usage.ru_utime.tv_sec);
+        if (argc > 2) sem_wait(&never);
     }
     CASE("echo") {
         static char text[300000];

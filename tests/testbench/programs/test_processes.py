@@ -1,6 +1,7 @@
 """A program's time, its sockets, and the ways in which it can end."""
 
 import json
+import shutil
 import socket
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import mrclab
 from mrclab import InputError, MissingToolError
 from tests.testbench.programs.conftest import HERE
+from tests.testbench.programs.lab import FABRIC
 
 
 def children():
@@ -30,6 +32,22 @@ def test_sleeps_alarms_and_loops_around_the_clock_take_simulated_time(lab):
     results = lab.succeed(lab.entry(h0="./system time", at="1ms"))
     assert lab.output().split() == ["3000000", "3000250", "6000250", "7000000"]
     assert round(results["programs"][0]["finish_us"], -1) == 7_001_000
+
+
+def test_so_does_a_timed_wait(lab):
+    lab.succeed(lab.entry(h0="./system semaphore"))
+    assert lab.output() == "2\n"
+
+
+def test_a_sweep_keeps_their_output_and_runs_again_when_a_program_has_changed(lab, tmp_path):
+    program = Path(shutil.copy(lab.directory / "system", tmp_path))
+    data = {"fabric": FABRIC, "traffic": [lab.entry(h0=f"{program} exit 0")]}
+    for points in 1, 2:
+        mrclab.sweep(data, seeds=[1], out=lab.out)
+        assert [each.read_text() for each in lab.out.glob("points/*/programs/p.h0.out")] == [
+            "so far\n"
+        ] * points
+        program.write_bytes(program.read_bytes() + b"\0")
 
 
 def test_a_stream_carries_data_and_its_end_in_half_a_round_trip_and_waits_for_its_listener(lab):
@@ -71,6 +89,7 @@ def test_a_program_may_become_another(lab):
         ("abort", "failed", 134, "Aborted"),
         ("count", "hung", None, "computed or spun for 200ms without a call"),
         ("loop", "unfinished", None, "in a loop that makes no call"),
+        ("semaphore for-ever", "unfinished", None, "for a lock or a semaphore"),
         ("nap", "unfinished", None, "in a sleep of 1s, when nothing had moved for 100s"),
         ("dial 198.18.0.2 8", "unfinished", None, "in connect, for h1 to listen on port 8"),
     ],

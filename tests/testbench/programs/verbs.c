@@ -124,6 +124,7 @@ static void limits(void) {
     CHECK(!ibv_create_srq(pd, &(struct ibv_srq_init_attr){0}) && errno == EOPNOTSUPP);
     CHECK(!ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){.cqe = 1}) && errno == EOPNOTSUPP);
     CHECK(!ibv_reg_mr(pd, (void*)4096, 10, 0) && errno == EFAULT);
+    CHECK(!ibv_reg_mr(pd, "constant", 8, WRITABLE) && errno == EFAULT);
     CHECK(ibv_dealloc_pd(pd) == EBUSY && ibv_destroy_cq(cq) == EBUSY);
     CHECK(post(0, piece(0, 101), 1, 0, IBV_SEND_INLINE, -1) == EINVAL);
     for (int n = 0; n < 8; ++n) CHECK(!post(n, piece(0, 1), 1, 0, n == 7 ? IBV_SEND_SIGNALED : 0, -1));

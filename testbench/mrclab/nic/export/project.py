@@ -44,9 +44,11 @@ filesets:
 
 targets:
   default:
+    description: The RTL, for a core that depends on this one
     filesets: [rtl]
     toplevel: {TOP}
   lint:
+    description: Verilator's lint
     filesets: [rtl]
     toplevel: {TOP}
     flow: lint
@@ -54,6 +56,10 @@ targets:
       tool: verilator
       verilator_options: [-Wall]
   synth:
+    description: Synthesis alone, since the ports are no pins. It needs --part
+    default_tool: vivado
+    tools:
+      vivado: {{pnr: none}}
     filesets: [rtl, "tool_vivado ? (xdc)", "!tool_vivado ? (sdc)"]
     toplevel: {TOP}
 """

@@ -87,6 +87,6 @@ def _source(design: NicDesign, block: str) -> tuple[str, str]:
         return TOP, whole_core(design)
     modules = {module.path: module for module in design.modules() if module.path}
     if block not in modules:
-        raise InputError(f"This NIC has no block '{block}'; {nearest(block, list(modules))}")
+        raise InputError(f"This NIC has no block '{block}'; {nearest(block, list(modules), always=True)}")
     inside = [module.text for path, module in modules.items() if f"{path}.".startswith(f"{block}.")]
     return modules[block].name, "\n".join(inside) + design.plugin_verilog()

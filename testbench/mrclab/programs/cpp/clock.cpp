@@ -135,5 +135,6 @@ int time_of_day(timeval* to, void*) {
     return 0;
 }
 
+int sched_getcpu() { return 0; }
 int sched_yield() { return read_clock(), 0; }
 }

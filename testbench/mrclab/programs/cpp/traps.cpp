@@ -1,5 +1,7 @@
 // The signals by which the runtime takes over: trapped system calls, `rdtsc`, and the steps of a spin.
+#include <sys/resource.h>
 #include <sys/time.h>
+#include <sys/times.h>
 #include <time.h>
 
 #include <cstdio>
@@ -86,6 +88,31 @@ long execute(ucontext_t& context, long number, const int64_t* a) {
     return failure;
 }
 
+// All its time counts as its own.
+long tell_usage(rusage* to) {
+    const int64_t microseconds = read_clock() / 1000;
+    *to = {};
+    to->ru_utime = {microseconds / 1'000'000, microseconds % 1'000'000};
+    return 0;
+}
+
+long tell_times(tms* to) {
+    const clock_t ticks = read_clock() / 10'000'000;
+    if (to) *to = {ticks, 0, 0, 0};
+    return ticks;
+}
+
+// With one thread there is nobody to wake, and a wait ends only by its timeout.
+long use_futex(const int64_t* a) {
+    constexpr int WAIT = 0, WAIT_BITSET = 9;
+    const int operation = a[1] & 0x7F;
+    if (operation != WAIT && operation != WAIT_BITSET) return 0;
+    if (*(uint32_t*)a[0] != uint32_t(a[2])) return -EAGAIN;
+    if (!has_begun()) return real(SYS_futex, a[0], a[1], a[2], a[3], a[4], a[5]);
+    const long result = call("await_futex", a[1], a[3]);
+    return result ? result : -ETIMEDOUT;
+}
+
 long serve(ucontext_t& context, long number, const int64_t* a) {
     switch (number) {
         case SYS_rt_sigaction: return set_action(a[0], (const Action*)a[1], (Action*)a[2]);
@@ -100,6 +127,9 @@ long serve(ucontext_t& context, long number, const int64_t* a) {
         case SYS_clock_gettime: return clock_gettime(a[0], (timespec*)a[1]);
         case SYS_gettimeofday: return gettimeofday((timeval*)a[0], nullptr);
         case SYS_time: return time((time_t*)a[0]);
+        case SYS_getrusage: return tell_usage((rusage*)a[1]);
+        case SYS_times: return tell_times((tms*)a[0]);
+        case SYS_futex: return use_futex(a);
         case SYS_execve:
         case 322: return execute(context, number, a);  // execveat
         case SYS_exit:

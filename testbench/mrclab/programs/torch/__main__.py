@@ -26,8 +26,11 @@ def _take_over_process_groups() -> None:
     """Whichever backend the script names, it gets ours. That needs no store that ranks share."""
     create = distributed_c10d._new_process_group_helper
 
-    def create_ours(size: int, rank: int, members: list[int], _: str, *rest: Any, **keys: Any) -> Any:
-        return create(size, rank, members, Backend(BACKEND), *rest, **keys)
+    def create_ours(size: int, rank: int, members: list[int], named: str, *rest: Any, **keys: Any) -> Any:
+        group, store = create(size, rank, members, Backend(BACKEND), *rest, **keys)
+        if group in (known := distributed_c10d._world.pg_map):  # where `get_backend` looks
+            known[group] = named, store
+        return group, store
 
     def rendezvous(*_: Any, **__: Any) -> Iterator[tuple[HashStore, int, int]]:
         yield HashStore(), int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

@@ -110,6 +110,9 @@ class Group(ProcessGroup):
     def barrier(self, opts: Any = None) -> LabWork:
         return self._start("all_gather", [torch.zeros(1)], [torch.zeros(self.size())], name="barrier")
 
+    def monitored_barrier(self, *_: Any, **__: Any) -> None:
+        self.barrier().wait()
+
     def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> LabWork:
         return self._exchange("all_to_all", inputs, outputs)
 

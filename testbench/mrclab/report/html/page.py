@@ -49,6 +49,7 @@ class Page:
         """The scripts come last, so that the text shows while the browser reads them."""
         body, end, rest = self.html.encode().rpartition(b"</body>")
         if self.shared_scripts:
+            body = body.replace(b"script-src", b"script-src 'self' file:", 1)
             scripts = [f'<script src="{self.shared_scripts}" charset="utf-8"></script>\n'.encode()]
         else:
             scripts = [part for each in library.scripts() for part in (b"<script>", each, b"</script>\n")]

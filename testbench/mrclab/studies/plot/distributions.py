@@ -118,7 +118,7 @@ def by_size(lines: Sequence[Line], figure: str, selection: Selection) -> Chart:
         for each in own:
             bins[bisect_left(limits, each.size)].append(each)
         marks = [
-            Mark(x, statistic(it, name), None, _failed(it), tables.size(x))
+            Mark(x, statistic(it, name), None, _failed(it), tables.size(int(x)))
             for x, it in zip(limits, bins, strict=True)
             if it
         ]

@@ -27,6 +27,7 @@ _MOST_CSV_BYTES = 1 << 30
 def kinds_in(path: Path) -> list[Kind]:
     if path.is_file():
         return [Kind.SWEEP if path.suffix == ".csv" else Kind.RUN]
+    signs: dict[Kind, list[str | Path]]
     signs = {Kind.RUN: [names.RESULTS], Kind.COMPARISON: [VARIANTS, _COMPARED], Kind.SWEEP: [names.SWEEP]}
     found = [kind for kind, files in signs.items() if any((path / each).exists() for each in files)]
     return found or [Kind.COMPARISON] * bool(_runs_in(path))

@@ -1,6 +1,7 @@
 """The finished points of a sweep's directory. Each is named by all that went into it, so none goes stale."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,13 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from mrclab.errors import InputError
 from mrclab.report.html.library import scripts
-from mrclab.results.names import CHARTS, POINT, REPORT, RESULTS, TELEMETRY
+from mrclab.results.names import CHARTS, POINT, PROGRAM_OUTPUT, REPORT, RESULTS, TELEMETRY
 from mrclab.results.output import NO_ROOM, write_whole
 from mrclab.studies.sweep.grid import Point, named
 from mrclab.studies.sweep.outcome import Finding, Finished
 
 POINTS = "points"
 EXTRAS = {TELEMETRY, REPORT}
+_OF_A_PROGRAM = re.compile(PROGRAM_OUTPUT("[^/]+", r"[0-9]+\.(out|err)"))
 
 
 class _Record(BaseModel):
@@ -63,6 +65,7 @@ class Store:
             directory.mkdir(parents=True, exist_ok=True)
             finished.results.write(directory / RESULTS)
             for name in names:
+                (directory / name).parent.mkdir(exist_ok=True)
                 write_whole(directory / name, finished.files[name])
             if REPORT in names and not self._has_charts:
                 write_whole(self._root.with_name(CHARTS), b";\n".join(scripts()))
@@ -70,12 +73,14 @@ class Store:
             write_whole(directory / POINT, json.dumps(record).encode())
             self._records[key] = _Record.model_validate(record)
 
+        # A worker chooses these names.
+        extras = [name for name in finished.files if name in EXTRAS or _OF_A_PROGRAM.fullmatch(name)]
         try:
-            write(finished.files.keys() & EXTRAS)
+            write(extras)
         except OSError as error:
             if error.errno in NO_ROOM:
                 with suppress(OSError):
-                    for name in EXTRAS:
+                    for name in extras:
                         (directory / name).unlink(missing_ok=True)
                     write(())
             raise InputError(f"Cannot write to {directory}: {error.strerror}") from None

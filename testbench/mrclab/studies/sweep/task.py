@@ -35,7 +35,11 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
         if not results.complete:
             raise KeyboardInterrupt
         why = api.stage_extras(out, scenario, results, shared_scripts=f"../../{CHARTS}")
-        files = {file.name: file.read_bytes() for file in out.staging.iterdir()}
+        files = {
+            str(file.relative_to(out.staging)): file.read_bytes()
+            for file in out.staging.rglob("*")
+            if file.is_file()
+        }
     figures = [(*row, value) for row, value in comparison.figures_of(scenario, results)]
     finding = Finding(results.ok, summary.reasons(results), figures)
     remarks = [each.getMessage() for each in warnings.buffer] + ([why] if why else [])
