@@ -3,6 +3,7 @@
 Each GPU has one port into a switch that never blocks, and sends and receives one chunk at a time.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -36,12 +37,9 @@ class _Port:
     def __init__(self, rate_bps: int) -> None:
         self._rate_bps, self._free_ns = rate_bps, 0.0
 
-    def time_ns(self, size: int) -> float:
-        return 8e9 * size / self._rate_bps
-
     def take(self, size: int, since_ns: float) -> float:
         """When those bytes have passed."""
-        self._free_ns = max(self._free_ns, since_ns) + self.time_ns(size)
+        self._free_ns = max(self._free_ns, since_ns) + 8e9 * size / self._rate_bps
         return self._free_ns
 
 
@@ -56,6 +54,9 @@ class Gpu:
         if interconnect:
             self._out, self._in = _Port(interconnect.rate_bps), _Port(interconnect.rate_bps)
             self._latency_ns = whole_ns(max(interconnect.latency_ps, settings.reaction_ps))
+        self._queues: dict[int, deque[tuple[int, Action, Action]]] = {}
+        """By the host that their chunks go to."""
+        self._is_sending = False
         board.gpus[number] = self
 
     def begin(self, agenda: Agenda, rouse: Callable[[int], None] | None) -> None:
@@ -76,15 +77,28 @@ class Gpu:
         }
 
     def send(self, host: int, size: int, arrived: Action, completed: Action) -> None:
-        peer = self._board.gpus[host]
-        first_ns = self._out.take(size, self._device.now_ns) - self._out.time_ns(size)
-        time_ns = round(peer._in.take(size, first_ns)) + peer._latency_ns
-        peer._wake(time_ns, arrived)
-        self._agenda.at(time_ns, completed)
+        self._queues.setdefault(host, deque()).append((size, arrived, completed))
+        if not self._is_sending:
+            self._send_next(self._device.now_ns)
 
     def tell(self, host: int, told: Action) -> None:
         peer = self._board.gpus[host]
         peer._wake(self._device.now_ns + peer._latency_ns, told)
+
+    def _send_next(self, start_ns: float) -> None:
+        """Peers take turns. The receiver's port is taken only now, or others could not use it meanwhile."""
+        self._is_sending = bool(self._queues)
+        if (host := next(iter(self._queues), None)) is None:
+            return
+        queue, peer = self._queues.pop(host), self._board.gpus[host]
+        size, arrived, completed = queue.popleft()
+        if queue:
+            self._queues[host] = queue
+        time_ns = round(peer._in.take(size, start_ns)) + peer._latency_ns
+        peer._wake(time_ns, arrived)
+        self._agenda.at(time_ns, completed)
+        free_ns = self._out.take(size, start_ns)
+        self._agenda.at(math.ceil(free_ns), lambda: self._send_next(free_ns))
 
     def _wake(self, time_ns: int, action: Action) -> None:
         assert self._rouse

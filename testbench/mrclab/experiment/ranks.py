@@ -231,7 +231,9 @@ class Rank:
                 run.corruption or f"{run.script.named(self._rank, node)} has received wrong bytes"
             )
         if operation := self._operation(node):
-            operation.finished, operation.finished_ns = operation.finished + 1, now_ns
+            operation.finished += 1
+            if kind != Kind.RECEIVE:  # which may be posted long after its message has come
+                operation.finished_ns = now_ns
             operation.wrong |= {self._host: wrong} if wrong else {}
             if operation.finished == operation.ranks:
                 operation.reference = None

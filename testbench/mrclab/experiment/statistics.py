@@ -31,6 +31,7 @@ def training_result(run: JobRun, training: Training, origin_ps: int) -> Training
         compute_us=compute_us,
         step_times_us=times_us,
         step_us=step_us and round(step_us, 3),
+        start_us=None if run.started_ns is None else (1000 * run.started_ns - origin_ps) / 1e6,
         finish_us=(1000 * ends_ns[-1] - origin_ps) / 1e6 if len(ends_ns) == training.steps else None,
         gpu_idle_share=round(1 - compute_us / step_us, 4) if step_us else None,
     )

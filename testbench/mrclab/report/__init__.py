@@ -12,7 +12,7 @@ from pathlib import Path
 from mrclab.errors import InputError, shortage
 from mrclab.progress import Progress
 from mrclab.report.analysis.run import Run
-from mrclab.results.names import REPORT
+from mrclab.results.names import POINT, REPORT
 from mrclab.results.output import OutputDirectory, Summary
 from mrclab.terminal import plain
 
@@ -40,8 +40,12 @@ def publish_run(path: Path) -> Path:
     from mrclab.report.html.of_run import run_page
 
     run, home = read_run(path), path if path.is_dir() else path.parent
-    with OutputDirectory.claim(home, summary=REPORT) as directory:
-        directory.publish(run_page(run, plain(home.resolve().name)))
+    page = run_page(run, plain(home.resolve().name))
+    if (home / POINT).exists():  # all of a sweep's point is ours, and it keeps no list
+        page.write(home / REPORT)
+    else:
+        with OutputDirectory.claim(home, summary=REPORT) as directory:
+            directory.publish(page)
     return home / REPORT
 
 

@@ -141,6 +141,8 @@ def figures_of(scenario: Scenario, results: Results) -> Iterator[tuple[Row, floa
             yield (each.id, "step us"), each.step_us
             yield (each.id, _IDLE), each.gpu_idle_share
     for trace in results.traces:
+        scales = {"sizes scaled to %": trace.size_scale, "times scaled to %": trace.time_scale}
+        yield from (((trace.id, what), 100 * scale) for what, scale in scales.items() if scale != 1)
         if trace.ok:
             yield (trace.id, "time us"), tables.duration(trace)
             yield (trace.id, _IDLE), trace.gpu_idle_share

@@ -98,10 +98,16 @@ def _flows(run: Run, host: int | None) -> Listing:
     transfers = [each for each in run.transfers if host in (None, *each.hosts)]
     sheet = views.by_flow(transfers)
     rows = (
-        [*(row[each.key] for each in sheet.columns), transfer.planned.group.id]
+        [
+            *(row[each.key] for each in sheet.columns),
+            transfer.planned.group.id,
+            int(getattr(transfer.result, "warm_up", False)),
+        ]
         for row, transfer in zip(sheet.rows, transfers, strict=True)
     )
-    return Listing([*(series.SIMULATOR * each.simulator + each.key for each in sheet.columns), "entry"], rows)
+    return Listing(
+        [*(series.SIMULATOR * each.simulator + each.key for each in sheet.columns), "entry", "warm_up"], rows
+    )
 
 
 def _slowdowns(run: Run) -> Iterator[Sequence[Any]]:

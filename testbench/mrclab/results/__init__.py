@@ -158,6 +158,7 @@ class TrainingResult:
     """Of the steps that all ranks finished."""
     step_us: float | None = None
     """Their mean."""
+    start_us: float | None = None
     finish_us: float | None = None
     gpu_idle_share: float | None = None
 

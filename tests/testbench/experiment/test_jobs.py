@@ -1,10 +1,13 @@
 """Traces, parallel training and the servers' interconnect, on the real NIC and the real switch."""
 
 import pytest
+from typer.testing import CliRunner
 
 import mrclab
 from mrc_host.collectives.channel import Lane
 from mrclab import InputError, scenario
+from mrclab.cli import app
+from mrclab.report import listings
 from mrclab.report.analysis.stored import read_run
 from tests.testbench.experiment.runs import deliver, describe, flow, run
 from tests.testbench.scenario.traces import COMPUTE, KINDS, RECEIVE, SEND, chakra, collective, goal, node
@@ -162,6 +165,41 @@ def test_the_interconnect_carries_what_stays_in_a_server_at_its_rate():
     results = deliver(lab(within, interconnect=INTERCONNECT))
     assert results.finish_us == pytest.approx(100 + 2, abs=0.01)
     assert not any(each.get("port0_rx_bytes") for each in results.switches.values())
+
+
+def test_gpus_that_wait_for_one_port_hold_up_no_other(tmp_path):
+    server = {"interconnect": {"gpus": 4, "rate": "80Gbps", "latency": "2us"}}
+    assert deliver(lab({"collective": "all_to_all", "size": "1200kB"}, **server)).finish_us == pytest.approx(
+        90 + 2, abs=0.1
+    )
+    trace = goal(
+        tmp_path,
+        "send 1000000b to 1; send 1b to 2",
+        "recv 1000000b from 0",
+        "a: recv 1b from 0; b: recv 1b from 3",
+        "send 1b to 2",
+    )
+    found = spans(deliver(lab({"trace": trace}, **server)))
+    assert found[2, "b"][1] == 2 and found[2, "a"][1] < 30
+
+
+def test_every_view_of_a_job_and_a_trace(tmp_path):
+    stages = training(
+        {"pass": "forward", "compute": "50us"},
+        {"pass": "backward", "compute": "100us"},
+        parallel={"pipeline": 2},
+        activations=100,
+    )
+    out, trace = tmp_path / "out", goal(tmp_path, "send 90b to 1", "recv 90b from 0")
+    results = mrclab.run(lab(stages | {"id": "job"}, {"id": "t", "trace": trace}), out=out)
+    assert max(each["finish_us"] - each["start_us"] for each in results["collectives"]) < 20
+    commands = [
+        ["report", out],
+        ["stats", out, "--flow", "job"],
+        ["plot", out, "--entry", "t", "--out", tmp_path / "t.svg"],
+    ]
+    for command in *commands, *(["export", out, name] for name in (*listings.NAMES, "timeline")):
+        assert CliRunner().invoke(app, [*map(str, command)]).exit_code == 0, command
 
 
 def test_a_hierarchical_all_reduce_is_right_and_spares_the_fabric():

@@ -141,7 +141,9 @@ class Run:
         return sorted(by_time, key=rank)
 
     def transfer(self, name: str) -> Transfer:
-        named = {each.result.id: each for each in self.transfers}
+        """A job's name stands for its slowest collective."""
+        named = {each.planned.group.id: each for each in self.slowest[::-1] if isinstance(each.planned, Job)}
+        named |= {each.result.id: each for each in self.transfers}
         if name not in named:
             raise InputError(f"--flow: there is no flow {quoted(name)}; {nearest(name, named, always=True)}")
         return named[name]

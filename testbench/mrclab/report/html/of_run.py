@@ -102,9 +102,12 @@ def _jobs(results: Results) -> list[dict[str, Any]]:
 
 
 def _totals(results: Results) -> list[dict[str, Any]]:
+    collectives = tables.collectives(results.collectives[:MOST_ROWS])
+    if len(results.collectives) > MOST_ROWS:
+        collectives.columns[0].header = f"Collective, the first {MOST_ROWS} of {len(results.collectives):,}"
     return _cells(
         tables.slowdowns(results.arrivals),
-        tables.collectives(results.collectives[:MOST_ROWS]),
+        collectives,
         tables.tenants(results.tenants[:MOST_ROWS]),
     )
 

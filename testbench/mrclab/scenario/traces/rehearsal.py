@@ -80,7 +80,8 @@ class _Rehearsal:
                 )
         if stuck:
             waiting = [(rank, int((states[rank] == _STARTED).argmax())) for rank in stuck]
-            raise Invalid(f"its ranks would wait for each other for ever: {script.waiting(waiting)}")
+            hint = ". A group's collectives are matched by their order in each file" * any(self.meetings)
+            raise Invalid(f"its ranks would wait for each other for ever: {script.waiting(waiting)}{hint}")
 
     def _meet(self, rank: int, node: int, now: int) -> None:
         roles = self._script.roles

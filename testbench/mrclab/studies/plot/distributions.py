@@ -48,11 +48,11 @@ class Selection:
         which = f" of the entry {quoted(self.entry)}" * bool(self.entry) + " of these sizes" * bool(
             self.sizes
         )
-        what = {"step": "training step", "time": "flow or collective"}.get(measure, "flow")
+        what = {"step": "training step", "time": "flow, collective or trace"}.get(measure, "flow")
         return InputError(f"no run has a {what}{which} to draw")
 
     def _of(self, run: Run, measure: str) -> Iterator[Sample]:
-        """Without an entry: the random arrivals, or else all flows, or else the collectives."""
+        """Without an entry: the random arrivals, or else all flows, the collectives, or the traces."""
         if measure == "step":
             for job in run.results.training:
                 if self.entry in (None, job.id):
@@ -67,6 +67,9 @@ class Selection:
         for each in run.results.collectives if measure == "time" and not flows else ():
             if not self.entry or f"{each.id}.".startswith(f"{self.entry}."):
                 yield Sample(each.bytes, tables.duration(each) if each.ok else None)
+        for trace in run.results.traces if measure == "time" and not flows else ():
+            if self.entry == trace.id or not (self.entry or run.results.collectives):
+                yield Sample(trace.bytes, tables.duration(trace) if trace.ok else None)
 
 
 def _measured(flow: FlowResult, measure: str) -> float | None:

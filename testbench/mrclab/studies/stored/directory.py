@@ -30,6 +30,8 @@ def kinds_in(path: Path) -> list[Kind]:
     signs: dict[Kind, list[str | Path]]
     signs = {Kind.RUN: [names.RESULTS], Kind.COMPARISON: [VARIANTS, _COMPARED], Kind.SWEEP: [names.SWEEP]}
     found = [kind for kind, files in signs.items() if any((path / each).exists() for each in files)]
+    if Kind.RUN in found and Kind.COMPARISON in found and not _runs_in(path):  # that report is the run's
+        found.remove(Kind.COMPARISON)
     return found or [Kind.COMPARISON] * bool(_runs_in(path))
 
 
