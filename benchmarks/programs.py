@@ -46,8 +46,8 @@ def perftest() -> Iterator[Figure]:
 
 
 def _ib_write_bw(fabric: dict[str, int], size: int, count: int) -> tuple[float, float]:
-    """Its average in Gb/s, and the wall time."""
-    command = f"ib_write_bw -F --report_gbits -s {size} -n {count}"
+    """Its average in Gb/s, and the wall time. `mrclab bench` signals every write, so it does too."""
+    command = f"ib_write_bw -F -Q 1 --report_gbits -s {size} -n {count}"
     entry = {"id": "bw", "programs": {"h1": command, "h0": f"{command} {{h1}}"}}
     with TemporaryDirectory() as out:
         results = _succeed({"fabric": fabric, "traffic": [entry]}, out)

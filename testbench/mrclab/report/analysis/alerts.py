@@ -63,7 +63,9 @@ def _retransmits(run: Run) -> Iterator[Alert]:
     else:
         for flow in run.results.flows:
             resent[flow.source] += flow.retransmits or 0
-    sent = {host: run.results.nics.get(host, {}).get("data_sent", 0) + resent[host] for host in resent}
+    # A packet for which no path is left counts as resent, but never reaches the wire.
+    counters = {host: run.results.nics.get(host, {}) for host in resent}
+    sent = {host: own.get("data_sent", 0) + own.get("drop_no_path", 0) for host, own in counters.items()}
     shares = {host: n / sent[host] for host, n in resent.items() if sent[host] and n >= LEAST_PACKETS}
     if high := [host for host, share in shares.items() if share > RESENT_SHARE]:
         host = max(high, key=shares.__getitem__)
