@@ -14,11 +14,12 @@ PIP_ZIPAPP = os.environ.get("MRCLAB_PIP_ZIPAPP", "https://bootstrap.pypa.io/pip/
 
 EXTRAS = {
     "base": (),
+    "docs": ("base",),
     "fpga": ("base",),
     "mininet": ("base",),
     "sweep": ("base",),
     "torch": ("base",),
-    "dev": ("base", "fpga", "mininet", "sweep", "torch"),
+    "dev": ("base", "docs", "fpga", "mininet", "sweep", "torch"),
 }
 """Each with those that it includes."""
 
@@ -87,7 +88,7 @@ def install(extra: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    chosen = arguments[:1] in (["--fpga"], ["--mininet"], ["--sweep"], ["--torch"], ["--dev"])
+    chosen = arguments[:1] in ([f"--{extra}"] for extra in EXTRAS if extra != "base")
     command = arguments[chosen:] or ["true"]
     try:
         install(arguments[0].removeprefix("--") if chosen else "base")

@@ -42,15 +42,19 @@ class Endpoint:
 
     address: IPv6Address | IPv4Address
     mac: int
+    """A port takes only frames to its own MAC."""
     gateway_mac: int
     """These two are for the ports that `ports` leaves out."""
     code_points: CodePoints = CodePoints()
+    """The DSCP of each class."""
     udp_port: int = ROCE_UDP_PORT
-    """MRC's. RoCE's is always 4791."""
+    """MRC's destination port. Use 4971 where a NIC on the way would take 4791 for RoCE. RoCE's is always
+    4791.
+    """
     announce_period_ns: int = 10_000
     """Until a port status update that has had no answer is repeated (7.4.8). With 0, none is ever sent."""
     ports: tuple[PortMacs, ...] = ()
-    """From port 0 on."""
+    """The MACs of each port, from port 0 on."""
     p_key: int = DEFAULT_PARTITION
     """Of all its QPs. Two match if their low 15 bits are equal and at least one has the top bit (6.3.1)."""
     respond_on_evs: bool = False

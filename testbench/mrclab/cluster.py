@@ -62,6 +62,7 @@ class BareCluster:
         return self.run({host: program})[host]
 
     def sleep(self, nanoseconds: int) -> None:
+        """Let time pass."""
         self._kernel.drain(1000 * nanoseconds)
 
     def inject(self, fault: scenario.LinkFault) -> None:

@@ -23,13 +23,17 @@ class NoMpr:
 
 @dataclass(frozen=True)
 class PortsChanged:
+    """A link went down or came up, or a port was disabled or enabled."""
+
     up: list[bool]
     """As `Context.query_ports` gives it."""
 
 
 @dataclass(frozen=True)
 class EventsDropped:
-    """The NIC's queue was full. They may have been of any kind: query the QPs and the ports."""
+    """The NIC's queue, which these share with EV events and probe responses, was full. This comes with the
+    next event that fits. They may have been of any kind: query the QPs and the ports.
+    """
 
     count: int
 

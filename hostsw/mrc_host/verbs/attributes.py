@@ -51,23 +51,34 @@ class QpHint:
 
 @dataclass(frozen=True, kw_only=True)
 class QpAttributes:
-    """What the two ends agree on out of band (10.1.2), and how this end sends."""
+    """What the two ends agree on out of band (10.1.2), and how this end sends. The defaults suit 100 Gb/s and
+    a round trip of 10 us.
+    """
 
     dest_qp_num: int
     evs: EvSet | EvProfile
+    """The peer and the paths to it. In C: `ev_profile_id` and `IBV_QP_AV`."""
     sq_psn: int
     rq_psn: int
     path_mtu: int
     mpr: int = 1
-    """How far beyond its oldest hole this end accepts packets, in units of 128."""
+    """How far beyond its oldest hole this end accepts packets, in units of 128. In C: `mpr_dest`, where
+    `_dest` is this end as responder.
+    """
     peer_mpr: int = 1
-    """The peer's `mpr`."""
+    """The peer's `mpr`. In C: `mpr`."""
     dynamic_mpr: bool = False
-    """Each end follows changes of the other's `mpr` (7.5.4). Both must have it."""
+    """Each end follows changes of the other's `mpr` (7.5.4). Both must have it. In C this, `trim_nack_dest`
+    and `service_time` are `mrc_qp_cap`.
+    """
     immediates: int | None = None
-    """Writes with Immediate that the peer may have under way (6.3.3). None is as many as the NIC can take."""
+    """Writes with Immediate that the peer may have under way (6.3.3). None is as many as the NIC can take. In
+    C: `max_wimm_dest`.
+    """
     peer_immediates: int = 2
-    """The peer's `immediates`. Every build of this NIC can take 2."""
+    """The peer's `immediates`; the NIC holds back any more. Every build of this NIC can take 2. In C:
+    `max_wimm`.
+    """
     trim_nack_dest: bool = True
     """The peer reports trimmed packets. If it does not, packets are marked as not to be trimmed."""
     timestamps: bool = False
@@ -80,6 +91,7 @@ class QpAttributes:
     adaptive_timeout: bool = True
     """A longer one is taken while that is less than twice the round trip, or trims suggest a slow link."""
     linear_retries: int = 7
+    """In C this and `exponential_retries` are `retry`."""
     exponential_retries: int = 7
     """25 never gives up."""
     reorder_ns: int = 12_000
@@ -87,11 +99,14 @@ class QpAttributes:
     tail_probes: int = 3
     """How many follow when the last packets meet with silence."""
     sack_threshold_bytes: int = 16384
+    """The bytes received between two SACKs."""
     flow_control: bool = True
     """While packets come faster than this NIC takes them, its SACKs shrink the peer's window (7.5.1)."""
 
     congestion: FixedWindow | Nscc | CcProfile = field(default_factory=FixedWindow)
+    """In C: `cc_profile_id`."""
     hint: QpHint | None = None
+    """Divides the largest window by the windows that share the busier of the two NICs. In C: `qp_hint`."""
     own_context: bool = False
     """It shares its window and its EVs' states with no other QP."""
     selection: Selection = Selection.SKIP

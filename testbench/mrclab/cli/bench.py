@@ -35,11 +35,24 @@ Size = Annotated[
 Least = Annotated[
     str,
     typer.Option(
-        "--min", "--minbytes", "-b", metavar="SIZE", help="The first; 4K is 4096.", rich_help_panel=_SIZES
+        "--min",
+        "--minbytes",
+        "-b",
+        metavar="SIZE",
+        help="The first size. K, M and G alone are powers of 2.",
+        rich_help_panel=_SIZES,
     ),
 ]
 Most = Annotated[
-    str, typer.Option("--max", "--maxbytes", "-e", metavar="SIZE", help="The limit.", rich_help_panel=_SIZES)
+    str,
+    typer.Option(
+        "--max",
+        "--maxbytes",
+        "-e",
+        metavar="SIZE",
+        help="The largest size. There are at most 256 sizes.",
+        rich_help_panel=_SIZES,
+    ),
 ]
 Factor = Annotated[
     int,
@@ -49,26 +62,41 @@ Factor = Annotated[
         "-f",
         min=1,
         metavar="N",
-        help="From one to the next.",
+        help="The factor from one size to the next.",
         rich_help_panel=_SIZES,
     ),
 ]
 Step = Annotated[
     str,
     typer.Option(
-        "--stepbytes", "-i", metavar="SIZE", help="What is added, with -f 1.", rich_help_panel=_SIZES
+        "--stepbytes",
+        "-i",
+        metavar="SIZE",
+        help="With -f 1, what is added from one size to the next.",
+        rich_help_panel=_SIZES,
     ),
 ]
 Iterations = Annotated[
-    int, typer.Option("--iters", "-n", min=1, max=10_000, metavar="N", help="Of each size.")
+    int, typer.Option("--iters", "-n", min=1, max=10_000, metavar="N", help="Iterations of each size.")
 ]
-Qps = Annotated[int, typer.Option("--qps", "--qp", "-q", min=1, max=256, metavar="N", help="For each peer.")]
+Qps = Annotated[
+    int,
+    typer.Option(
+        "--qps",
+        "--qp",
+        "-q",
+        min=1,
+        max=256,
+        metavar="N",
+        help="QPs for each peer. In write_bw, each sends -n whole messages.",
+    ),
+]
 File = Annotated[
     Path | None,
     typer.Option(
         "--scenario",
         metavar="FILE",
-        help="Take all but the traffic from it.",
+        help="Take all but the traffic from this scenario, so its faults too.",
         show_default="4 hosts on 2 leaves, 4 x 100G",
         rich_help_panel=_FABRIC,
     ),
@@ -83,7 +111,10 @@ Overrides = Annotated[
 Seed = Annotated[int | None, typer.Option(metavar="N", help="As for run.", rich_help_panel=_FABRIC)]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the results, in DIR/BYTES/results.json.")]
 Threads = Annotated[
-    int | None, typer.Option(min=1, max=1024, metavar="N", help="Results do not depend on it.")
+    int | None,
+    typer.Option(
+        min=1, max=1024, metavar="N", help="Threads of the simulation. Results do not depend on it."
+    ),
 ]
 Sender = Annotated[str, typer.Option("--from", metavar="HOST", help="The sender.")]
 Receiver = Annotated[
@@ -108,16 +139,26 @@ def collective(
             min=0,
             max=10_000,
             metavar="N",
-            help="Iterations before those.",
+            help="Iterations that come first and are not timed.",
         ),
     ] = 0,
     ranks: Annotated[
         int | None,
-        typer.Option(min=2, metavar="N", help="So many hosts, from each leaf in turn.", show_default="all"),
+        typer.Option(
+            min=2,
+            metavar="N",
+            help="Use so many hosts, from each leaf in turn, so that neighbours meet through the spines.",
+            show_default="all",
+        ),
     ] = None,
-    hosts: Annotated[str | None, typer.Option(metavar="h0,h1,...", help="Or these, in this order.")] = None,
+    hosts: Annotated[
+        str | None, typer.Option(metavar="h0,h1,...", help="Or use these hosts, in this order.")
+    ] = None,
     algorithm: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of all_reduce: ring or halving_doubling.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The algorithm of all_reduce: ring, halving_doubling or hierarchical."
+        ),
     ] = None,
     chunk: Annotated[
         str | None, typer.Option(metavar="SIZE", help="The largest write.", show_default="32 packets")

@@ -21,7 +21,12 @@ def selftest(
         str, typer.Option(metavar="PORT", help="The board's serial port, such as /dev/ttyUSB1.")
     ],
     rounds: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Each sends all that the memory holds.")
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Each round has 16 messages of random bytes, lengths and alignments, about 24 KiB in all.",
+        ),
     ] = 4,
 ) -> None:
     """Have a board write to itself through a cable between its two ports, and check every byte."""

@@ -31,20 +31,40 @@ def check(
             metavar="CAPTURE...", help="pcap or pcapng files, directories of them, or - for stdin."
         ),
     ],
-    port: Annotated[list[int] | None, _repeated("N", "MRC's UDP port.", "4791 and 4971")] = None,
+    port: Annotated[
+        list[int] | None,
+        _repeated("N", "MRC's UDP port. The specification has both defaults.", "4791 and 4971"),
+    ] = None,
     dscp: Annotated[
         list[str] | None,
         _repeated(
             "CLASS=N,...",
-            "The values of no_trim, trimmable, retransmit, trimmed, trimmed_last_hop and control; or 'lab'.",
+            "The DSCPs of no_trim, trimmable, retransmit, trimmed, trimmed_last_hop and control. "
+            "A class may have several. 'lab' stands for the lab's values, and is the default for "
+            "its captures. Without the two classes of trims, a trim is known by its lengths, and "
+            "a frame shorter than its IP packet is taken for neither a trim nor a truncated copy.",
         ),
     ] = None,
     mtu: Annotated[
-        list[int] | None, _repeated("BYTES", "An MTU that connections may have.", "256 to 4096")
+        list[int] | None,
+        _repeated(
+            "BYTES",
+            "An MTU that connections may have. Of several, each connection's is learned. 8192 is "
+            "a breach unless it is given.",
+            "256 to 4096",
+        ),
     ] = None,
-    mpr: Annotated[int | None, typer.Option(metavar="N", help="The window, in units of 128 packets.")] = None,
+    mpr: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="The window agreed at set-up, in units of 128 packets; the largest, if connections "
+            "differ. By default it is taken from SACKs that have it.",
+        ),
+    ] = None,
     at: Annotated[
-        list[str] | None, _repeated("ADDRESS", "The capture has every frame at the ports of this NIC.")
+        list[str] | None,
+        _repeated("ADDRESS", "The capture has every frame at all ports of this NIC, in order."),
     ] = None,
     from_start: Annotated[
         bool, typer.Option("--from-start", help="The capture began before every connection in it.")
@@ -53,9 +73,19 @@ def check(
         bool, typer.Option("--partial", help="Frames have been removed from a capture of the lab's.")
     ] = False,
     patience: Annotated[
-        str, typer.Option(metavar="TIME", help="How long a NIC may take to react.")
+        str,
+        typer.Option(
+            metavar="TIME",
+            help="How long a NIC may take to answer. Raise it for a software endpoint, and for loaded "
+            "links of 1G or less.",
+        ),
     ] = "100us",
-    ignore: Annotated[list[str] | None, _repeated("RULE", "Leave a rule out.")] = None,
+    ignore: Annotated[
+        list[str] | None,
+        _repeated(
+            "RULE", "Leave a rule out. Without icrc, packets with a wrong iCRC are judged like others."
+        ),
+    ] = None,
     show_all: Annotated[
         bool, typer.Option("--all", help=f"Print every finding, and not only {SHOWN} of each rule.")
     ] = False,

@@ -29,7 +29,11 @@ def compare(
     seed: inputs.SeedOption = None,
     seeds: Annotated[
         str | None,
-        typer.Option(metavar="LIST", help="Such as 1-5 or 1,4,9: run with each, and show the spread."),
+        typer.Option(
+            metavar="LIST",
+            help="Such as 1-5 or 1,4,9: run each variant with each seed, and show the mean and the "
+            "sample standard deviation. It takes neither --seed nor --pcap.",
+        ),
     ] = None,
     overrides: inputs.SetOption = None,
     topo: inputs.TopoOption = None,
@@ -42,12 +46,20 @@ def compare(
             min=1,
             max=MAX_THREADS,
             metavar="N",
-            help="With --seeds, the runs at once. Results do not depend on it.",
+            help="Threads of each run; with --seeds, the runs at once. Results do not depend on it.",
         ),
     ] = None,
     pcap: Annotated[bool, typer.Option("--pcap", help="Capture each host's frames in hN.pcapng.")] = False,
 ) -> None:
-    """Run each of a scenario's variants, and show them side by side."""
+    """Run each of a scenario's variants, and show them side by side.
+
+    The table has the times and rates of flows (of all together, with more than 8 entries); the offered load
+    and slowdowns of Poisson arrivals; a collective's time and bus bandwidth; the time and GPU idle share of a
+    training step or a trace; programs, tenants and recovery from faults; and what became of data packets. An
+    entry whose traffic failed has no times or rates.
+
+    --set and the other changes are applied after a variant's own.
+    """
     with exit_status():
         from mrclab.cli.sweep import finish, sources_of
         from mrclab.report import comparison

@@ -24,17 +24,44 @@ _TIMEOUTS_PS = (10**6, 8 * 10**9)
 )
 def diagnose(
     scenario: inputs.ScenarioArgument,
-    loss: Annotated[str, typer.Option(metavar="SHARE", help="The least loss to look for.")] = "5%",
-    load: Annotated[str, typer.Option(metavar="SHARE", help="What probes may take of any link.")] = "1%",
+    loss: Annotated[
+        str,
+        typer.Option(
+            metavar="SHARE",
+            help="The least loss to look for, from 0.1% to 50%. A link that loses this share of its "
+            "frames in one direction is cleared by mistake once in 100. Half the loss takes twice"
+            " the probes.",
+        ),
+    ] = "5%",
+    load: Annotated[
+        str,
+        typer.Option(
+            metavar="SHARE",
+            help="The most that probes take of any link, on average over each round, from 0.01% to 10%.",
+        ),
+    ] = "1%",
     at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="When to start.", show_default="with the last fault")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="When probing starts. A fault that does not hold throughout gets a note.",
+            show_default="when the last fault begins",
+        ),
     ] = None,
     timeout: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="After which a probe is lost.", show_default="about 3 base RTTs"),
+        typer.Option(
+            metavar="TIME",
+            help="A later probe is lost, so a link with this much delay is dead.",
+            show_default="3 base RTTs and 1,000 NIC cycles",
+        ),
     ] = None,
     actions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the actions that deny the named links.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the actions that deny the named links to a new file, to be appended to a scenario.",
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     seed: inputs.SeedOption = None,
@@ -43,7 +70,10 @@ def diagnose(
     topo: inputs.TopoOption = None,
     start_unit: inputs.StartUnitOption = None,
     threads: Annotated[
-        int | None, typer.Option(min=1, max=1024, metavar="N", help="Results do not depend on it.")
+        int | None,
+        typer.Option(
+            min=1, max=1024, metavar="N", help="Threads of the simulation. Results do not depend on it."
+        ),
     ] = None,
 ) -> None:
     """Probe every link of a scenario's fabric, and name the dead and lossy ones from the probes alone."""

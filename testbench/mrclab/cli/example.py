@@ -17,7 +17,10 @@ def example(
     ] = None,
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the copy goes.")] = Path(),
 ) -> None:
-    """List the examples, or copy one. No file is overwritten."""
+    """List the examples, or copy one. No file is overwritten.
+
+    An example in a folder comes with that folder. If another file is in the way, nothing is copied.
+    """
     with exit_status():
         from rich.text import Text
 

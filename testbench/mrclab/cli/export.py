@@ -35,7 +35,7 @@ class Export(StrEnum):
     TIMELINE = "timeline"
 
 
-@app.command(epilog="qps is each QP's window trace. Only the simulator knows queues, progress and mishaps.")
+@app.command()
 def export(
     directory: StudyArgument,
     what: Annotated[
@@ -44,12 +44,51 @@ def export(
     host: HostOption = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="For prometheus: the time of the scrape.", show_default="the end"),
+        typer.Option(
+            metavar="TIME",
+            help="For prometheus: give the sampled metrics as of this time.",
+            show_default="the end",
+        ),
     ] = None,
     where: WhereOption = None,
     kind: KindOption = None,
 ) -> None:
-    """Print a table as CSV, a run's timeline for Perfetto, or its counters for Prometheus."""
+    """Print a table as CSV, a run's timeline for Perfetto, or its counters for Prometheus.
+
+    runs: each run with its figures, as in sweep.csv without version.
+
+    summary: each setting, with seeds, seeds_ok, each figure's mean, and as FIGURE.sd its sample standard
+    deviation. Both are empty if a seed that ran lacks the figure.
+
+    flows: each flow, collective, trace and program that has sent, with its entry. warm_up is 1 if figures and
+    plots leave it out. sim_goodput_gbps is bytes over the time from start_us to sim_delivered_us.
+
+    slowdowns: each entry and size class, with flows, failed, and the mean, p50, p95, p99 and max of those
+    that did not fail. up_to_bytes is 10kB, 100kB, 1MB, 2GiB, or empty for all. More than 8 entries that are
+    not Poisson count as one, Flows.
+
+    collectives, training, traces, programs, faults: each item of that list in results.json, with time_us if
+    it has a start and a finish.
+
+    steps: each training step that all ranks finished, numbered from 0.
+
+    spans: each computation, collective, send or receive that a rank has finished, if it took any time. A
+    trace's collectives are only here.
+
+    qps: each QP and sample, with its window, and its resends and timeouts so far.
+
+    evs, ports: each EV or switch port and sample, with the counts within that sample.
+
+    queues, progress, mishaps: each row of that table of the telemetry. Only the simulator knows these.
+
+    timeline: JSON for Perfetto, of one run. In a study, choose the run with --where.
+
+    prometheus: one run's metrics in the text format, each with its HELP and without timestamps. Counters
+    count from the start.
+
+    --host narrows flows, programs, spans and the sampled tables to what a host sends, or to the ports that
+    face it.
+    """
     with exit_status(), suppress(BrokenPipeError):  # the reader has left, as `head` does
         from mrclab.report import listings
         from mrclab.report.analysis import series

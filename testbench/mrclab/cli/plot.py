@@ -45,44 +45,95 @@ def _look(metavar: str, words: str) -> typer.models.OptionInfo:
     return typer.Option(metavar=metavar, help=words, rich_help_panel=_LOOK)
 
 
-@app.command(epilog="There is a line for each setting of the other varied keys. Failed runs are marked.")
+@app.command(
+    epilog="There is a line for each setting of the other varied keys, up to 16. Failed runs are marked."
+)
 def plot(
     directory: StudyArgument,
     figure: Annotated[
         str | None,
-        typer.Option("-y", "--figure", metavar="FIGURE", help="Such as slowdown_p99, step_us or resent."),
+        typer.Option(
+            "-y",
+            "--figure",
+            metavar="FIGURE",
+            help="Any column of 'export DIR runs', such as resent. Or slowdown, time, goodput or step,"
+            " followed by _mean, _p50, _p95, _p99 or _max. By default, the first that the runs "
+            "have of p99 slowdown, step time and completion time.",
+        ),
     ] = None,
     along: Annotated[
         str | None,
         typer.Option(
-            "-x", "--against", metavar="KEY", help="A varied key.", show_default="the first with numbers"
+            "-x",
+            "--against",
+            metavar="KEY",
+            help="A varied key. One whose values are not numbers gives bars, and so does seed.",
+            show_default="the first with numbers",
         ),
     ] = None,
-    cdf: Annotated[Measure | None, typer.Option(help="Draw this distribution instead.")] = None,
-    tail: Annotated[bool, typer.Option("--tail", help="With --cdf: the share above each value.")] = False,
-    by_size: Annotated[bool, typer.Option("--by-size", help="Draw -y against the flows' size.")] = False,
+    cdf: Annotated[
+        Measure | None, typer.Option(help="Draw the CDF of this instead, as is the default for a single run.")
+    ] = None,
+    tail: Annotated[
+        bool, typer.Option("--tail", help="With --cdf: the share above each value, on a log axis.")
+    ] = False,
+    by_size: Annotated[
+        bool,
+        typer.Option(
+            "--by-size",
+            help="Draw -y against the flows' size, in up to ten bins with about as many flows each. A "
+            "bin is drawn at its largest size.",
+        ),
+    ] = False,
     where: WhereOption = None,
-    entry: Annotated[str | None, typer.Option(metavar="ID", help="Only the flows of this entry.")] = None,
+    entry: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="Only the flows of this entry. By default, the first that the runs have of: Poisson "
+            "entries, all flows, collectives, and each trace as a whole.",
+        ),
+    ] = None,
     sizes: Annotated[
         str | None, typer.Option(metavar="A:B", help="Only flows above A and up to B, as in :10kB or 1MB:.")
     ] = None,
-    errors: Annotated[Errors, typer.Option(help="What error bars show of the seeds.")] = Errors.SD,
+    errors: Annotated[
+        Errors,
+        typer.Option(
+            help="The bars around the mean of the seeds: the sample standard deviation, the mean's 95 "
+            "% interval by Student's t, the range, or none."
+        ),
+    ] = Errors.SD,
     out: Annotated[
         Path | None,
         typer.Option(
-            "--out", "-o", metavar="FILE", help="A .pdf, .svg or .png.", show_default="in DIR/plots"
+            "--out",
+            "-o",
+            metavar="FILE",
+            help="A .pdf, .svg or .png. It replaces any file of that name.",
+            show_default="a PDF in DIR/plots",
         ),
     ] = None,
     kind: KindOption = None,
     log: Annotated[Log | None, _look("x|y|xy|none", "The log axes. By default x, if it spans much.")] = None,
-    xlim: Annotated[str | None, _look("A:B", "The ends of the axis; either may be left out.")] = None,
+    xlim: Annotated[
+        str | None,
+        _look("A:B", "The ends of the x axis, in its unit; sizes in bytes. Either may be left out."),
+    ] = None,
     ylim: Annotated[str | None, _look("A:B", "The same for y.")] = None,
-    xlabel: Annotated[str | None, _look("TEXT", "Replace the name of the axis.")] = None,
+    xlabel: Annotated[str | None, _look("TEXT", "Replace the name of the x axis.")] = None,
     ylabel: Annotated[str | None, _look("TEXT", "The same for y.")] = None,
-    title: Annotated[str | None, _look("TEXT", "Above the chart.")] = None,
-    inches: Annotated[str | None, _look("WxH", "Its size. By default one column of a paper.")] = None,
+    title: Annotated[str | None, _look("TEXT", "A title above the chart.")] = None,
+    inches: Annotated[
+        str | None, _look("WxH", "Its size. By default 3.33 wide, one column of a paper.")
+    ] = None,
 ) -> None:
-    """Draw a run, a comparison or a sweep as a PDF, SVG or PNG."""
+    """Draw a run, a comparison or a sweep as a PDF, SVG or PNG.
+
+    Only seeds are ever taken together. A CDF and --by-size pool the flows of all seeds, and have no error
+    bars. Percentiles are by nearest rank, so the p99 of fewer than 100 flows is their maximum. Lines with
+    error bars are shifted sideways a little, so that no bar hides another.
+    """
     with exit_status():
         from mrclab.results.output import write_whole
         from mrclab.studies.plot import distributions, drawing, trends, words

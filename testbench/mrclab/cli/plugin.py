@@ -25,7 +25,7 @@ def test(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="One of its parameters. Repeatable."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Of the random requests.")] = 1,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the random requests.")] = 1,
 ) -> None:
     """Run a block alone on the benches that mrclab's own must pass."""
     with exit_status():

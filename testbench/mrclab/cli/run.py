@@ -18,7 +18,12 @@ from mrclab.experiment.options import MAX_THREADS, Backend, RunOptions, SwitchKi
 def run(
     scenario: inputs.ScenarioArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where results go.", show_default="runs/<scenario>")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where results go.",
+            show_default="runs/<scenario>, or runs/<scenario>/<variant>",
+        ),
     ] = None,
     seed: inputs.SeedOption = None,
     overrides: inputs.SetOption = None,
@@ -33,7 +38,13 @@ def run(
         ),
     ] = Backend.NATIVE,
     threads: Annotated[
-        int | None, typer.Option(min=1, max=MAX_THREADS, metavar="N", help="Results do not depend on it.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=MAX_THREADS,
+            metavar="N",
+            help="Threads of the simulation. Results do not depend on it.",
+        ),
     ] = None,
     pcap: Annotated[bool, typer.Option("--pcap", help="Capture each host's frames in hN.pcapng.")] = False,
     run_programs: Annotated[
@@ -44,10 +55,13 @@ def run(
     ] = False,
     waves_from: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Keep the waveform only from this time of the scenario."),
+        typer.Option(
+            metavar="TIME", help="Keep the waveform only from this time of the scenario. It implies --waves."
+        ),
     ] = None,
     waves_until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Keep the waveform only until this time.")
+        str | None,
+        typer.Option(metavar="TIME", help="Keep the waveform only until this time. It implies --waves."),
     ] = None,
     dut: Annotated[
         str | None,
@@ -75,7 +89,8 @@ def run(
         typer.Option(
             "--interface",
             metavar="NAME",
-            help="An interface that is cabled to the board. One for each plane.",
+            help="An interface that is up and cabled to the board. Give one for each plane, in any "
+            "order: each port is tried.",
         ),
     ] = None,
 ) -> None:

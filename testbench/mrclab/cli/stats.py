@@ -33,14 +33,25 @@ def stats(
     host: HostOption = None,
     by: Annotated[
         By | None,
-        typer.Option(case_sensitive=False, help="A row for each.", show_default="path, with --host"),
+        typer.Option(
+            case_sensitive=False,
+            help="Print a row for each path (its switches, state, share, mean round trip and its "
+            "sender's counts), plane (the same, and the mean load of the hosts' links), direction"
+            " of a link (load, marks, trims, drops, PFC pauses, deepest queue, destroyed packets "
+            "and faults), or flow and collective.",
+            show_default="path, with --host",
+        ),
     ] = None,
     flow: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Follow a flow or a collective to its paths, links and packets."),
     ] = None,
-    all_rows: Annotated[bool, typer.Option("--all", help="Show every row, and not just the worst.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every row.")] = False,
+    all_rows: Annotated[
+        bool, typer.Option("--all", help="Show every row, and not just the worst 64.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON, with every row and more keys.")
+    ] = False,
 ) -> None:
     """Show what a run's paths, planes, links and flows did."""
     with exit_status():

@@ -26,9 +26,18 @@ StudyArgument = Annotated[
 ]
 WhereOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="KEY=A,B", help="Only the runs with these values of a key or 'seed'. Repeatable."),
+    typer.Option(
+        metavar="KEY=A,B",
+        help="Only the runs with these values of a varied key or of 'seed'. 30% also finds 0.3. Repeatable.",
+    ),
 ]
-KindOption = Annotated[Written | None, typer.Option(help="Which, if DIR holds more than one of them.")]
+KindOption = Annotated[
+    Written | None,
+    typer.Option(
+        help="Which to read, if DIR holds more than one. Without it, export reads the run and says"
+        " so, and plot asks."
+    ),
+]
 
 
 def note(line: str) -> None:

@@ -20,10 +20,19 @@ def sweep(
     scenario: inputs.ScenarioArgument,
     vary: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=A,B,C", help="The values of a key, or of 'variant'. Repeatable."),
+        typer.Option(
+            metavar="KEY=A,B,C",
+            help="The values of a key, or of 'variant'. They are written as for --set, and applied "
+            "after it. Commas in brackets, braces or quotes are part of a value. Repeatable.",
+        ),
     ] = None,
     seeds: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Such as 1-5 or 1,4,9.", show_default="the scenario's")
+        str | None,
+        typer.Option(
+            metavar="LIST",
+            help="Such as 1-5 or 1,4,9. Every setting runs with each seed.",
+            show_default="the scenario's",
+        ),
     ] = None,
     out: Annotated[
         Path | None,
@@ -35,7 +44,7 @@ def sweep(
             min=1,
             max=MAX_THREADS,
             metavar="N",
-            help="Local ones.",
+            help="Points that run at once on this machine, each on one thread and with its own memory.",
             show_default="one a core, if memory allows",
         ),
     ] = None,
@@ -43,7 +52,10 @@ def sweep(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers instead.")
     ] = None,
     wait: Annotated[
-        int, typer.Option(min=0, metavar="SECONDS", help="Give up when it has had no worker for so long.")
+        int,
+        typer.Option(
+            min=0, metavar="SECONDS", help="Give up when the scheduler has had no worker for so long."
+        ),
     ] = 600,
     overrides: inputs.SetOption = None,
     variant: inputs.VariantOption = None,

@@ -36,12 +36,20 @@ def synth(
     blocks: Annotated[
         list[str] | None,
         typer.Option(
-            "--block", metavar="PATH", help="Without a board: only this block and its children. Repeatable."
+            "--block",
+            metavar="PATH",
+            help="Without a board: only this block and its children, which takes seconds where the "
+            "core takes minutes. Repeatable: each block is synthesized alone.",
         ),
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where it all goes.", show_default="runs/<board or profile>"),
+        typer.Option(
+            metavar="DIR",
+            help="Takes BOARD.bit, report.json and the tools' logs, or without a board timing.json. An"
+            " earlier build's files are replaced; any other file in the way is an error.",
+            show_default="runs/<board or profile>",
+        ),
     ] = None,
     seeds: Annotated[
         list[int] | None,
@@ -50,12 +58,14 @@ def synth(
             min=1,
             max=2**31 - 1,
             metavar="N",
-            help="The placer's. Repeatable: each must then meet timing.",
+            help="Seeds the placer. Repeatable: every seed must then meet timing, and the bitstream is"
+            " the first one's.",
             show_default="1",
         ),
     ] = None,
     size_only: Annotated[
-        bool, typer.Option("--size-only", help="Stop when it is known whether the design fits.")
+        bool,
+        typer.Option("--size-only", help="Stop after packing, when it is known whether the design fits."),
     ] = False,
 ) -> None:
     """Build the NIC's bitstream for an FPGA board. Without a board, estimate a profile's timing and size."""

@@ -18,7 +18,7 @@ def topo(
     overrides: inputs.SetOption = None,
     topo: inputs.TopoOption = None,
     start_unit: inputs.StartUnitOption = None,
-    switch: Annotated[str, typer.Option(metavar="NAME", help="Whose routes are shown.")] = "p0.leaf0",
+    switch: Annotated[str, typer.Option(metavar="NAME", help="Show the routes of this switch.")] = "p0.leaf0",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every route.")] = False,
 ) -> None:
     """Plan a fabric without simulating it: switches, links, paths, uSIDs and one switch's routes."""

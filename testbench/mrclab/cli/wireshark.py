@@ -15,7 +15,7 @@ _PLUGINS = "~/.local/lib/wireshark/plugins"
 
 @app.command(epilog='To use it once: wireshark -X "lua_script:$(mrclab wireshark --path)" FILE')
 def wireshark(
-    path: Annotated[bool, typer.Option("--path", help="Print where it is instead.")] = False,
+    path: Annotated[bool, typer.Option("--path", help="Print its path instead.")] = False,
     install: Annotated[
         bool, typer.Option("--install", help=f"Copy it to {_PLUGINS}. No other file is overwritten.")
     ] = False,

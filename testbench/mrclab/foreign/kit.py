@@ -38,7 +38,18 @@ async def attach(
     out: str | os.PathLike[str] | None = None,
     pcap: bool = False,
 ) -> "Attachment":
-    """Call it once `clock` runs and the design is out of reset. `rx` goes into the design, and `tx` out."""
+    """Give a host's place to a design. Call it once `clock` runs and the design is out of reset.
+
+    `rx` goes into the design and `tx` out of it, with Ethernet frames without FCS, of any width. Each is a
+    list with a stream for each plane, or one stream with the port in `tid` (`rx`) or `tdest` (`tx`).
+
+    `port_up` and `port_room` are optional inputs of the design, with a bit for each port: its link is up;
+    less than an MTU waits in it. Without `port_room`, a full port lowers `tready`. Frames with the control
+    DSCP overtake data.
+
+    `overrides` is a list of `key=value`, as for `--set`. `out` is a directory for results.json, and with
+    `pcap` also for each host's capture.
+    """
     if pcap and out is None:
         raise InputError("pcap needs a directory in out")
     loaded = scenarios.load(scenario, overrides=overrides)
@@ -93,7 +104,9 @@ class Attachment:
             self._guest.placed(flow.id, offset, bytes(data))
 
     async def finish(self, read_back: Callable[[Flow], Awaitable[bytes]] | None = None) -> Results:
-        """Wait for the end of the run. In place of `placed`, `read_back` gives each received flow whole."""
+        """Wait for the end of the run. In place of `placed`, the coroutine `read_back(flow)` gives each
+        received flow whole. The result has `ok`, and `to_data()` for the contents of results.json.
+        """
         self._require_start()
         await self._until(lambda: self._guest.ended)
         if read_back:

@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from mrclab.docstrings import field_docs
 from mrclab.scenario.schema.file import VERSION, ScenarioFile
 
 
@@ -14,7 +16,7 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """Most defaults follow from other keys, so none is given. An empty value asks for one."""
+        """Most defaults follow from other keys, so only descriptions give them. An empty value asks for one."""
         inner = schema["schema"]
         value = self.generate_inner(inner["schema"] if inner["type"] == "nullable" else inner)
         if "type" not in value:
@@ -25,18 +27,41 @@ class _Generator(GenerateJsonSchema):
         )
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        return super().model_schema(schema) | {"additionalProperties": False}
+        section = super().model_schema(schema)
+        for key, (meaning, default) in _described(schema["cls"]).items():
+            value = section["properties"][key]
+            parts = meaning, value.get("description"), default and f"Default: {default}"
+            section["properties"][key] = value | {"description": " ".join(filter(None, parts))}
+        return section | {"additionalProperties": False}
+
+
+def _described(section: type[BaseModel]) -> dict[str, tuple[str, str]]:
+    """Each key's meaning and default. A docstring ends in "Default: ..." unless the default is a constant."""
+    docs = field_docs(section)
+    constants = section.model_construct().model_dump(mode="json", by_alias=True)
+    described = {}
+    for name, field in section.model_fields.items():
+        if name in docs:
+            key = field.alias or name
+            meaning, _, default = docs[name].partition(" Default: ")
+            if not default and isinstance(constant := constants.get(key), str | int | float):
+                default = f"`{constant if isinstance(constant, str) else json.dumps(constant)}`."
+            described[key] = meaning, default
+    return described
 
 
 def schema_text() -> str:
     schema = ScenarioFile.model_json_schema(schema_generator=_Generator)
     keys = schema["properties"]
+    descriptions = {key: value.pop("description") for key, value in keys.items()}
     keys["fabric"] = {"anyOf": [keys["fabric"], {"type": "string", "description": "A .topo file."}]}
     keys["traffic"] = {"anyOf": [keys["traffic"], {"type": "string", "description": "A .cm or .csv file."}]}
     keys["tenants"]["additionalProperties"] = {
         "anyOf": [keys["tenants"]["additionalProperties"], {"type": "null"}]
     }
     keys["variants"] = {"type": ["object", "null"], "additionalProperties": {"type": ["object", "null"]}}
+    for key, description in descriptions.items():
+        keys[key]["description"] = description
     head = {
         "$schema": _Generator.schema_dialect,
         "title": f"mrclab scenario, version {VERSION}",

@@ -108,22 +108,65 @@ Plane = Annotated[int, read_by(_parse_plane, form=forms.WORD)]
 
 
 class FaultEntry(Section, Generic[Open]):
+    """One fault. Its target is a `link`, `host`, `switch` or `plane`. The keys from `opcode` on make it a
+    directed fault, which hits only packets that match all of them, and needs no target. `down` and `slow`
+    cannot be directed.
+    """
+
     id: Name[Open] = derived()
+    """Its name in the results. Default: the kind, with the entry's position if it is not the only one."""
     kind: Annotated[FaultKind, choice(FaultKind)]
+    """What happens. `down`: the link carries nothing, and only its two ends can see that. `loss`, `corrupt`,
+    `duplicate`: frames are lost, damaged or doubled. `slow`: the link runs at `rate`. `delay`: frames take
+    `delay` longer. `drop`: a `loss` that is always directed. `trim`: data packets are cut to their headers as
+    by a switch, or on a link to a host as by the last hop. `mark`: ECN-capable packets are marked CE.
+    """
     link: Names | None = None
+    """The link's two ends, such as `[p0.leaf0, p0.spine1]`. That means all parallel cables between them,
+    unless a third item gives one cable's number, from 0.
+    """
     host: Name | None = None
+    """All the links of this host."""
     switch: Name | None = None
+    """All the links of this switch."""
     plane: Plane | None = None
+    """All the links of this plane."""
     one_way: Flag | None = None
+    """A `link` is hit only from its first end to its second. Default: false."""
     at_ps: Time = Field(0, alias="at")
+    """When the fault begins."""
     until_ps: Time | None = Field(None, alias="until")
+    """When it ends. Default: never."""
     every_ps: Annotated[int, time(100 * units.NS)] | None = Field(None, alias="every")
+    """The fault repeats at this interval. It needs `until`, and must be longer than the time from `at` to
+    `until`.
+    """
     probability: Probability | None = None
+    """The chance that a frame is hit. Default: 100%, but an undirected `loss`, `corrupt` or `duplicate` must
+    give it.
+    """
     rate_bps: Rate | None = Field(None, alias="rate")
+    """The rate of a `slow` link."""
     delay_ps: Annotated[int, time(1)] | None = Field(None, alias="delay")
+    """The time that a `delay` adds."""
     opcode: Annotated[tuple[str | int, ...], _OPCODE_LIST] | None = None
+    """Matches one or a list of: the classes `data`, `control`, `endpoint` and `any`; `sack`, `nack`, `ack`,
+    `probe`, `cnp`, `endpoint_request`, `endpoint_response`, `write_first`, `write_middle`, `write_last`,
+    `write_only`, `write_last_immediate` and `write_only_immediate`; or numbers. Default: `data`.
+    """
     flow: Name | None = None
+    """Matches the packets of the flow with this id, in both directions. Flows on one QP share their feedback.
+    Default: all.
+    """
     qp: Annotated[int, integer(0, PSNS - 1)] | None = None
+    """Matches the BTH's destination QP, in place of `flow`. Each host numbers its own QPs. Default: all."""
     psn: Annotated[tuple[range, ...], _ranges(-PSNS, PSNS - 1)] | None = None
+    """Matches the BTH's PSN, which in a SACK or an ACK is the cumulative one: a number, a range (`3..5` or
+    `3-5`) or a list of those. With `flow`, 0 is its first packet and -1 its last. Default: all.
+    """
     resend: Flag | None = None
+    """Matches only packets with `rtx` if true, and only those without it if false. Default: both."""
     nth: Annotated[tuple[range, ...], _ranges(1, 10**15)] | None = None
+    """Hits only these of the matching packets, written as for `psn`. They are counted from 1, starting at
+    `at`, and with `every` anew in each period. Default: all.
+    """

@@ -44,21 +44,43 @@ def _not_too_many(value: object) -> object:
 
 class ScenarioFile(Section):
     version: Annotated[int, integer(VERSION, VERSION)] = VERSION
+    """The version of this format."""
     seed: Annotated[int, integer(0, (1 << 64) - 1)] = 1
+    """Seeds everything random. A permutation depends only on the seed, the number of hosts and its entry's
+    position.
+    """
     fabric: Fabric[Given]
+    """The network. It may instead name a file: a topology of htsim or ns-3, or another scenario."""
     nic: Nic[Given] = Nic.model_construct()
+    """The build parameters of the NICs."""
     host: Host = Host.model_construct()
+    """The timing of the hosts' memory and software."""
     hosts: Annotated[dict[str, HostsEntry], BeforeValidator(_named_hosts)] = Field(default_factory=dict)
+    """Other `nic` and `host` keys for some hosts. Each name is a host, a range or a list: `h3`, `h8-h15`,
+    `h0,h4-h5`.
+    """
     interconnect: Interconnect[Given] | None = None
+    """A model of the links between the GPUs of a server. It needs the native backend."""
     transport: Transport[Given] = Transport.model_construct()
+    """The settings of the QPs."""
     traffic: Annotated[tuple[TrafficEntry[Given], ...], FailFast(), BeforeValidator(_not_too_many)] = ()
+    """A list of what the hosts send; a run needs at least one entry. It may instead name a file: a connection
+    matrix of htsim, or a flow list.
+    """
     tenants: Annotated[dict[str, Tenant], BeforeValidator(_named_tenants)] = Field(default_factory=dict)
+    """A mapping from names to tenants, 31 at most."""
     faults: Annotated[tuple[FaultEntry[Given], ...], FailFast(), BeforeValidator(_not_too_many)] = ()
+    """A list of what goes wrong, and when."""
     actions: Annotated[tuple[ActionEntry, ...], FailFast(), BeforeValidator(_not_too_many)] = ()
+    """A list of what an operator does, and when."""
     telemetry: Telemetry = Telemetry.model_construct()
+    """How the run is sampled."""
     stop_ps: Annotated[int, time(1)] | None = Field(None, alias="stop")
+    """The simulated time at which the run ends. Default: when all traffic has ended."""
     variants: Any = Field(None, exclude=True)
-    """The loader applies them before the file is checked."""
+    """A mapping from names to changes of this scenario, for `mrclab compare` and `--variant`. A name has
+    letters, digits and `_.+-`. The changes are applied before the file is checked.
+    """
 
     def transports(self) -> list[Transport[Given]]:
         """Those in use: each entry's keys over the top level's, or without traffic the top level alone."""

@@ -32,14 +32,7 @@ def _format_groups(groups: Groups) -> dict[str, list[int]]:
 
 GivenGroups = Annotated[
     Groups,
-    read_by(
-        _parse_groups,
-        _format_groups,
-        {
-            "type": ["object", "string"],
-            "description": "The ranks of each process group, or a JSON file of them.",
-        },
-    ),
+    read_by(_parse_groups, _format_groups, {"type": ["object", "string"]}),
 ]
 
 
@@ -54,7 +47,7 @@ class Outline(Section):
     ranks: _Count
     nodes: _Count
     bytes: _Count
-    """That the ranks receive, roughly."""
+    """The bytes that the ranks receive, roughly."""
     largest: _Count
     """The bytes of one node, with an all-gather's for all ranks."""
     groups: tuple[ProcessGroup, ...]

@@ -30,7 +30,13 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """A run, a comparison or a sweep. Its tables are lists of dictionaries. It iterates as `runs` does."""
+    """A run, a comparison or a sweep, as `mrclab.load`, `compare` and `sweep` return it.
+
+    Its tables are lists of dictionaries, with None for an empty cell. It iterates as `runs` does, so
+    `pandas.DataFrame(study)` works. `kind` is "run", "comparison" or "sweep", and `directory` is where its
+    files are. A sweep's `runs` and `summary` need only its sweep.csv; the other tables read the runs' files
+    each time.
+    """
 
     kind: Kind
     directory: Path
@@ -52,6 +58,7 @@ class Study:
 
     @property
     def ok(self) -> bool:
+        """Whether every run is `ok`."""
         return all(each.status == "ok" for each in self.points)
 
     @property
@@ -76,12 +83,14 @@ class Study:
         return self.table("slowdowns")
 
     def table(self, name: str, *, host: str | None = None) -> list[Row]:
-        """Any that `mrclab export` prints as CSV."""
+        """Any table that `mrclab export` prints as CSV."""
         columns, rows = self.listing(name, host)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def where(self, conditions: Mapping[str, Any] | None = None, /, **more: Any) -> "Study":
-        """Only the runs at which each key, or `seed`, has that value or one of a list."""
+        """Only the runs at which each key, or `seed`, has that value or one of a list, as in
+        `where(variant="roce", load=[0.2, 0.4])`. It also takes a dictionary.
+        """
         points = self.points
         for name, wanted in {**(conditions or {}), **more}.items():
             key, kept = self.key(name), set[str]()
