@@ -33,6 +33,7 @@ nav:
       - docs/reference/commands.md
       - docs/reference/python.md
       - docs/reference/results.md
+      - docs/reference/rules.md
       - docs/reference/registers.md
       - docs/reference/diagrams.md
       - docs/results-format.md

@@ -1,4 +1,4 @@
-"""The records in which a NIC tells what has happened on its QPs' paths (docs/telemetry.md)."""
+"""The records in which a NIC tells what has happened on its QPs' paths (docs/nic-interface.md)."""
 
 from typing import NamedTuple
 

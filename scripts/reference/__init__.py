@@ -5,7 +5,7 @@ The pages are committed, so that they can be read on a git host. A test fails if
 
 from pathlib import Path
 
-from scripts.reference import commands, keys, python, registers, results
+from scripts.reference import commands, keys, python, registers, results, rules
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 PAGES = {
@@ -14,4 +14,5 @@ PAGES = {
     DOCS / "reference/python.md": python.page,
     DOCS / "reference/registers.md": registers.page,
     DOCS / "reference/results.md": results.page,
+    DOCS / "reference/rules.md": rules.page,
 }

@@ -58,7 +58,7 @@ def _row(parameter: Any, hint: Any) -> tuple[str, str, str]:
         if ", ".join(choices) not in meaning:
             meaning += f" Values: {', '.join(f'`{each}`' for each in choices)}."
     elif parameter.param_type_name == "option" and parameter.metavar:
-        names += f" `{parameter.metavar}`"
+        names = f"{names[:-1]} {parameter.metavar}`"
     if isinstance(default := parameter.show_default, bool | None):
         default = "" if parameter.default is None or parameter.default is False else f"`{parameter.default}`"
     return names, "required" if parameter.required else default, meaning

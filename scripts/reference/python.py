@@ -35,6 +35,21 @@ API = {
     "mrclab.cosim.device": "CocotbDevice",
 }
 """The names of each module that are for users. Without any, they are its `__all__`."""
+INTERNAL = {
+    "Study": "Study key figures one_run listing",
+    "Cluster": "inject",
+    "Context": "Context",
+    "ProtectionDomain": "ProtectionDomain",
+    "CompletionQueue": "CompletionQueue",
+    "MemoryRegion": "MemoryRegion",
+    "QueuePair": "QueuePair",
+    "Controller": "Controller",
+    "EvProfile": "EvProfile",
+    "CcProfile": "CcProfile",
+    "Work": "Work",
+    "Attachment": "Attachment",
+}
+"""Members and constructors that only mrclab calls. What the manual shows has to stay, so it omits these."""
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -43,8 +58,7 @@ def page() -> str:
     parts = [
         "The guides are [Compare, sweep and plot](../sweep.md#from-python), "
         "[Write host software](../verbs.md), [Collectives](../collectives.md), "
-        "[Check a capture](../check.md) and [cocotb](../cocotb.md). The members and arguments that this page "
-        "lists but neither describes nor shares with a guide are internal, and may change.",
+        "[Check a capture](../check.md) and [cocotb](../cocotb.md).",
         ", ".join(f"[{name}](#{name.replace('.', '')})" for name in API),
     ]
     for name, chosen in API.items():
@@ -85,7 +99,8 @@ def _entry(thing: Any) -> Iterator[str]:
                     if not any(ast.unparse(each).endswith(".setter") for each in member.decorator_list):
                         calls[name] = f"`{_signature(member, name)}`", ast.get_docstring(member) or ""
     # A list, since annotations have `|`, which Markdown's dialects escape differently in a table.
-    members = [each for name, each in (fields | calls).items() if not name.startswith("_")]
+    hidden = INTERNAL.get(thing.__name__, "").split()
+    members = [each for name, each in (fields | calls).items() if name[0] != "_" and name not in hidden]
     yield "\n".join(f"- {form}{': ' * bool(doc)}{prose(' '.join(doc.split()))}" for form, doc in members)
 
 

@@ -1,8 +1,7 @@
 """The lab: runs NICs, switches and host software together as a fabric.
 
-These functions and the three errors keep their form from release to release. docs/scenarios.md describes
-`run`, and docs/plots.md the others. Each imports what it needs when it is called, so that importing any part
-of mrclab does not import all of it.
+These functions and the three errors keep their form from release to release. docs/sweep.md describes them.
+Each imports what it needs when it is called, so that importing any part of mrclab does not import all of it.
 """
 
 import os

@@ -42,7 +42,7 @@ def find_kernel():
     for kernel in sorted(boot.glob("vmlinuz-6.1.*-amd64")):
         if _modules_of(kernel).keys() >= set(_MODULES):
             return kernel
-    pytest.skip(f"needs Debian 12's kernel in {boot}, or unpacked in ${ROOT_VARIABLE} (docs/linux.md)")
+    pytest.skip(f"needs Debian 12's kernel in {boot}, or unpacked in ${ROOT_VARIABLE} (docs/testing.md)")
 
 
 def build_initramfs(kernel, directory):

@@ -1,4 +1,4 @@
-"""The controller's side of the MRC NIC, in the style of OCP's mrc_ctl.h (docs/controller.md)."""
+"""The controller's side of the MRC NIC, in the style of OCP's mrc_ctl.h (docs/verbs.md)."""
 
 from mrc_host.control.controller import Controller
 from mrc_host.control.endpoint import EndpointResponse

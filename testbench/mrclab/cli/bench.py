@@ -27,6 +27,12 @@ _COLLECTIVES = {
     "broadcast": "The first rank's array goes to all.",
     "send_receive": "Each rank sends to the next.",
 }
+_COLUMNS = (
+    "There is one set of columns, since in place would take the same time. time runs from the first rank's "
+    "start to the last rank's end, over the iterations. algbw is size over time, and busbw scales it by the "
+    "collective's bus factor. Both are in GB/s here, and in Gb/s in results.json. These flags of nccl-tests "
+    "are accepted too, with these values only: -g 1, -t 1, -c 1, -d float, -o sum, -r 0 and -m 1."
+)
 _FABRIC, _SIZES = "Fabric", "Sizes"
 
 Size = Annotated[
@@ -202,7 +208,7 @@ def collective(
 
 
 for _name, _help in _COLLECTIVES.items():
-    bench.command(_name, help=_help)(collective)
+    bench.command(_name, help=_help, epilog=_COLUMNS)(collective)
 
 
 @bench.command("write_bw")
@@ -229,7 +235,14 @@ def write_bw(
     _post_list: flags.PostList = None,
     _always_so: flags.AlwaysSo = False,
 ) -> None:
-    """The bandwidth of writes from one host to another."""
+    """The bandwidth of writes from one host to another.
+
+    The columns are those of ib_write_bw --report_gbits. The average runs from the first post to the last
+    completion, and the peak is the best such rate of consecutive messages. A QP has at most nic.requests
+    writes on the wire, so small ones need -q to fill a link.
+
+    These flags of perftest are accepted too, with these values only: -c RC, -l 1, -F and --report_gbits.
+    """
     with exit_status():
         from mrclab.studies.bench.perftest import WriteBandwidth
 
@@ -264,7 +277,14 @@ def write_lat(
     _post_list: flags.PostList = None,
     _always_so: flags.AlwaysSo = False,
 ) -> None:
-    """The one-way latency of writes, one at a time."""
+    """The one-way latency of writes, one at a time.
+
+    The columns are those of ib_write_lat, which halves a ping-pong. Here each write is timed from its post
+    until its last byte is in memory.
+
+    These flags of perftest are accepted too, with these values only: -q 1, -t 1, -c RC, -l 1, -F and
+    --report_gbits.
+    """
     with exit_status():
         from mrclab.studies.bench.perftest import WriteLatency
 

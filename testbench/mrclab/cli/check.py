@@ -90,7 +90,12 @@ def check(
         bool, typer.Option("--all", help=f"Print every finding, and not only {SHOWN} of each rule.")
     ] = False,
 ) -> None:
-    """Report each breach of MRC 1.0 that a capture shows. Exits with 1 if there is one."""
+    """Report each breach of MRC 1.0 that a capture shows. Exits with 1 if there is one.
+
+    It reads pcap and pcapng, gzipped or not: Ethernet with any VLAN tags and with or without an FCS, Linux
+    cooked captures, raw IP and BSD loopback. Plain RoCE counts as not MRC, and so does whatever is inside
+    ERSPAN, GRE or VXLAN: cut those headers off with `editcap -L -C`.
+    """
     with exit_status():
         from mrclab.check import Settings
         from mrclab.scenario.invalid import Invalid

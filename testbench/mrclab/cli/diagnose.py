@@ -76,7 +76,27 @@ def diagnose(
         ),
     ] = None,
 ) -> None:
-    """Probe every link of a scenario's fabric, and name the dead and lossy ones from the probes alone."""
+    """Probe every link of a scenario's fabric, and name the dead and lossy ones from the probes alone.
+
+    These are the columns, with their keys in --json:
+
+    State (`state`): `dead` if nothing got through in at least one direction; else `lossy`, or `suspect`.
+
+    Loss (`loss`): an estimate for each frame, over both directions: a one-way loss shows as half. Null for a
+    dead link.
+
+    Probes lost (`probes`): `lost` of those `sent` over this link and over no other named one.
+
+    Only up, Only down (`upward`, `downward`): those of them that crossed it in just that direction; up is
+    away from the hosts.
+
+    Odds (`log10_odds`): how much likelier the results are than under the best explanation that spares this
+    link.
+
+    The JSON lists `named`, `suspects` and `untested`; all others of its `links` are cleared. It also has
+    `version`, `actions`, `probes`, `rounds`, `start_us`, `duration_us`, and `busiest_load` from the switches'
+    counters.
+    """
     with exit_status():
         import json
 

@@ -133,6 +133,15 @@ def plot(
     Only seeds are ever taken together. A CDF and --by-size pool the flows of all seeds, and have no error
     bars. Percentiles are by nearest rank, so the p99 of fewer than 100 flows is their maximum. Lines with
     error bars are shifted sideways a little, so that no bar hides another.
+
+    A PDF embeds its TrueType font, an SVG has its letters as outlines, and a PNG has 300 dots an inch. Lines
+    and bars can be told apart in grey, and a variant keeps its look under `--where`. The same data and
+    matplotlib give the same bytes, whatever your `matplotlibrc` says.
+
+    Missing data gets a cross above the frame and a note, and the exit status stays 0. If a seed lacks the
+    figure, as when a flow failed, the line has a gap, because the mean of the others would flatter. So does a
+    0 on a log axis. A seed that broke off or has not run is left out of the mean. A CDF with failed flows
+    stops short of 1.
     """
     with exit_status():
         from mrclab.results.output import write_whole

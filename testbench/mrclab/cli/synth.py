@@ -68,7 +68,49 @@ def synth(
         typer.Option("--size-only", help="Stop after packing, when it is known whether the design fits."),
     ] = False,
 ) -> None:
-    """Build the NIC's bitstream for an FPGA board. Without a board, estimate a profile's timing and size."""
+    """Build the NIC's bitstream for an FPGA board. Without a board, estimate a profile's timing and size.
+
+    With a board, report.json has these keys:
+
+    `version`, `ok`, `problems`: the format; the verdict; a sentence for each reason against.
+
+    `board`, `device`, `tools`: what was built, and each tool's version.
+
+    `size`: `luts`, `flip_flops`, `block_rams` and `multipliers`, each `used` and `available`. LUTs are
+    counted after packing, with carry chains and LUT RAM.
+
+    `placements[]`: `seed`; `clocks`, each with `required_mhz` and `achieved_mhz`; `error`, if nextpnr gave
+    up.
+
+    `bitstream`: its file name, or null.
+
+    Without one, timing.json has these:
+
+    `version`, `method`, `nic`, `tools`: the format; how it was measured; the NIC's parameters; Yosys's
+    version.
+
+    `parts[]`: one for the core, or for each `--block`: `block`, `longest_ns`, `paths`, `size`, and `cells`
+    with the count of each kind.
+
+    `parts[].paths[]`: the longest first: `block`, `ns`, the `luts` on the way, `start` and `end`.
+
+    `parts[].size`: `luts` of logic, `luts_as_ram`, `flip_flops`, `ramb18`, `ramb36` and `dsps`.
+
+    An estimate adds up these delays, in ns:
+
+    LUT, wide multiplexer, carry chain: from each pin, as in Yosys's library for an Artix-7: 0.13 to 0.64 for
+    a LUT.
+
+    flip-flop: 0.30 from the clock.
+
+    block RAM: 2.45 from the clock.
+
+    LUT RAM, shift register: 1.15 from the clock; from the first eight address pins, as a LUT.
+
+    DSP: 0.43 to 2.95 from the clock, by the registers that it uses; up to 2.82 from an input.
+
+    setup: 0 at `D`, 0.11 at `CE`, 0.40 at a set or reset, and 0.50 at any other pin.
+    """
     with exit_status():
         if board is None:
             if seeds or size_only:

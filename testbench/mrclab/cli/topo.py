@@ -21,7 +21,23 @@ def topo(
     switch: Annotated[str, typer.Option(metavar="NAME", help="Show the routes of this switch.")] = "p0.leaf0",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every route.")] = False,
 ) -> None:
-    """Plan a fabric without simulating it: switches, links, paths, uSIDs and one switch's routes."""
+    """Plan a fabric without simulating it: switches, links, paths, uSIDs and one switch's routes.
+
+    --json prints `version` and a list `fabrics`, each with these keys:
+
+    `name`, `routing`, `nics`, `planes`, `switches`, `links`, `nics_per_leaf`: the file's stem, and totals.
+
+    `hops`, `paths`, `uplink_share`, `link_gbps_per_nic`: the switches on the longest path; the paths between
+    the farthest NICs; one uplink's share of a leaf's; the Gb/s of links for each NIC.
+
+    `tiers[]`: `tier`, `switches`; each one's `ports`, `capacity_gbps` and `oversubscription`; the `links`
+    that come up to it, and their `link_gbps`.
+
+    `usids`: `block`, `plane_bits`, `kind_bits`, `index_bits`, `ranges[]` and an `example` address; null
+    without SRv6.
+
+    `switch`, `routes[]`: `prefix`, `action`, `ports`, and the `neighbours` on those.
+    """
     with exit_status():
         import json
         from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""Someone else's NIC in a host's place, with ours as its peers (docs/foreign-nic.md).
+"""Someone else's NIC in a host's place, with ours as its peers (docs/cocotb.md).
 
 `guest` is that host's part in an experiment, and `parameters` what it is told. `kit` attaches a design under
 cocotb, and `endpoint` a program under Mininet.

@@ -16,7 +16,7 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """Most defaults follow from other keys, so only descriptions give them. An empty value asks for one."""
+        """Defaults are only described, since most follow from other keys. An empty value asks for one."""
         inner = schema["schema"]
         value = self.generate_inner(inner["schema"] if inner["type"] == "nullable" else inner)
         if "type" not in value:

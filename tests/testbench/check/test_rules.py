@@ -252,7 +252,7 @@ def test_a_breach_is_found_where_it_shows_and_nowhere_else(name):
 
 def test_every_rule_has_a_case_and_a_row_in_the_manual():
     assert {case[0] for case in CASES.values()} | {"window"} == set(Rule)
-    manual = (Path(__file__).parents[3] / "docs/check.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/rules.md").read_text()
     assert set(re.findall(r"^\| `([a-z][a-z-]+)` \| [0-9]", manual, re.MULTILINE)) == set(Rule)
 
 

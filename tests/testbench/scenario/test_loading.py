@@ -182,8 +182,8 @@ def example():
 def test_the_manual_has_every_key():
     sections = (ScenarioFile, Fabric, Nic, Host, Transport, TrafficEntry, FaultEntry)
     keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
-    pages = "".join(page.read_text() for page in MANUAL.parent.glob("*.md"))
-    assert [key for key in keys if f"`{key}`" not in pages] == []
+    page = (MANUAL.parent / "reference/keys.md").read_text()
+    assert [key for key in keys if f"| `{key}` |" not in page] == []
 
 
 def places(data):

@@ -49,7 +49,7 @@ def run(scenario: Scenario, options: RunOptions, progress: Progress) -> Results:
 
 
 class Endpoint:
-    """An `Outsider`. It and the program exchange lines of JSON (docs/foreign-nic.md)."""
+    """An `Outsider`. It and the program exchange lines of JSON (docs/cocotb.md)."""
 
     def __init__(
         self, guest: Guest, network: Network, command: list[str], scenario: Scenario, out: Path

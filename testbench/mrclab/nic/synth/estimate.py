@@ -1,4 +1,4 @@
-"""The NIC's timing and size on the 7 series, without a board. docs/fpga.md describes timing.json."""
+"""The NIC's timing and size on the 7 series, without a board. The command's help describes timing.json."""
 
 import json
 from collections import Counter

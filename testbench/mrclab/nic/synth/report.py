@@ -1,4 +1,4 @@
-"""report.json. docs/fpga.md describes it."""
+"""report.json. The command's help describes it."""
 
 import json
 from dataclasses import asdict, dataclass, field

@@ -1,4 +1,4 @@
-"""The switch chips that `fabric.preset` names. docs/fabrics.md has the source of each figure."""
+"""The switch chips that `fabric.preset` names. That key's docstring has the source of each figure."""
 
 from dataclasses import dataclass
 

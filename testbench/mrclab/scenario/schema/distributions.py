@@ -1,4 +1,4 @@
-"""The distributions of flow sizes that `sizes` knows by name. docs/lists.md credits the source of each."""
+"""The distributions of flow sizes that `sizes` knows by name. docs/import.md credits the source of each."""
 
 from collections.abc import Mapping
 

@@ -96,8 +96,10 @@ class Fabric(Section, Generic[Open]):
     rails: Ports = 1
     """NICs in a server. `leaves` must be a multiple of it."""
     preset: Annotated[Chip, read_by(parse_chip, lambda chip: chip.name, forms.TEXT)] | None = None
-    """A switch chip. `spectrum4` is the only one: it sets `buffer`, and refuses a fabric whose switches would
-    not fit the chip.
+    """A switch chip, which sets `buffer`, and refuses a fabric whose switches would not fit. The only one is
+    `spectrum4`: 51.2 Tb/s, in up to 256 ports of up to 800G; one shared buffer (TechInsights, "Nvidia Reveals
+    51Tbps Ethernet Switch", 2022); a buffer of 158,229,504 bytes, which is the largest pool in SONiC's
+    defaults for the SN5600 (`sonic-buildimage`, `ACS-SN5600/buffers_defaults_t1.j2`).
     """
     link_rate_bps: Rate = Field(100 * 10**9, alias="link_rate")
     """The rate of each of a host's links."""

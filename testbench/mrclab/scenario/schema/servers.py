@@ -9,7 +9,7 @@ from mrclab.scenario.units import NS, US, S
 
 
 class Interconnect(Section, Generic[Open]):
-    """The links inside a server. They carry collectives, training, traces and PyTorch, never flows or verbs."""
+    """The links inside a server, for collectives, training, traces and PyTorch; never for flows or verbs."""
 
     gpus: Annotated[int | Open, integer(1, 1024)] = derived()
     """This many consecutive hosts are one server, and what goes between them passes no NIC. Default:

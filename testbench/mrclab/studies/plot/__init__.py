@@ -1,1 +1,1 @@
-"""Figures for a paper: what a chart shows, and how matplotlib draws it (docs/plots.md)."""
+"""Figures for a paper: what a chart shows, and how matplotlib draws it (docs/sweep.md)."""

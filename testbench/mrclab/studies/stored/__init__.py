@@ -1,1 +1,1 @@
-"""A run, a comparison or a sweep, read back from its directory as tables (docs/plots.md)."""
+"""A run, a comparison or a sweep, read back from its directory as tables (docs/sweep.md)."""
