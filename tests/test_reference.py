@@ -4,7 +4,9 @@ import json
 import re
 
 import pytest
+from typer.testing import CliRunner
 
+from mrclab.cli import app
 from mrclab.scenario.json_schema import schema_text
 from scripts.mkdocs_hooks import on_page_markdown
 from scripts.reference import DOCS, PAGES, keys
@@ -41,3 +43,8 @@ def test_the_site_has_a_row_for_every_arrow_of_a_diagram(page):
     rows = set(on_page_markdown(text).splitlines()) - set(text.splitlines())
     built = [line for line in on_page_markdown(text).splitlines() if line in rows and line.startswith("| `")]
     assert len(built) == len(re.findall(r"^    .* -->", text, re.MULTILINE)) > 0
+
+
+def test_help_shows_a_docstrings_paragraph_on_one_line_of_a_wide_terminal():
+    printed = CliRunner().invoke(app, ["export", "--help"], env={"COLUMNS": "400"}).stdout
+    assert re.search(r"summary: each setting.*lacks the figure\.", printed)

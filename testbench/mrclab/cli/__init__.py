@@ -8,7 +8,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from mrclab.cli import streams
-from mrclab.cli.root import app, complain
+from mrclab.cli.root import app, complain, unwrap_help
 from mrclab.errors import InputError
 from mrclab.experiment.interruption import ctrl_c
 
@@ -16,6 +16,7 @@ __all__ = ["app", "main"]
 
 for _module in sorted(iter_modules(__path__), key=lambda module: module.name != "run"):
     import_module(f"{__name__}.{_module.name}")
+unwrap_help(app)
 
 
 def main() -> None:

@@ -44,6 +44,16 @@ def _root(
         streams.raise_when_output_fails()
 
 
+def unwrap_help(group: typer.Typer) -> None:
+    """Typer keeps a docstring's line breaks after its first paragraph, which suits no terminal's width."""
+    for command in group.registered_commands:
+        paragraphs = (command.help or command.callback.__doc__ or "").split("\n\n")
+        command.help = "\n\n".join(" ".join(each.split()) for each in paragraphs)
+    for child in group.registered_groups:
+        assert child.typer_instance
+        unwrap_help(child.typer_instance)
+
+
 def complain(error: LabError) -> int:
     print(f"error: {plain(error)}", file=sys.stderr)
     return error.exit_status

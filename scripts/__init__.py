@@ -1,0 +1,1 @@
+"""Tools for developers: the environment, the diagrams and the generated reference."""
