@@ -1,4 +1,4 @@
-"""The lazy form of each profile's Verilog, which the lab runs, beside the plain form that is synthesized."""
+"""The lazy form of each profile, which the lab runs, beside the plain form that is synthesized."""
 
 import time
 from collections.abc import Iterator

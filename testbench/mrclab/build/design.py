@@ -69,6 +69,10 @@ class NicDesign:
         """The same logic, in the form that Verilator runs fastest."""
         return lazy.convert(self._nic, export.TOP) + self.plugin_verilog()
 
+    def write_cpp(self, directory: Path, parts: int) -> list[Path]:
+        """The same again, as `lazy.compile_to_cpp` gives it."""
+        return lazy.compile_to_cpp(self._nic, directory, parts)
+
     def plugin_verilog(self) -> str:
         # One file may hold both plug-ins, and none may change how the next is read.
         texts = dict.fromkeys(each.verilog() for each in self.plugins.values())

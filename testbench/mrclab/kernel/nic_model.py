@@ -1,4 +1,4 @@
-"""Verilates the NIC into a shared library that the kernel can clock."""
+"""Compiles the NIC into a shared library that the kernel can clock."""
 
 import ctypes
 import logging
@@ -11,12 +11,20 @@ from mrc_rtl.config import NicConfig
 from mrclab.build import lazy
 from mrclab.build.cache import OnBuild, cached
 from mrclab.build.design import NicDesign
-from mrclab.build.toolchain import toolchain
-from mrclab.build.verilated import LIBRARY_FLAGS, VERILATOR_FLAGS, compile_jobs, library_runtime, model_jobs
+from mrclab.build.toolchain import toolchain, usable_cores
+from mrclab.build.verilated import (
+    LIBRARY_FLAGS,
+    VERILATOR_FLAGS,
+    Job,
+    compile_jobs,
+    library_runtime,
+    model_jobs,
+)
 from mrclab.kernel.native import SOURCES
 from mrclab.terminal import plain
 
-_HARNESS, _GLUE, _ABI = SOURCES / "nic/harness.sv", SOURCES / "nic/model.cpp", SOURCES / "nic_abi.h"
+_HARNESS, _GLUE, _CPP_GLUE = (SOURCES / "nic" / name for name in ("harness.sv", "model.cpp", "compiled.cpp"))
+_HEADERS = SOURCES / "nic/pins.h", SOURCES / "nic_abi.h"
 
 # Everything starts at zero, or two runs could differ.
 _VERILATOR_FLAGS: tuple[str, ...] = (*VERILATOR_FLAGS, "--top-module", "harness", "--x-initial", "0")
@@ -39,32 +47,47 @@ class NicModel:
         """The project's NIC. When it is in the cache, it is not elaborated."""
         design = NicDesign.of(design)
         digest = design.digest + lazy.source_digest()
-        return cls.from_verilog(design.config, digest, design.lazy_verilog, on_build)
+        # A plug-in comes as Verilog.
+        write_cpp = None if design.plugins else design.write_cpp
+        return cls.from_verilog(design.config, digest, design.lazy_verilog, on_build, write_cpp)
 
     @classmethod
     def from_verilog(
-        cls, config: NicConfig, digest: str, verilog: Callable[[], str], on_build: OnBuild | None = None
+        cls,
+        config: NicConfig,
+        digest: str,
+        verilog: Callable[[], str],
+        on_build: OnBuild | None = None,
+        write_cpp: Callable[[Path, int], list[Path]] | None = None,
     ) -> Self:
-        """Any `mrc_nic` with the ports of docs/nic-interface.md. `digest` must change whenever it does."""
+        """Any `mrc_nic` with the ports of docs/nic-interface.md. `digest` must change whenever it does.
+
+        If `write_cpp` gives sources of the same logic, those are compiled instead.
+        """
         tools = toolchain(on_build)
 
         def build(directory: Path) -> None:
-            work = directory / "work"
+            work, objects = directory / "work", list[Path]()
             work.mkdir()
-            (directory / "mrc_nic.v").write_text(verilog())
-            sources = [_HARNESS, directory / "mrc_nic.v"]
-            tools.run([tools.verilator, *_VERILATOR_FLAGS, f"-GW={config.width}", "--Mdir", work, *sources])
-            jobs = model_jobs(work, _GLUE, _PER_CYCLE_FLAGS)
-            objects = compile_jobs(tools, work, [*LIBRARY_FLAGS, f"-I{SOURCES}"], jobs)
-            objects += library_runtime(tools, on_build)
+            jobs: list[Job]
+            if write_cpp and (sources := write_cpp(work, usable_cores())):
+                jobs = [(source, _PER_CYCLE_FLAGS) for source in (*sources, _CPP_GLUE)]
+            else:
+                (directory / "mrc_nic.v").write_text(verilog())
+                sources = [_HARNESS, directory / "mrc_nic.v"]
+                tools.run(
+                    [tools.verilator, *_VERILATOR_FLAGS, f"-GW={config.width}", "--Mdir", work, *sources]
+                )
+                jobs, objects = model_jobs(work, _GLUE, _PER_CYCLE_FLAGS), library_runtime(tools, on_build)
+            objects = [*compile_jobs(tools, work, [*LIBRARY_FLAGS, f"-I{SOURCES}"], jobs), *objects]
             tools.compile_library(objects, directory / "nic.so", exports=["mrcnic_*"])
             shutil.rmtree(work)
 
         flags = [*_VERILATOR_FLAGS, *LIBRARY_FLAGS, *_PER_CYCLE_FLAGS]
-        files = [path.read_bytes() for path in (_HARNESS, _GLUE, _ABI)]
+        files = [path.read_bytes() for path in (_HARNESS, _GLUE, _CPP_GLUE, *_HEADERS)]
         key: list[str | bytes] = [digest, repr(config), tools.identity, *flags, *files]
         built = cached("NIC", key, build, on_build)
-        if construct := lazy.obstacle(built / "mrc_nic.v"):
+        if (built / "mrc_nic.v").exists() and (construct := lazy.obstacle(built / "mrc_nic.v")):
             logging.getLogger(__name__).warning(
                 "This NIC is simulated in its slower, plain form: the lazy form does not cover %s.",
                 plain(construct),

@@ -1,5 +1,6 @@
-"""The lazy Verilog of random designs, against Amaranth's own simulator."""
+"""The lazy Verilog and C++ of random designs, against Amaranth's own simulator."""
 
+import ctypes
 import random
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from amaranth.sim import Simulator
 
 from mrc_rtl.config import NicConfig
 from mrclab.build import lazy
+from mrclab.build.toolchain import toolchain
 from mrclab.build.verilated import VERILATOR_FLAGS
 from mrclab.kernel import NicModel
 from mrclab.nic.plugins.verilated_block import VerilatedBlock
@@ -54,6 +56,48 @@ def test_every_signal_is_the_same_in_every_cycle(seeds=range(5)):
     assert len(seen) > CYCLES, "the designs hardly move"
 
 
+def test_so_it_is_in_cpp_while_blocks_sleep_and_wake(tmp_path, seeds=range(13, 16)):
+    sources, design = lazy.compile_to_cpp(lambda: Designs(seeds), tmp_path, 1), Designs(seeds)
+    members = design.signature.members
+    places = "".join(f'extern "C" void* at_{name}() {{ return &core.{name}; }}\n' for name in members)
+    steps = "".join(
+        f'extern "C" void do_{step}() {{ core.{step}(); }}\n' for step in ("start", "tick", "settle")
+    )
+    (glue := tmp_path / "glue.cpp").write_text(f'#include "core.h"\nCore core;\n{places}{steps}')
+    toolchain().compile_library([*sources, glue], tmp_path / "core.so", flags=["-O1", "-w"])
+    core = ctypes.CDLL(str(tmp_path / "core.so"))
+
+    def memory(name):
+        (place := core[f"at_{name}"]).restype = ctypes.c_void_p
+        return (ctypes.c_ubyte * -(-len(getattr(design, name)) // 8)).from_address(place())
+
+    ports = {name: memory(name) for name in members if len(getattr(design, name))}
+    seen = set()
+
+    async def bench(ctx):
+        rng = random.Random(0)
+        for cycle in range(2 * CYCLES):
+            for name in (each for each in ports if members[each].flow is In):
+                port = getattr(design, name)
+                if name == "clear" or rng.random() < (1, 0.1, 0.01)[cycle // 20 % 3]:
+                    value = cycle % 170 == 169 if name == "clear" else rng.getrandbits(len(port))
+                    ctx.set(port, value)
+                    ports[name][:] = value.to_bytes(len(ports[name]), "little")
+            core.do_settle()
+            for name in (each for each in ports if members[each].flow is Out):
+                seen.add(value := int.from_bytes(ports[name], "little"))
+                assert value == ctx.get(getattr(design, name).as_unsigned()), f"{name} in cycle {cycle}"
+            core.do_tick()
+            await ctx.tick()
+
+    core.do_start()
+    simulator = Simulator(design)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    assert len(seen) > CYCLES, "the designs hardly move"
+
+
 def test_what_is_not_covered_gets_the_plain_form_and_each_use_says_why(tmp_path, caplog):
     class Divider(wiring.Component):
         def __init__(self):
@@ -65,6 +109,7 @@ def test_what_is_not_covered_gets_the_plain_form_and_each_use_says_why(tmp_path,
             return m
 
     (file := tmp_path / "divider.v").write_text(lazy.convert(Divider, "divider"))
+    assert not lazy.compile_to_cpp(Divider, tmp_path, 1)
     assert "a / b" in file.read_text()
     assert lazy.obstacle(file).startswith(f"the operator // at {__file__}:")
 

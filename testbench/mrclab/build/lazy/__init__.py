@@ -1,4 +1,4 @@
-"""Writes an Amaranth design as Verilog in which logic is evaluated only when its result is used.
+"""Writes an Amaranth design so that logic is evaluated only when its result is used.
 
 Verilator evaluates every assignment in every cycle, and in any one cycle most of a NIC is waiting. This is
 the same netlist with each expression moved under the conditions that read it, so every register and output
@@ -6,13 +6,16 @@ has the same value in every cycle. It knows nothing about the NIC.
 
     netlist.py    Amaranth's cells as a `Circuit` of word-wide expressions, simplified in a `Graph`
     placement.py  under which conditions each expression is evaluated
-    procedure.py  those as nested `if` statements
-    module.py     the Verilog module
+    procedure.py  those as nested `if` statements, in one of the `dialects`
+    cpp.py        a C++ class, which also passes over the blocks without `activity`
+    module.py     a Verilog module, for a design that holds instances of other Verilog
 """
 
 import hashlib
+import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,12 +35,35 @@ def convert(design: Callable[[], Any], name: str) -> str:
 
     from . import module, netlist
 
+    try:
+        with _deep():
+            return module.verilog(netlist.read(design()), name)
+    except netlist.UnsupportedError as construct:
+        return f"{_PLAIN}{construct}\n{export.convert(design(), name)}"
+
+
+def compile_to_cpp(design: Callable[[], Any], directory: Path, parts: int) -> list[Path]:
+    """Writes core.h, and returns the sources. There are none if the design needs `convert` and Verilator."""
+    from . import cpp, netlist
+
+    with _deep():
+        try:
+            circuit = netlist.read(design())
+        except netlist.UnsupportedError:
+            return []
+        files = {} if circuit.instances else cpp.sources(circuit, parts)
+    for name, text in files.items():
+        (directory / name).write_text(text)
+    shutil.copy(Path(__file__).with_name("words.h"), directory)
+    return [directory / name for name in files if name != cpp.HEADER]
+
+
+@contextmanager
+def _deep() -> Iterator[None]:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
-        return module.verilog(netlist.read(design()), name)
-    except netlist.UnsupportedError as construct:
-        return f"{_PLAIN}{construct}\n{export.convert(design(), name)}"
+        yield
     finally:
         sys.setrecursionlimit(limit)
 
@@ -51,5 +77,5 @@ def obstacle(verilog: Path) -> str | None:
 
 @cache
 def source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".h"))
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources)).hexdigest()

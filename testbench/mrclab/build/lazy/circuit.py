@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .graph import Node
+from .graph import Graph, Node
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,6 @@ class Write:
 class Register:
     width: int
     init: int
-    path: tuple[str, ...]
-    """The names of the modules that it is in, outermost first."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,15 @@ class Instance:
 
 @dataclass
 class Circuit:
+    graph: Graph = field(default_factory=Graph)
     inputs: dict[str, int] = field(default_factory=dict)
     """Each one's width."""
     outputs: dict[str, Node] = field(default_factory=dict)
     registers: dict[str, Register] = field(default_factory=dict)
     memories: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Each one's width and depth."""
+    paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The modules that each register and memory is in, outermost first."""
     writes: list[Write] = field(default_factory=list)
     """Of two to one bit, the later wins."""
     instances: list[Instance] = field(default_factory=list)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from .circuit import Circuit, Instance, Write
+from .dialects import Verilog
 from .graph import Node
 from .linear import table, table_name
 from .netlist import CLOCK
@@ -49,9 +50,15 @@ class _Module:
     def _always(
         self, event: str, label: str, assignments: Sequence[Assignment], ending: Iterable[str] = ()
     ) -> list[str]:
-        procedure = Procedure(assignments, self._odds)
+        procedure = Procedure(assignments, self._odds, Verilog())
         self._tables.update((table_name(lookup), lookup) for lookup in procedure.lookups)
-        return [f"always @{event} begin : {label}", *procedure.lines(), *ending, "end"]
+        return [
+            f"always @{event} begin : {label}",
+            *procedure.declarations.values(),
+            *procedure.statements(),
+            *ending,
+            "end",
+        ]
 
     def _assignment(self, write: Write) -> Assignment:
         target, value = write.target, write.value

@@ -12,7 +12,7 @@ from mrc_rtl.export import flat_ports
 
 from .changes import may_change
 from .circuit import Circuit, Instance, Register, Write
-from .graph import Graph, Node
+from .graph import Node
 from .linear import tabulated
 
 CLOCK = "clk"
@@ -38,7 +38,8 @@ def read(design: Any) -> Circuit:
 class _Reader:
     def __init__(self, netlist: Any) -> None:
         self._netlist, self._cells = netlist, netlist.cells
-        self._graph, self._circuit = Graph(), Circuit()
+        self._circuit = Circuit()
+        self._graph = self._circuit.graph
         self._known: dict[tuple[int, int, int], Node] = {}
         self._state: dict[int, Node] = {}
         self._to_read: deque[Callable[[], None]] = deque()
@@ -117,13 +118,9 @@ class _Reader:
                 offset = graph.resized(self._value(cell.offset), size)
                 return graph.shift(">>", value, graph.binary("*", offset, graph.const(cell.stride, size)))
             case nir.FlipFlop() if cell.arst == 0:
-                return self._register(
-                    index, cell, Register(len(cell.data), cell.init, self._path(index)), self._flip_flop
-                )
+                return self._register(index, cell, Register(len(cell.data), cell.init), self._flip_flop)
             case nir.SyncReadPort():
-                return self._register(
-                    index, cell, Register(cell.width, 0, self._path(index)), self._read_port
-                )
+                return self._register(index, cell, Register(cell.width, 0), self._read_port)
             case nir.AsyncReadPort():
                 return self._row(cell)
             case nir.Instance():
@@ -201,7 +198,7 @@ class _Reader:
     def _register(self, index: int, cell: Any, register: Register, drive: Callable[..., Any]) -> Node:
         self._check_clock(cell)
         name = self._name(index, self._signal_names.get(index << _CELL_SHIFT, "register"))
-        self._circuit.registers[name] = register
+        self._circuit.registers[name], self._circuit.paths[name] = register, self._path(index)
         self._to_read.append(lambda: self._circuit.writes.extend(drive(index, cell, name)))
         return self._graph.node("name", register.width, detail=name)
 
@@ -238,6 +235,7 @@ class _Reader:
         name = self._name(port.memory, memory.name)
         if name not in self._circuit.memories:
             self._circuit.memories[name] = (memory.width, memory.depth)
+            self._circuit.paths[name] = self._path(port.memory)
             self._to_read.append(partial(self._memory, port.memory, name))
         return self._graph.node("read", memory.width, self._value(port.addr), detail=name)
 

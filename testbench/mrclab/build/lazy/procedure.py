@@ -1,11 +1,12 @@
-"""The body of one `always` block: assignments under nested `if`s, each after what it reads."""
+"""The body of one procedure: assignments under nested `if`s, each after what it reads."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
+from .dialects import Dialect
 from .graph import Node
-from .linear import table_name
 from .odds import Odds
 from .placement import Placement, Scope
 
@@ -19,8 +20,10 @@ class Assignment:
     target: str
     """Assignments to one target keep their order."""
     template: str
-    """Verilog, with `{}` for each of `values`."""
+    """A statement, with `{}` for each of `values`."""
     values: tuple[Node, ...]
+    guard: Node | None = None
+    """It is tested before the condition."""
 
 
 @dataclass
@@ -32,7 +35,7 @@ class _Block:
     latest: dict[Scope, int] = field(default_factory=dict)
     """Where in the body each inner scope was last opened."""
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, dialect: Dialect) -> Iterator[str]:
         yield from self.presets
         previous = None
         for item in self.body:
@@ -41,23 +44,27 @@ class _Block:
                 previous = None
                 continue
             is_else = previous is not None and previous.test == item.test and previous.holds != item.holds
-            yield "else begin" if is_else else f"if ({'' if item.holds else '!'}{item.test}) begin"
-            yield from (f" {line}" for line in item.lines())
-            yield "end"
+            yield ("else " if is_else else f"if ({'' if item.holds else '!'}{item.test}) ") + dialect.begin
+            yield from (f" {line}" for line in item.lines(dialect))
+            yield dialect.end
             previous = None if is_else else item
 
 
 class Procedure:
-    def __init__(self, assignments: Sequence[Assignment], odds: Odds) -> None:
+    def __init__(self, assignments: Sequence[Assignment], odds: Odds, dialect: Dialect) -> None:
+        self._dialect = dialect
         self._placement = placement = Placement(odds)
         self.lookups: dict[Node, None] = {}
         self._root = _Block()
         self._first: dict[Scope, tuple[_Block, Position]] = {placement.root: (self._root, ())}
-        self._declarations: list[str] = []
+        self.declarations: dict[str, str] = {}
+        """By the names of its variables."""
         self._assigned: dict[tuple[Node, Scope], tuple[str, Position]] = {}
 
-        root = placement.root
-        scopes = [placement.enter(root, each.condition) if each.condition else root for each in assignments]
+        scopes = [
+            reduce(placement.enter, filter(None, (each.guard, each.condition)), placement.root)
+            for each in assignments
+        ]
         for each, scope in zip(assignments, scopes, strict=True):
             for value in each.values:
                 placement.use(value, scope)
@@ -76,15 +83,15 @@ class Procedure:
             after = max(after, written.get(each.target, ()))
             written[each.target] = self._insert(each.template.format(*texts), scope, after)
 
-    def lines(self) -> Iterator[str]:
-        yield from self._declarations
-        yield from self._root.lines()
+    def statements(self) -> Iterator[str]:
+        """Those within an `if` are indented."""
+        return self._root.lines(self._dialect)
 
     def _variable(self, node: Node, home: Scope) -> tuple[str, Position]:
         if (node, home) in self._assigned:
             return self._assigned[node, home]
-        name = f"_{len(self._declarations)}"
-        self._declarations.append(f"logic [{node.width - 1}:0] {name};")
+        name = f"_{len(self.declarations)}"
+        self.declarations[name] = self._dialect.declaration(name, node.width)
         recipe = self._placement.recipe(node, home)
         if recipe is None:
             text, after = self._expression(node, home)
@@ -121,7 +128,7 @@ class Procedure:
         texts, after = self._spell_all([(arg, scope) for arg in node.args])
         if node.op == "lookup":
             self.lookups[node] = None
-        return _verilog(node, texts), after
+        return self._dialect.expression(node, texts), after
 
     def _guards(self, scope: Scope) -> tuple[list[str], Position]:
         """Outermost first."""
@@ -149,35 +156,3 @@ class Procedure:
             block = opened
             self._first.setdefault(inner, (block, position))
         return block, position
-
-
-def _verilog(node: Node, args: Sequence[str]) -> str:
-    """Operands are as wide as their operator, so Verilog's rules of context change no width."""
-    match node.op:
-        case "const":
-            return f"{node.width}'h{node.detail:x}"
-        case "name":
-            return str(node.detail)
-        case "read":
-            return f"{node.detail}[{args[0]}]"
-        case "lookup":
-            return f"{table_name(node)}[{args[0]}]"
-        case "slice":
-            return f"{args[0]}[{node.detail + node.width - 1}:{node.detail}]"
-        case "cat":
-            return "{" + ", ".join(reversed(args)) + "}"
-        case "repeat":
-            return f"{{{node.width}{{{args[0]}}}}}"
-        case "mux":
-            return "({} ? {} : {})".format(*args)
-        case "all":
-            return f"({' & '.join(args)})"
-        case "~":
-            return f"(~{args[0]})"
-        case "parity":
-            return f"(^{args[0]})"
-        case "signed<":
-            return "($signed({}) < $signed({}))".format(*args)
-        case ">>>":
-            return "{{$signed({}) >>> {}}}".format(*args)
-    return f"({args[0]} {node.op} {args[1]})"

@@ -24,7 +24,7 @@ class Shadows:
         self._flags: dict[Group, str] = {}
         self._members: dict[Group, list[str]] = defaultdict(list)
         for name, register in self._registers.items():
-            group = () if name in restless else register.path[:_LEVELS]
+            group = () if name in restless else circuit.paths[name][:_LEVELS]
             self._groups[name] = group = (*group, name) if register.width > WORD else group
             self._members[group].append(name)
             for outer in _enclosing(group):
