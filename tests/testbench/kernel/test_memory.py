@@ -80,3 +80,12 @@ def test_a_narrow_bus_fills_up(kernel):
     with pytest.raises(InputError, match="32-bit address space"):
         host.allocate_sink(1 << 31, 1)
     assert host.allocate(4096).address < 1 << 32
+
+
+@pytest.mark.parametrize(("size", "offset"), [(2, 4095), (4097, 0), (8192, 0), (8193, 0), (1 << 31, 5)])
+def test_a_pattern_of_several_pages_lies_across_a_multiple_of_4_gib(kernel, size, offset):
+    host = kernel.add_external_host(ports=1, address_bits=64)
+    for allocate in (host.allocate_source, host.allocate_sink):
+        address = allocate(size, 1, offset=offset).address
+        assert address % 4096 == offset
+        assert (address + size - 1) >> 32 == (address >> 32) + 1

@@ -28,7 +28,7 @@ public:
 
     // The region starts `offset` bytes after a page boundary.
     uint64_t allocate(Region::Kind kind, uint64_t size, uint64_t offset, uint64_t key) {
-        const uint64_t address = unused_ + offset;
+        const uint64_t address = first_page(kind, offset + size) + offset;
         if (address > limit_ || size > limit_ - address)
             throw InputError("no room for a buffer of " + std::to_string(size) +
                              " bytes in what is left of a " + std::to_string(address_bits_) +
@@ -97,6 +97,15 @@ public:
     const Strays& stray_writes() const { return stray_writes_; }
 
 private:
+    // Where the bus has room, a pattern of several pages lies across a multiple of 4 GiB. A NIC that loses
+    // the carry out of an address's low 32 bits then misses.
+    uint64_t first_page(Region::Kind kind, uint64_t span) const {
+        const bool is_pattern = kind == Region::SOURCE || kind == Region::SINK;
+        if (address_bits_ < 64 || !is_pattern || span <= PAGE) return unused_;
+        const uint64_t below = (span + PAGE) / (2 * PAGE) * PAGE;
+        return ((((unused_ + below) >> 32) + 1) << 32) - below;
+    }
+
     struct Overlap {
         Region* region;
         uint64_t begin, end;
