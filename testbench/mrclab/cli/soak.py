@@ -34,7 +34,7 @@ def soak(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where failed scenarios go.")] = Path("runs/soak"),
     keep: Annotated[bool, typer.Option("--keep", help="Write those that pass too.")] = False,
 ) -> None:
-    """Run random scenarios that the NIC must survive, and keep a file for each failure."""
+    """Run random scenarios that the NIC must survive in good time, and keep a file for each failure."""
     with exit_status():
         from mrclab.build.toolchain import usable_cores
         from mrclab.studies.soak.campaign import Campaign

@@ -16,9 +16,10 @@ from mrclab.results.output import write_whole
 from mrclab.studies.pool import Died, Pool
 from mrclab.studies.soak import trial
 from mrclab.studies.soak.draw import draw
+from mrclab.studies.soak.files import with_files
 from mrclab.studies.soak.trial import Trial, try_one
 
-_ENOUGH_FOR_ALL_PROFILES = 50
+_ENOUGH_FOR_ALL_NICS = 50
 _NO_WRAPPING = 1000
 _AHEAD = 16
 """Scenarios handed out for each worker, so that a slow one does not hold the others up."""
@@ -59,8 +60,7 @@ class Campaign:
 
     def run(self, jobs: int, progress: Counting) -> None:
         """However it ends, all that has been counted and written stands."""
-        first = self.numbers[:_ENOUGH_FOR_ALL_PROFILES]
-        trial.build({draw(self.seed, number)["nic"]["profile"] for number in first}, progress.building)
+        trial.build(self.seed, self.numbers[:_ENOUGH_FOR_ALL_NICS], progress.building)
         with closing(trials_of(self.seed, self.numbers, jobs)) as trials:
             for each in trials:
                 if each.broke and (named := shortage(each.reasons[0])):
@@ -78,20 +78,24 @@ class Campaign:
                 progress.counting(self.done, len(self.numbers), f"scenarios, {len(self.failures):,} failed")
 
     def _write(self, number: int, reasons: list[str]) -> Path:
-        """A file of that name with other contents may be someone's work, so the next name is taken."""
         text = io.StringIO()
         for line in (f"Scenario {number} of mrclab soak --seed {self.seed}.", *reasons):
             text.write(f"# {' '.join(line.split())}\n")
         yaml = YAML(typ="safe", pure=True)
         yaml.width, yaml.representer.sort_base_mapping_type_on_output = _NO_WRAPPING, False
         yaml.representer.ignore_aliases = lambda _: True  # each entry can then be deleted alone
-        yaml.dump(draw(self.seed, number), text)
+        data = with_files(draw(self.seed, number), lambda trace: self._store(number, "goal", trace).name)
+        yaml.dump(data, text)
+        return self._store(number, "yaml", text.getvalue())
+
+    def _store(self, number: int, suffix: str, text: str) -> Path:
+        """A file of that name with other contents may be someone's work, so the next name is taken."""
         try:
             for copy in count(1):
-                path = self.out / f"seed{self.seed}-{number}{f'.{copy}' * (copy > 1)}.yaml"
+                path = self.out / f"seed{self.seed}-{number}{f'.{copy}' * (copy > 1)}.{suffix}"
                 if not path.exists():
-                    write_whole(path, text.getvalue().encode())
-                if path.is_file() and path.read_bytes() == text.getvalue().encode():
+                    write_whole(path, text.encode())
+                if path.is_file() and path.read_bytes() == text.encode():
                     break
         except OSError as error:
             raise InputError(f"Cannot write scenario {number} to {self.out}: {error.strerror}") from None

@@ -13,8 +13,8 @@ from mrclab.studies.soak.dice import Dice
 
 Data = dict[str, Any]
 
-_PROFILES = {"fpga": 7, "100g": 6, "400g": 4, "800g": 3}
-"""A wider NIC costs more for each cycle."""
+_PROFILES = {"fpga": 7, "100g": 9, "400g": 4, "800g": 3}
+"""A wider NIC costs more for each cycle, and only `100g` gets RoCE and tenants."""
 _HEADERS = 200
 """More than any frame has."""
 _LONG_PACKETS = 10
@@ -43,6 +43,10 @@ def healthy(dice: Dice) -> Data:
     }
 
 
+def hosts_of(data: Data) -> int:
+    return int(data["fabric"]["leaves"] * data["fabric"]["hosts_per_leaf"])
+
+
 def _fabric(dice: Dice, nic: NicConfig, rate_bps: int, mtu: int) -> Data:
     planes = min(nic.ports, dice.weighted({1: 5, 2: 9, 3: 2, 4: 3, 8: 1}))
     leaves, hosts_per_leaf = dice.weighted({(1, 2): 2, (1, 3): 1, (2, 1): 6, (2, 2): 2, (3, 1): 2, (4, 1): 1})
@@ -65,6 +69,9 @@ def _fabric(dice: Dice, nic: NicConfig, rate_bps: int, mtu: int) -> Data:
         fabric |= dice.some(0.25, srh=[True], decapsulate=[True])
     else:
         fabric |= dice.some(0.3, ip=[4])
+    if routing is Routing.ECMP and fabric.get("spines", 0) > 1 and "pods" not in fabric and dice.chance(0.7):
+        weight = dice.pick(["0%", "10%", "25%"])
+        fabric["weights"] = [{"link": [f"p0.leaf{dice.between(0, 1)}", "p0.spine0"], "weight": weight}]
     fabric |= dice.some(0.25, trimming=[False])
     if dice.chance(0.35):
         fabric["queue"] = dice.between(1, 3) * (mtu + _HEADERS)

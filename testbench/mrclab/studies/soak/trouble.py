@@ -1,4 +1,7 @@
-"""Draws the faults for a healthy scenario. Each ends within a few timeouts, or leaves every QP a path."""
+"""Draws the faults for a healthy scenario.
+
+Each ends within a few timeouts, or leaves every QP a path, or most of the time.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +15,16 @@ from mrclab.studies.soak.healthy import Data
 WRITES = (
     "write_first",
     "write_middle",
-    "write_last",
     "write_only",
-    "write_last_immediate",
+    "write_last",
     "write_only_immediate",
+    "write_last_immediate",
 )
 ANSWERS = ("sack", "ack", "nack", "probe", "endpoint_request", "endpoint_response")
 STAMP_WRAP_PS = NS << 23
 """MRC's timestamps, and the NIC's ages, wrap after 8.39 ms (6.2.2.3)."""
+_FLAP_REACTIONS = 16
+"""A host takes three reads for each change of a port. If they come faster, it does nothing else."""
 
 
 def whole(time_ps: int) -> str:
@@ -37,32 +42,42 @@ class Trouble:
         """No packet is held up for longer by one of them."""
         self._dice, self._scenario, self._busy_ps = dice, scenario, busy_ps
         self._timeout_ps = scenario.transport.timeout_ps
+        # A RoCE QP has only one.
+        self._fewest_paths = min(
+            pair.transport.paths if pair.transport.kind == "mrc" else 1 for pair in scenario.queue_pairs()
+        )
 
     def draw(self) -> None:
         dice = self._dice
         kinds: dict[Callable[[], None], int] = {
-            self._of_a_type: 9,
+            self._of_a_type: 11,
             self._of_last_packets: 4,
             self._at_random: 4,
             self._congestion: 2,
             self._flap: 3,
             self._slow: 1,
             self._maintenance: 1,
+            self._weight: 2,
         }
         for _ in range(dice.weighted({0: 1, 1: 3, 2: 4, 3: 4, 5: 3, 8: 2})):
             dice.weighted(kinds)()
         for flow in self._scenario.flows():
-            if flow.packets > self._scenario.nic_config.window:  # a hole, so that the window fills
+            if flow.qps == 1 and flow.packets > self._scenario.nic_config.window:  # a hole fills the window
                 self._add("drop", flow=flow.id, psn=dice.between(0, flow.packets % 64), nth="1..2")
         if any(pair.group.reconnect_by for pair in self._scenario.queue_pairs()) and dice.chance(0.7):
             # Packets of the old QPs then meet the new ones.
             self._add("delay", opcode="any", probability="30%", delay=self._delay(30 * US))
+        if self._scenario.fabric.routing is Routing.ADAPTIVE and dice.chance(0.5):
+            self._uplink_flap()
         if dice.chance(0.15):
             self._for_ever()
+        elif dice.chance(0.15) and self.delay_ps < STAMP_WRAP_PS:  # or its periods take long to simulate
+            self._repeating()
 
     def _of_a_type(self) -> None:
         dice = self._dice
-        opcode = dice.pick([*self._writes(), *ANSWERS, "sack", "ack", "data", "control"])
+        writes = self._writes()  # the last is the rarest
+        opcode = dice.pick([*writes, *3 * writes[-1:], *ANSWERS, "sack", "ack", "data", "control"])
         # Some packets are sent only when there is other trouble.
         if opcode == "nack":
             self._add("trim", probability="30%")
@@ -102,7 +117,9 @@ class Trouble:
 
     def _at_random(self) -> None:
         kind = self._dice.weighted({"loss": 3, "duplicate": 2, "delay": 3, "corrupt": 1})
-        self._harm(kind, probability=self._share(), **self._target())
+        # Only a directed fault counts its hits, and the limits need those of these two.
+        counted = {"opcode": "any"} if kind in ("duplicate", "delay") else {}
+        self._harm(kind, probability=self._share(), **counted, **self._target())
 
     def _congestion(self) -> None:
         where = self._target() if self._dice.chance(0.5) else {}
@@ -116,6 +133,44 @@ class Trouble:
             time_ps = at_ps + dice.between(NS, longest)
             self._add("down", time_ps, at=whole(at_ps), **target)
 
+    def _uplink_flap(self) -> None:
+        """One switch then routes round it, and the others go on sending towards it."""
+        if uplinks := [each for each in self._scenario.topology.links if not each.a.node.startswith("h")]:
+            link = self._dice.pick(uplinks)
+            self._add(
+                "down", at=whole(self._dice.between(0, self._busy_ps // 2)), link=[link.a.node, link.b.node]
+            )
+
+    def _repeating(self) -> None:
+        """It holds for at most a quarter of each period.
+
+        A timeout and all its doublings end a third of a period from where they began, so retries get through.
+        """
+        dice = self._dice
+        every_ps = 3 * self._timeout_ps // dice.pick([4, 8, 16, 32])
+        while every_ps < _FLAP_REACTIONS * self._scenario.host.reaction_ps:
+            every_ps *= 2
+        at_ps = dice.between(0, min(every_ps, self._busy_ps // 2))
+        until_ps = at_ps + dice.between(every_ps // 16, every_ps // 4)
+        kinds: list[Data] = [{"kind": "down"}, {"kind": "drop", "opcode": "any"}, {"kind": "trim"}]
+        times = {"at": whole(at_ps), "until": whole(until_ps), "every": whole(every_ps)}
+        self.faults.append(dice.pick(kinds) | self._target() | times)
+
+    def _weight(self) -> None:
+        """One host sends less on a plane, and may forget that again."""
+        dice, planes = self._dice, self._scenario.topology.planes
+        if self.actions or min(planes, self._fewest_paths) < 2 or not self._scenario.nic.steering:
+            return
+        host, at_ps = f"h{self._busy_host()}", dice.pick([0, dice.between(0, self._busy_ps // 2)])
+        place = {"host": host, "plane": dice.between(0, min(planes, self._fewest_paths) - 1)}
+        self.actions.append(
+            {"kind": "weight", "at": whole(at_ps), "weight": dice.pick(["6.25%", "25%"]), **place}
+        )
+        if dice.chance(0.5):
+            at_ps += dice.between(NS, self._busy_ps // 2)
+            self.actions.append({"kind": "rebalance", "at": whole(at_ps), "host": host})
+        self.calm_ps = max(self.calm_ps, at_ps)
+
     def _slow(self) -> None:
         fabric = self._scenario.fabric
         self._add(
@@ -125,7 +180,7 @@ class Trouble:
     def _maintenance(self) -> None:
         """One host leaves a plane for a while."""
         dice, planes = self._dice, self._scenario.topology.planes
-        if self.actions or min(planes, *(each.transport.paths for each in self._scenario.queue_pairs())) < 2:
+        if self.actions or min(planes, self._fewest_paths) < 2:
             return
         place = {"host": f"h{self._busy_host()}", "plane": dice.between(0, planes - 1)}
         at_ps = dice.between(0, self._busy_ps // 2)
@@ -139,7 +194,7 @@ class Trouble:
         """One of several planes or spines, if every QP has paths through the others."""
         dice, scenario = self._dice, self._scenario
         planes, spines = scenario.topology.planes, scenario.topology.spines
-        paths = min(pair.transport.paths for pair in scenario.queue_pairs())
+        paths = self._fewest_paths
         targets: list[Data] = []
         if 1 < planes <= paths:
             targets += [

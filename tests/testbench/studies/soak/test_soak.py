@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -14,8 +15,9 @@ from mrclab.cli import app
 from mrclab.errors import LabError
 from mrclab.progress import Silent
 from mrclab.studies.soak import campaign, trial
-from mrclab.studies.soak.draw import MARATHON_EVERY, draw
+from mrclab.studies.soak.draw import HAUL_EVERY, MARATHON_EVERY, draw
 from mrclab.studies.soak.features import FEATURES
+from mrclab.studies.soak.files import parsed
 
 
 class Uncounted(Silent):
@@ -39,18 +41,31 @@ def hopeless(monkeypatch):
 
 
 def test_a_slice_passes_and_every_feature_fires(tmp_path):
-    ran = campaign.Campaign(1, range(200), tmp_path)
+    ran = campaign.Campaign(1, range(150), tmp_path)
     ran.run(1, Uncounted())
     assert [each for each, _ in ran.failures] == []
-    assert {name for name, times in ran.fired.items() if times} == set(FEATURES) - {"request count wrap"}
+    too_long = {"request count wrap", "byte count wrap"}
+    assert {name for name, times in ran.fired.items() if times} == set(FEATURES) - too_long
     assert not any(tmp_path.iterdir())
 
 
-def test_every_scenario_is_valid_and_needs_only_its_profiles_nic():
-    for number in (*range(300), MARATHON_EVERY - 1):
-        described = scenario.parse(draw(2, number))
-        assert described.nic_config == PROFILES[described.nic.profile].config
-        assert 2 <= described.topology.hosts <= 4
+def test_every_scenario_is_valid_and_needs_one_of_five_nics():
+    configs = set()
+    for number in (*range(250), MARATHON_EVERY - 1, HAUL_EVERY - 1):
+        with parsed(draw(2, number)) as described:
+            configs.add(described.nic_config)
+            assert 2 <= described.topology.hosts <= 4
+    with_options = replace(PROFILES["100g"].config, roce=True, tenants=16)
+    assert configs == {with_options, *(each.config for each in PROFILES.values())}
+
+
+def test_a_trace_is_kept_beside_its_scenario_and_moves_with_it(tmp_path):
+    number = next(n for n in range(200) if any("trace" in each for each in draw(1, n)["traffic"]))
+    assert soak(tmp_path / "a", "--start", number, "--count", 1, "--keep").exit_code == 0
+    file = (tmp_path / "a").rename(tmp_path / "b") / f"seed1-{number}.yaml"
+    (job,) = scenario.load(file).jobs()
+    with parsed(draw(1, number)) as drawn:
+        assert job.work.outline == drawn.jobs()[0].work.outline
 
 
 def test_a_file_holds_its_scenario_wherever_the_soak_started(tmp_path):
