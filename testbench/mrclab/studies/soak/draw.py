@@ -60,13 +60,13 @@ def _add_times(dice: Dice, data: Data, scenario: Scenario) -> None:
         data["host"]["uptime"] = whole(CLOCK_WRAP_PS - _setup_ps(scenario) - dice.between(0, busy_ps))
 
     trouble = Trouble(dice, scenario, busy_ps)
-    is_crowd = data["traffic"][0]["id"] == pools.CROWD
+    is_crowd, hold_ps = data["traffic"][0]["id"] == pools.CROWD, 3 * busy_ps // 2
     if is_crowd and dice.chance(0.6):  # with no other fault, so that the counts show what the pool did
-        trouble.faults.append(pools.census(2 * busy_ps))
+        trouble.faults.append(pools.census(hold_ps))
     else:
         trouble.draw()
     if is_crowd:
-        trouble.faults.append(pools.holes(data, 2 * busy_ps))
+        trouble.faults.append(pools.holes(data, hold_ps))
     data |= {"faults": trouble.faults, "actions": trouble.actions}
     if dice.chance(0.25):
         # A timer that expires while packets are on their way. More doublings leave the QP as patient.

@@ -38,7 +38,7 @@ FEATURES = {
     "split over QPs": "flows",
     "a shared window": "flows",
     "a context for each QP": "flows",
-    "a context for two entries": "silent QPs whose window moved",
+    "a context for two entries": "windows handed on",
     "both directions": "flows",
     "RoCE": "flows",
     "RoCE beside MRC": "flows",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mrclab.results import Results
 from mrclab.scenario import FaultKind, Scenario
 from mrclab.scenario.units import US
-from mrclab.studies.soak.pace import LATE, packet_ps, stalled_ps, turn_ps, unhindered_ps
+from mrclab.studies.soak.pace import LATE, messages, packet_ps, stalled_ps, turn_ps, unhindered_ps
 
 _SLACK = 2
 """The traffic's own time is an estimate."""
@@ -66,15 +66,26 @@ class Limits:
 
         signals = self.upsets + (self._results.totals.ecn_marked or 0) + self._hits(FaultKind.MARK)
         repairs_ps = _REPAIR_TURNS * min(signals, nics["data_sent"]) * turn_ps(scenario)
+        repairs_ps += min(self._silent_losses, messages(scenario)) * self._tail_ps
         repairs_ps += self._timeouts * self._timeout_ps
         return self._last_event_ps + _SLACK * work_ps + repairs_ps + self._dcqcn_ps
 
     @property
     def _timeouts(self) -> int:
-        """That had a cause, which a trim is not. Where a QP's count is unknown, each resend may be one."""
+        """Those that had a cause. Where a QP's count is unknown, each resend may be one."""
         known = [each for each in self._results.flows if each.timeouts is not None]
         counted = self.resends - sum((each.retransmits or 0) - (each.timeouts or 0) for each in known)
-        return min(counted, self.upsets - self._nics["trimmed_received"])
+        return min(counted, self._silent_losses)
+
+    @property
+    def _silent_losses(self) -> int:
+        """A trim is reported at once."""
+        return self.upsets - self._nics["trimmed_received"]
+
+    @property
+    def _tail_ps(self) -> int:
+        """The silence after a message's last packet, before a probe asks for it."""
+        return max(each.probe_period_ps + each.reorder_ps for each in self._transports)
 
     @property
     def _timeout_ps(self) -> int:

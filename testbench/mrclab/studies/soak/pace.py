@@ -49,10 +49,15 @@ def packet_ps(scenario: Scenario) -> int:
     return max(_carrying_ps(scenario, *each, [_Load(0, last, mtu, 1)]) for each in pairs.items())
 
 
+def messages(scenario: Scenario) -> int:
+    """That can follow each other."""
+    return len(scenario.flows()) + sum(map(_steps, scenario.jobs()))
+
+
 def stalled_ps(scenario: Scenario) -> int:
     """The mean wait for memory if no two requests overlapped. Each meets a channel about ten times."""
-    share, requests = scenario.host.memory_stalls, len(scenario.flows()) + sum(map(_steps, scenario.jobs()))
-    return int(10 * requests * scenario.host.memory_stall_ps * share / (1 - share))
+    share = scenario.host.memory_stalls
+    return int(10 * messages(scenario) * scenario.host.memory_stall_ps * share / (1 - share))
 
 
 def job_ps(scenario: Scenario, job: Job) -> int:

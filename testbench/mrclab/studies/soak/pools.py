@@ -32,7 +32,7 @@ def crowd(dice: Dice) -> Data:
         "initial_psn": dice.between(0, (1 << PSN_BITS) - 1),
     }
     entry = {"id": CROWD, "from": "h0", "to": "h1", "qps": qps, "regions": "shared", "transport": transport}
-    link_rate = f"{PROFILES[name].rate_bps // 10**6 // 4}Mbps"
+    link_rate = f"{PROFILES[name].rate_bps // 10**6 // 2}Mbps"
     return {
         "seed": dice.between(0, (1 << 32) - 1),
         "fabric": {"planes": planes, "leaves": 1, "hosts_per_leaf": 2, "link_rate": link_rate},

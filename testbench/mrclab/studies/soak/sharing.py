@@ -32,13 +32,14 @@ def add_tenants(dice: Dice, data: Data) -> None:
 
 
 def add_twin(dice: Dice, data: Data) -> None:
-    """The last entry gives way to one like the first, in the other direction. Both then have one context."""
+    """An entry like the first, so that both have one context: after it, beside it, or against it."""
     first = data["traffic"][0]
     if "from" not in first:
         return
     for key in ("congestion", "context", "window"):
         first["transport"].pop(key, None)
-    twin = deepcopy(first) | {"id": TWIN, "from": first["to"], "to": first["from"]}
+    after, against = {"after": first["id"]}, {"from": first["to"], "to": first["from"]}
+    twin = deepcopy(first) | {"id": TWIN} | dice.pick([after, after, after, {}, against])
     if dice.chance(0.5):  # so that the context outlives a QP
         twin.pop("reconnect_by", None)
     data["traffic"][2:] = [twin]

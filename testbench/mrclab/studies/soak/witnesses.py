@@ -46,15 +46,17 @@ def of_tenants(scenario: Scenario, results: Results) -> Iterator[Firing]:
 
 
 def of_contexts(scenario: Scenario, results: Results) -> Iterator[Firing]:
-    """The receiving end of a flow sends no data. So its window moves only if another QP shares it."""
+    """An entry that starts after another begins with the window which that one left, and not with a new one."""
     pairs, recording = scenario.queue_pairs(), results.recording
-    if recording is None or all(each.group.id != TWIN for each in pairs):
+    twin = next((each.group for each in pairs if each.group.id == TWIN and each.group.after), None)
+    if recording is None or twin is None:
         return
-    for number, end in enumerate(recording.connections):
-        pair = pairs[end["pair"]]
-        if end["host"] == pair.destination and not pair.group.reconnect_by:
-            windows = recording.qps["window"][recording.qps["connection"] == number]
-            yield Firing("a context for two entries", len(set(windows[windows > 0])) > 1)
+    entries = [pairs[each].group.id for each in recording.connections["pair"][recording.qps["connection"]]]
+    before, own = (
+        [window for entry, window in zip(entries, recording.qps["window"], strict=True) if entry == name]
+        for name in (*twin.after, TWIN)
+    )
+    yield Firing("a context for two entries", bool(before and own and before[0] != before[-1] == own[0]))
 
 
 def of_weights(scenario: Scenario, results: Results) -> Iterator[Firing]:

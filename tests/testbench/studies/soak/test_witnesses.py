@@ -39,14 +39,15 @@ def test_a_pool_runs_short_with_many_qps_and_not_with_two(feature, packets, keys
 
 
 @pytest.mark.parametrize("context", ["peer", "qp"])
-def test_a_silent_qps_window_moves_only_in_a_shared_context(context):
+def test_a_window_is_handed_on_only_in_a_shared_context(context):
     data = {
         "fabric": {"leaves": 1, "hosts_per_leaf": 2},
         "transport": {"context": context},
         "traffic": [
-            {"from": "h0", "to": "h1", "size": "200kB"},
-            {"id": TWIN, "from": "h1", "to": "h0", "size": "200kB"},
+            {"id": "a", "from": "h0", "to": "h1", "size": "200kB"},
+            {"id": TWIN, "after": "a", "from": "h0", "to": "h1", "size": "200kB"},
         ],
+        "faults": [{"kind": "trim", "nth": "30..40"}],
         "telemetry": {"period": "2us"},
     }
     assert bool(fired(data)["a context for two entries"]) == (context == "peer")
