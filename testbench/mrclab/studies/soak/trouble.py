@@ -11,6 +11,7 @@ from mrclab.scenario import Scenario
 from mrclab.scenario.units import NS, US, format_rate, format_time
 from mrclab.studies.soak.dice import Dice
 from mrclab.studies.soak.healthy import Data
+from mrclab.studies.soak.pace import turn_ps
 
 WRITES = (
     "write_first",
@@ -148,13 +149,16 @@ class Trouble:
         """
         dice = self._dice
         every_ps = 3 * self._timeout_ps // dice.pick([4, 8, 16, 32])
-        while every_ps < _FLAP_REACTIONS * self._scenario.host.reaction_ps:
+        kinds: list[Data] = [{"kind": "down"}, {"kind": "drop", "opcode": "any"}, {"kind": "trim"}]
+        fault = dice.pick(kinds)
+        # A cut loses all that is on its way, so whole round trips must fit between two.
+        least_ps = max(4 * turn_ps(self._scenario), _FLAP_REACTIONS * self._scenario.host.reaction_ps)
+        while fault["kind"] == "down" and every_ps < least_ps:
             every_ps *= 2
         at_ps = dice.between(0, min(every_ps, self._busy_ps // 2))
         until_ps = at_ps + dice.between(every_ps // 16, every_ps // 4)
-        kinds: list[Data] = [{"kind": "down"}, {"kind": "drop", "opcode": "any"}, {"kind": "trim"}]
         times = {"at": whole(at_ps), "until": whole(until_ps), "every": whole(every_ps)}
-        self.faults.append(dice.pick(kinds) | self._target() | times)
+        self.faults.append(fault | self._target() | times)
 
     def _weight(self) -> None:
         """One host sends less on a plane, and may forget that again."""

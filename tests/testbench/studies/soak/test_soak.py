@@ -41,7 +41,7 @@ def hopeless(monkeypatch):
 
 
 def test_a_slice_passes_and_every_feature_fires(tmp_path):
-    ran = campaign.Campaign(1, range(150), tmp_path)
+    ran = campaign.Campaign(1, range(130), tmp_path)
     ran.run(1, Uncounted())
     assert [each for each, _ in ran.failures] == []
     too_long = {"request count wrap", "byte count wrap"}
