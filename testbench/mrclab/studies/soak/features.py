@@ -53,7 +53,7 @@ FEATURES = {
     "pipeline": "steps",
     "interconnect": "jobs that used it",
     "trace": "nodes",
-    "request pool exhausted": "requests beyond it",
+    "request pool exhausted": "requests held back",
     "packet log exhausted": "packets held back",
     "immediate pool exhausted": "NACKs",
     "send ring wrap": "laps",
@@ -74,10 +74,10 @@ FEATURES = {
     "mark": "packets",
     "flap": "data packets lost",
     "drain or deny": "actions in mid-transfer",
-    "weight of a link": "links that carried the least",
-    "weight of a plane": "planes that carried the least",
+    "weight of a link": "links that carried less",
+    "weight of a plane": "planes that carried less",
     "rebalance": "actions in mid-transfer",
-    "adaptive routing, uplink down": "data packets lost",
+    "adaptive routing, cut": "data packets lost",
     "repeating fault": "periods, if it hit",
     "down for ever": "data packets lost",
     "small switch queues": "packets trimmed or dropped",
@@ -172,7 +172,7 @@ def _of_faults(scenario: Scenario, results: Results) -> Iterator[Firing]:
             continue
         between_switches = not any(node.startswith("h") for link in fault.links for node in link)
         if fault.kind is FaultKind.DOWN and between_switches and scenario.fabric.routing is Routing.ADAPTIVE:
-            yield Firing("adaptive routing, uplink down", lost)
+            yield Firing("adaptive routing, cut", lost)
         match fault.kind:
             case FaultKind.DROP if str(entry.get("psn")).startswith("-"):
                 yield Firing("drop last data" if opcode == "data" else "drop last answer", hits)

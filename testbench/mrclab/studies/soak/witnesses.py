@@ -46,7 +46,7 @@ def of_tenants(scenario: Scenario, results: Results) -> Iterator[Firing]:
 
 
 def of_contexts(scenario: Scenario, results: Results) -> Iterator[Firing]:
-    """An entry that starts after another begins with the window which that one left, and not with a new one."""
+    """An entry that starts after another begins with the window which that one left."""
     pairs, recording = scenario.queue_pairs(), results.recording
     twin = next((each.group for each in pairs if each.group.id == TWIN and each.group.after), None)
     if recording is None or twin is None:
