@@ -27,7 +27,7 @@ ROUNDS = 8
 class Announcer(Block):
     """Sends an update on each open QP, by a random active EV, until a response confirms the latest.
 
-    Updates may overtake each other. The response to an older one shows that, and the latest is sent again.
+    Updates may overtake each other. If an older one is answered after the latest, that is sent again.
     Cycles: 2 for each QP in a round.
     """
 
@@ -99,10 +99,18 @@ class Announcer(Block):
                     m.d.comb += self._route.fetch(self.opening.payload.qp)
                     m.next = "OPEN"
                 with m.Elif(self.confirmation.valid):
-                    m.d.comb += self.confirmation.ready.eq(1)
-                    owe(self.confirmation.payload.qp, self.confirmation.payload.version != version)
+                    m.d.comb += self._is_owed.fetch(self.confirmation.payload.qp)
+                    m.next = "CONFIRM"
                 with m.Elif(self.alarm.running & ~earlier(self.now, self.alarm.deadline)):
                     m.next = "FETCH"
+
+            with m.State("CONFIRM"):
+                # On a slow link many old updates are under way. New rounds for each would flood it.
+                is_stale = self.confirmation.payload.version != version
+                with m.If(~(is_stale & self._is_owed.row)):
+                    owe(self.confirmation.payload.qp, is_stale)
+                m.d.comb += self.confirmation.ready.eq(1)
+                m.next = "IDLE"
 
             with m.State("OPEN"):
                 owe(

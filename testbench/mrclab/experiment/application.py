@@ -1,9 +1,11 @@
 """The program that each host runs: an ordinary application of the verbs."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from random import Random
 
+from mrc_host.addressing import Endpoint
 from mrc_host.collectives import Communicator, Pipeline
 from mrc_host.verbs import Context, ProtectionDomain, QpAttributes
 from mrclab.experiment.agenda import Agenda
@@ -24,6 +26,7 @@ from mrclab.programs.launch import Launcher
 from mrclab.programs.machine import COMPLETIONS, Machine, Services
 from mrclab.scenario import Group, Scenario
 from mrclab.scenario import QueuePair as Pair
+from mrclab.scenario.schema.common import MAX_RTT_PS
 
 _Worker = Rank | Reconnection | Supervisor
 
@@ -73,9 +76,7 @@ class Application:
         return all(each.waits_for_others for each in self._supervisors)
 
     async def create(self) -> None:
-        self._context = await Context.open(
-            self._device, self._scenario.plan.endpoint(self._number), seed=self._seed
-        )
+        self._context = await Context.open(self._device, self._endpoint(), seed=self._seed)
         self._operator = Operator(self._number, self._scenario, self._context.controller)
         self._gpu = Gpu(self._number, self._device, self._scenario, self._workload.board)
         entries = sum(map(most_posted, self.outgoing)) + sum(map(most_received, self.incoming))
@@ -160,6 +161,14 @@ class Application:
         for completion in await self._poller.take():
             if completion.receive:
                 self._poller.handlers[completion.qp_num](completion)
+
+    def _endpoint(self) -> Endpoint:
+        """To repeat a port status update within a round trip would only fill a slow link."""
+        usual, rtt_ps = (
+            self._scenario.plan.endpoint(self._number),
+            min(self._scenario.base_rtt_ps, MAX_RTT_PS),
+        )
+        return replace(usual, announce_period_ns=max(usual.announce_period_ns, rtt_ps // 1000))
 
     def _supervisor(self) -> Supervisor:
         assert self._launcher and isinstance(self.host, NicHost)

@@ -162,3 +162,13 @@ def test_stop_ends_a_run_and_says_what_was_left():
     assert [each.status for each in results.flows] == ["unfinished"] * 2
     assert "stopped at 50us; " in results.flows[0].message
     assert "before it was posted" in results.flows[1].message
+
+
+def test_port_status_updates_leave_room_for_data_on_a_slow_link():
+    fabric = {"spines": 2, "hosts_per_leaf": 1, "link_rate": "250Mbps", "spine_rate": "62.5Mbps"}
+    traffic = [{"pattern": "all_to_all", "size": 3068, "at": "400us", "qps": 2}]
+    flap = {"kind": "down", "plane": 1, "at": "117us", "until": "352us", "every": "1572us"}
+    data = describe(
+        "fpga", fabric=fabric, transport={"mtu": 512}, traffic=traffic, faults=[flap], stop="15ms"
+    )
+    assert deliver(data).nics["h0"]["control_sent"] < 100
