@@ -152,6 +152,18 @@ async def an_adaptive_timeout_outlasts_twice_the_round_trip_of_its_context(bench
         await timed.finish([resend])
 
 
+@case(profiles=FPGA)
+async def a_late_answer_stretches_only_the_timeouts_after_the_first(bench):
+    peer = await bench.connect(timeout=TIMEOUT, probe_period_ns=TIMEOUT_NS // 32)
+    peer.post(1)
+    await peer.finish(await peer.wait(TIMEOUT_NS // 4))
+    peer.post(1)
+    lost, first, second = await peer.wait(5 * TIMEOUT_NS + 3 * SLACK_NS)
+    assert abs(first.time_ns - lost.time_ns - TIMEOUT_NS) < SLACK_NS
+    assert abs(second.time_ns - first.time_ns - 4 * TIMEOUT_NS) < SLACK_NS
+    await peer.finish([second])
+
+
 async def loads(bench, *, lag, **settings):
     """The packets on each of two ports, when port 1's are answered `lag` packets late."""
     peer = await bench.connect(congestion=WIDE, ports=2, reorder_ns=2_000_000, **settings)

@@ -66,7 +66,10 @@ def test_false_alarms_allow_more_but_only_up_to_half_the_timeout():
 
 @pytest.mark.parametrize(
     ("before", "round_trip", "nacked", "after"),
-    [(0, 0, 0, 0), (0, 0, 1, 1), (1, 0, 1, 2), (2, 0, 1, 2), (0, 256, 1, 0), (0, 257, 0, 2)],
+    [
+        *[(0, 0, 0, 0), (0, 0, 1, 1), (1, 0, 1, 2), (2, 0, 1, 2)],
+        *[(0, 256, 1, 0), (0, 257, 0, 1), (1, 1024, 0, 1), (2, 257, 0, 2), (0, 1025, 0, 2)],
+    ],
 )
 def test_signs_of_a_slow_link_stretch_the_timer(before, round_trip, nacked, after):
     slowest = Const(round_trip, AGE_BITS)

@@ -32,11 +32,13 @@ def after_false_alarm(slowest: Value, reorder: Value, timeout: Value) -> Value:
 def stretch_after_timeout(stretch: Value, slowest: Value, probe_period: Value, nacked: Value) -> Value:
     """On a slow link each further resend only lengthens the queue, so the timer is stretched.
 
-    A round trip far beyond the expected shows one. So do NACKs from a queue that nothing has come through.
+    A timeout forgets the round trip, and the stretch takes its place: a step for each factor of 4 by which it
+    exceeded the expected. NACKs from a queue that nothing has come through add a step too.
     From here on, `slowest` is in whole ticks.
     """
     suspected = nacked & (slowest == 0) & (stretch != MOST_STRETCH)
-    return Mux(slowest > 4 * probe_period, MOST_STRETCH, stretch + suspected)
+    is_slow = (slowest > probe_period << 2) & (stretch == 0)
+    return Mux(slowest > probe_period << 4, MOST_STRETCH, stretch + (suspected | is_slow))
 
 
 def overdue_age(slowest: Value, reorder: Value) -> Value:

@@ -195,8 +195,6 @@ class RetryTimer(Block):
         with m.Elif(event.reminds | event.oldest_is_lost | event.is_resending):
             with m.If(event.oldest_is_lost & ~event.roce):
                 timeout.post(qp=event.qp, declares_loss=0)
-        with m.Elif(settings.adaptive_timeout & ~event.roce & (old.stretch == 0) & self._stretch.any()):
-            m.d.comb += new.stretch.eq(self._stretch)
         with m.Else():
             # NACKs show the peer alive, so the timer stays short until a whole retry has passed without one.
             # It must not run through the long retries at that pace.
