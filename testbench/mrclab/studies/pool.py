@@ -4,6 +4,7 @@ The standard pool of threads does the queueing, and each thread waits on one pro
 pool of processes fails every call when one worker dies, and a Dask worker may not start one.
 """
 
+import multiprocessing
 import os
 import pickle
 import select
@@ -11,14 +12,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar
 
 from mrclab.api.memory import oom_kills
 from mrclab.errors import LabError, ResourceError, shortage
@@ -33,10 +36,19 @@ class Died(LabError):
 
 class Pool:
     def __init__(
-        self, workers: int, *, reuse: bool = False, retries: int = 0, scratch: Path | None = None
+        self,
+        workers: int,
+        *,
+        reuse: bool = False,
+        prepare: Callable[[], object] | None = None,
+        retries: int = 0,
+        scratch: Path | None = None,
     ) -> None:
-        """Without `reuse`, each call has a new process. Their temporary files go below `scratch`."""
-        self._reuse, self._retries, self._scratch = reuse, retries, scratch
+        """Without `reuse`, each call has a new process, which is forked from a worker.
+
+        A worker calls `prepare` first, so that no call pays for that. Temporary files go below `scratch`.
+        """
+        self._reuse, self._prepare, self._retries, self._scratch = reuse, prepare, retries, scratch
         self._threads = ThreadPoolExecutor(workers)
         self._workers: dict[int, _Worker] = {}
         self._lock, self._open = threading.Lock(), True
@@ -55,7 +67,9 @@ class Pool:
             worker.close()
 
     def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
-        return self._threads.submit(self._call, (function, arguments), self._retries)
+        return self._threads.submit(
+            self._call, (self._prepare, self._reuse, function, arguments), self._retries
+        )
 
     def _call(self, call: object, retries: int) -> Any:
         thread = threading.get_ident()
@@ -64,7 +78,7 @@ class Pool:
                 raise CancelledError
             worker = self._workers[thread] = self._workers.get(thread) or _Worker(self._scratch)
         value, error, died = worker.call(call)
-        if died or not self._reuse:
+        if died:
             with self._lock:
                 del self._workers[thread]
             worker.close()
@@ -94,6 +108,7 @@ class _Worker:
     def call(self, call: object) -> tuple[Any, Exception | None, bool]:
         """The value, the error, and whether the process has died."""
         kills = oom_kills()
+        self._log.truncate(self._log.seek(0))
         try:
             pickle.dump(call, self._process.stdin)
             self._process.stdin.flush()
@@ -133,6 +148,35 @@ def _end_with_the_parent(directory: str) -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
+def _answer(answers: BinaryIO, function: Callable[[], object]) -> None:
+    try:
+        answer = pickle.dumps((function(), None))
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        answer = pickle.dumps((None, error))
+    answers.write(answer)
+    answers.flush()
+
+
+def _in_a_fork(function: Callable[[], None]) -> None:
+    """If that process dies, so does this one, and in the same way."""
+    with TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as directory:
+
+        def run() -> None:
+            os.environ["TMPDIR"] = tempfile.tempdir = directory
+            function()
+
+        child = multiprocessing.get_context("fork").Process(target=run)
+        child.start()
+        child.join()
+    if child.exitcode:
+        if child.exitcode < 0:
+            with suppress(OSError):  # SIGKILL has no handler to remove
+                signal.signal(-child.exitcode, signal.SIG_DFL)
+            signal.raise_signal(-child.exitcode)
+        os._exit(child.exitcode)
+
+
 def _serve() -> None:
     watch = threading.Thread(target=_end_with_the_parent, args=[os.environ["TMPDIR"]], daemon=True)
     watch.start()
@@ -140,14 +184,15 @@ def _serve() -> None:
     os.dup2(2, 1)  # a plug-in may print
     with suppress(EOFError, BrokenPipeError):
         while True:
-            function, arguments = pickle.load(sys.stdin.buffer)
-            try:
-                answer = pickle.dumps((function(*arguments), None))
-            except Exception as error:
-                error.add_note(traceback.format_exc())
-                answer = pickle.dumps((None, error))
-            answers.write(answer)
-            answers.flush()
+            prepare, reuse, function, arguments = pickle.load(sys.stdin.buffer)
+            if prepare:
+                with suppress(LabError):  # the call meets it again, and reports it
+                    prepare()
+            call = partial(_answer, answers, partial(function, *arguments))
+            if reuse:
+                call()
+            else:
+                _in_a_fork(call)
     watch.join()
 
 

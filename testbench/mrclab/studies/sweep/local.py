@@ -8,11 +8,11 @@ from mrclab.errors import InputError, LabError
 from mrclab.studies.pool import Pool
 from mrclab.studies.sweep.outcome import CHANGED, Broken, Keep, Refused
 from mrclab.studies.sweep.parcel import Parcel
-from mrclab.studies.sweep.task import refusal, run_point
+from mrclab.studies.sweep.task import prepare, refusal, run_point
 
 
 def run_here(parcels: Sequence[Parcel], keep: Keep, *, workers: int, scratch: Path) -> None:
-    with Pool(workers, retries=1, scratch=scratch) as pool:
+    with Pool(workers, prepare=prepare, retries=1, scratch=scratch) as pool:
         futures = {pool.submit(run_point, parcel): parcel for parcel in parcels}
         for future in as_completed(futures):
             parcel = futures.pop(future)

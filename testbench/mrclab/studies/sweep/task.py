@@ -1,10 +1,9 @@
-"""Runs one point. Each has a new process, so points share neither plug-ins' modules nor code that was
-imported before the sources changed.
-"""
+"""Runs one point. Each has a new process, so that points share no plug-in's modules."""
 
 import logging
 import traceback
 from dataclasses import replace
+from functools import cache
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from tempfile import mkdtemp
@@ -14,6 +13,7 @@ from mrclab.api import runs as api
 from mrclab.api.memory import check_memory
 from mrclab.errors import LabError, shortages_named
 from mrclab.experiment.options import RunOptions
+from mrclab.kernel.native import build_library
 from mrclab.progress import Silent
 from mrclab.report import comparison, summary
 from mrclab.results.names import CHARTS
@@ -44,6 +44,15 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
     finding = Finding(results.ok, summary.reasons(results), figures)
     remarks = [each.getMessage() for each in warnings.buffer] + ([why] if why else [])
     return Finished(finding, replace(results, recording=None), files, remarks)
+
+
+@cache
+def prepare() -> None:
+    """What every point would do alike, and which takes far longer than a small one."""
+    import mrclab.backends.native
+    import mrclab.report.html.of_run  # noqa: F401
+
+    build_library()
 
 
 def refusal(sources: str) -> Refused | None:
