@@ -4,12 +4,14 @@ import ctypes
 import random
 from pathlib import Path
 
-from amaranth import ClockDomain, Module, Signal
+import pytest
+from amaranth import Cat, ClockDomain, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
 from mrc_rtl.config import NicConfig
+from mrc_rtl.lib.bits import xor_map
 from mrclab.build import lazy
 from mrclab.build.toolchain import toolchain
 from mrclab.build.verilated import VERILATOR_FLAGS
@@ -56,15 +58,45 @@ def test_every_signal_is_the_same_in_every_cycle(seeds=range(5)):
     assert len(seen) > CYCLES, "the designs hardly move"
 
 
-def test_so_it_is_in_cpp_while_blocks_sleep_and_wake(tmp_path, seeds=range(13, 16)):
-    sources, design = lazy.compile_to_cpp(lambda: Designs(seeds), tmp_path, 1), Designs(seeds)
+def test_so_it_is_in_cpp_while_blocks_sleep_and_wake(tmp_path):
+    compare_in_cpp(lambda: Designs(range(13, 16)), tmp_path)
+
+
+class Crcs(wiring.Component):
+    """Of 32 and 13 bits, over words of unequal sizes, one of which is no CRC's."""
+
+    def __init__(self):
+        super().__init__(
+            {"a": In(64), "b": In(64), "c": In(64), "d": In(21), "crc32": Out(32), "crc13": Out(13)}
+        )
+
+    def elaborate(self, platform):
+        m = Module()
+        for register, polynomial in ((self.crc32, 0xEDB88320), (self.crc13, 0x15E7)):
+            columns = [polynomial]
+            while len(columns) < 213:
+                columns.insert(0, columns[0] >> 1 ^ polynomial * (columns[0] & 1))
+            columns[70] ^= 2
+            message = Cat(self.a ^ register, self.b, self.c, self.d)
+            m.d.sync += register.eq(xor_map(columns, message, len(register)))
+        return m
+
+
+@pytest.mark.parametrize("flags", [[], ["-march=native"]], ids=["portable", "native"])
+def test_the_words_of_a_crc_are_folded(tmp_path, flags):
+    compare_in_cpp(Crcs, tmp_path, flags)
+    assert (tmp_path / "core0.cpp").read_text().count("carryless(") == 6
+
+
+def compare_in_cpp(make, tmp_path, flags=()):
+    sources, design = lazy.compile_to_cpp(make, tmp_path, 1), make()
     members = design.signature.members
     places = "".join(f'extern "C" void* at_{name}() {{ return &core.{name}; }}\n' for name in members)
     steps = "".join(
         f'extern "C" void do_{step}() {{ core.{step}(); }}\n' for step in ("start", "tick", "settle")
     )
     (glue := tmp_path / "glue.cpp").write_text(f'#include "core.h"\nCore core;\n{places}{steps}')
-    toolchain().compile_library([*sources, glue], tmp_path / "core.so", flags=["-O1", "-w"])
+    toolchain().compile_library([*sources, glue], tmp_path / "core.so", flags=["-O1", "-w", *flags])
     core = ctypes.CDLL(str(tmp_path / "core.so"))
 
     def memory(name):

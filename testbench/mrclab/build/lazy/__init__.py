@@ -48,7 +48,7 @@ def compile_to_cpp(design: Callable[[], Any], directory: Path, parts: int) -> li
 
     with _deep():
         try:
-            circuit = netlist.read(design())
+            circuit = netlist.read(design(), for_cpp=True)
         except netlist.UnsupportedError:
             return []
         files = {} if circuit.instances else cpp.sources(circuit, parts)

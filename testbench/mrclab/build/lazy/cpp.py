@@ -5,8 +5,7 @@ next and raises the block's flag. When all have been evaluated, each block whose
 of what has changed, and takes its next values.
 """
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import or_
@@ -16,13 +15,10 @@ from .circuit import Circuit, Write
 from .dialects import Cpp, constant, stored, stored_bits
 from .graph import Node
 from .linear import table, table_name
-from .odds import AWAKE, WORD, Odds
+from .odds import WORD, Odds
 from .procedure import Assignment, Procedure
 
 HEADER = "core.h"
-_FUNCTION_LINES = 300
-"""Compile time grows faster than a function's length."""
-_VARIABLE = re.compile(r"\b_\d+\b")
 
 
 def sources(circuit: Circuit, parts: int) -> dict[str, str]:
@@ -45,14 +41,25 @@ class _Core:
         self._commits: defaultdict[int, list[str]] = defaultdict(list)
         self.functions: list[str] = []
 
-        writes = [self._assignment(each) for each in circuit.writes if not each.condition.equals(0)]
+        writes: defaultdict[int, list[Assignment]] = defaultdict(list)
+        for each in circuit.writes:
+            if not each.condition.equals(0):
+                writes[self._activity.block_of[each.target]].append(self._assignment(each))
+        # Each block has functions of its own, so that a cycle's tests of all the flags lie close together.
+        for block, names in self._registers().items():
+            self._define(f"evaluate{block}", self._procedure(writes[block]))
+            self._define(f"commit{block}", self._commit(block, names))
+        calls = [
+            f"if ({flags}{block // WORD} >> {block % WORD} & 1) {step}{block}();"
+            for flags, step in (("awake", "evaluate"), ("written", "commit"))
+            for block in self._registers()
+        ]
+        self._define("tick", [*self._opening(), *calls])
         outputs = [
             Assignment(None, port, f"{port} = {{}};", (value,)) for port, value in circuit.outputs.items()
         ]
         cuts = [f"{port} &= {constant(-1, width)};" for port, width in circuit.inputs.items() if width < WORD]
-        self._define("tick", [*self._opening(), *self._procedure("evaluate", writes), "commit();"])
-        self._define("commit", self._commit())
-        self._define("settle", [*cuts, *self._procedure("drive", outputs)])
+        self._define("settle", [*cuts, *self._procedure(outputs)])
         self._define("start", self._start())
 
     def header(self) -> Iterator[str]:
@@ -65,7 +72,7 @@ class _Core:
         for port, width in circuit.inputs.items():
             yield f"{stored(width)} {port}, {port}_last;"
         yield from (f"{stored(value.width)} {port};" for port, value in circuit.outputs.items())
-        yield from (f"u64 {AWAKE}{word}, woken{word}, written{word};" for word in self._words)
+        yield from (f"u64 woken{word}, written{word};" for word in self._words)
         yield from self._members
         for block, names in self._registers().items():
             widths = {name: circuit.registers[name].width for name in names}
@@ -93,20 +100,14 @@ class _Core:
         }
 
     def _assignment(self, write: Write) -> Assignment:
-        target, value, graph = write.target, write.value, self._circuit.graph
+        target, value = write.target, write.value
         block = self._activity.block_of[target]
-        guard = graph.slice(graph.node("name", WORD, detail=f"{AWAKE}{block // WORD}"), block % WORD, 1)
         flag = _raised("written", 1 << block)
         if not write.address:
             width = self._circuit.registers[target].width
             flag += f" {target}_written = true;" * (width > WORD)
-            return Assignment(
-                write.condition,
-                target,
-                _store(self._next[target], width, write, "{}") + flag,
-                (value,),
-                guard,
-            )
+            template = _store(self._next[target], width, write, "{}") + flag
+            return Assignment(write.condition, target, template, (value,))
 
         # The row keeps its value until all have read it.
         port, (width, depth) = f"port{len(self._members)}", self._circuit.memories[target]
@@ -122,7 +123,7 @@ class _Core:
             f"if ({port}.used) {{ {port}.used = false; if ({port}.row < {depth}) {store}{woken} }}"
         )
         template = f"{port}.used = true; {port}.row = {{}}; {port}.value = {{}};{flag}"
-        return Assignment(write.condition, target, template, (write.address, value), guard)
+        return Assignment(write.condition, target, template, (write.address, value))
 
     def _opening(self) -> Iterator[str]:
         """An input wakes its watchers in the same cycle."""
@@ -130,22 +131,18 @@ class _Core:
         for each in inputs:
             watch = " ".join(self._watch([each], {each: f"{each}_last"}, differs=True))
             yield f"if ({each} != {each}_last) {{ {watch} {each}_last = {each}; }}"
-        yield from (f"{AWAKE}{word} = woken{word}; woken{word} = written{word} = 0;" for word in self._words)
+        yield from (f"const u64 awake{n} = woken{n}; woken{n} = written{n} = 0;" for n in self._words)
 
-    def _commit(self) -> Iterator[str]:
-        for block, names in self._registers().items():
-            wide = [name for name in names if self._circuit.registers[name].width > WORD]
-            yield f"if (written{block // WORD} >> {block % WORD} & 1) {{"
-            yield from self._commits[block]
-            for name in wide:
-                yield f"if ({name}_written) {{ {name}_written = false;"
-                yield from self._watch([name], self._next)
-                yield f"{name}_now = {name}_next; }}"
-            for word, own in enumerate(self._packed(names)):
-                now, after = f"now{block}.words[{word}]", f"next{block}.words[{word}]"
-                watch = " ".join(self._watch(own, self._next, awake=1 << block, differs=len(own) == 1))
-                yield f"if ({now} != {after}) {{{_raised('woken', 1 << block)} {watch} {now} = {after}; }}"
-            yield "}"
+    def _commit(self, block: int, names: Sequence[str]) -> Iterator[str]:
+        yield from self._commits[block]
+        for name in (name for name in names if self._circuit.registers[name].width > WORD):
+            yield f"if ({name}_written) {{ {name}_written = false;"
+            yield from self._watch([name], self._next)
+            yield f"{name}_now = {name}_next; }}"
+        for word, own in enumerate(self._packed(names)):
+            now, after = f"now{block}.words[{word}]", f"next{block}.words[{word}]"
+            watch = " ".join(self._watch(own, self._next, awake=1 << block, differs=len(own) == 1))
+            yield f"if ({now} != {after}) {{{_raised('woken', 1 << block)} {watch} {now} = {after}; }}"
 
     def _packed(self, names: Iterable[str]) -> list[list[str]]:
         """The narrow ones among those registers, by the word of their struct that each is in."""
@@ -183,26 +180,10 @@ class _Core:
             if register.init:
                 yield f"{self._now[name]} = {self._next[name]} = {constant(register.init, register.width)};"
 
-    def _procedure(self, name: str, assignments: Sequence[Assignment]) -> Iterator[str]:
-        """Defines it as several functions, and yields their calls. What two of them use becomes a member."""
+    def _procedure(self, assignments: Sequence[Assignment]) -> list[str]:
         procedure = Procedure(assignments, self._odds, Cpp(self._now, self._depths))
         self._tables.update((table_name(lookup), lookup) for lookup in procedure.lookups)
-        bodies: list[list[str]] = [[]]
-        for line in procedure.statements():
-            if len(bodies[-1]) > _FUNCTION_LINES and not line.startswith((" ", "}", "else")):
-                bodies.append([])
-            bodies[-1].append(line)
-        used = [dict.fromkeys(_VARIABLE.findall("\n".join(body))) for body in bodies]
-        users = Counter(variable for own in used for variable in own)
-
-        def renamed(line: str) -> str:
-            return _VARIABLE.sub(lambda found: found[0] + f"_{name}" * (users[found[0]] > 1), line)
-
-        self._members += (renamed(procedure.declarations[each]) for each in users if users[each] > 1)
-        for number, (body, own) in enumerate(zip(bodies, used, strict=True)):
-            declared = [procedure.declarations[each] for each in own if users[each] == 1]
-            self._define(f"{name}{number}", [*declared, *map(renamed, body)])
-            yield f"{name}{number}();"
+        return [*procedure.declarations.values(), *procedure.statements()]
 
     def _define(self, name: str, lines: Iterable[str]) -> None:
         self._members.append(f"[[gnu::noinline]] void {name}();")

@@ -86,6 +86,8 @@ class Cpp:
                 return f"({args[0]} < {depth} ? {row} : {constant(0, width)})"
             case "lookup":
                 return f"u64({table_name(node)}[{args[0]}])"
+            case "carryless":
+                return f"carryless({args[0]}, {constant(node.detail, WORD)})"
             case "slice" if node.args[0].width > WORD:
                 return f"slice<{node.detail}, {width}>({args[0]})"
             case "slice":

@@ -1,4 +1,4 @@
-"""Expressions in the forms that are quickest to evaluate. It adds all, lookup, parity and signed<."""
+"""Expressions in their quickest forms. It adds all, carryless, lookup, parity and signed<."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,8 +1,13 @@
-"""Many parities of the same bits, as in a CRC, become a table look-up for each byte."""
+"""Many parities of the same bits, as in a CRC, become a table look-up for each byte.
+
+Whole words of a CRC's message are first folded into one, by carry-less multiplication.
+"""
 
 import hashlib
 from collections import defaultdict
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import pairwise
 
 from .graph import Graph, Node
 from .odds import WORD
@@ -11,8 +16,8 @@ _FEWEST_PARITIES = 8
 _INDEX_BITS = 8
 
 
-def tabulated(graph: Graph, value: Node) -> Node:
-    """The same value, with look-ups if it is all parities."""
+def tabulated(graph: Graph, value: Node, *, folds: bool) -> Node:
+    """The same value, with look-ups if it is all parities. Only C++ can multiply as `folds` need."""
     is_linear = value.op == "cat" and all(bit.op in ("parity", "const") for bit in value.args)
     if not is_linear or len(value.args) < _FEWEST_PARITIES or value.width > WORD:
         return value
@@ -29,6 +34,8 @@ def tabulated(graph: Graph, value: Node) -> Node:
                 for bit in range(source.width):
                     own[bit] |= (mask >> bit & 1) << row
         row += part.width
+    if folds:
+        terms += _folded(graph, columns, value.width)
     for source, own in columns.items():
         for low in range(0, source.width, _INDEX_BITS):
             some = tuple(own[low : low + _INDEX_BITS])
@@ -36,7 +43,46 @@ def tabulated(graph: Graph, value: Node) -> Node:
                 terms.append(
                     graph.node("lookup", value.width, graph.slice(source, low, len(some)), detail=some)
                 )
-    return reduce(lambda a, b: graph.binary("^", a, b), terms, graph.const(0, value.width))
+    return _sum(graph, [graph.const(0, value.width), *terms])
+
+
+def _sum(graph: Graph, terms: Iterable[Node]) -> Node:
+    return reduce(partial(graph.binary, "^"), terms)
+
+
+def _folded(graph: Graph, columns: dict[Node, list[int]], width: int) -> Iterator[Node]:
+    """Replaces words in `columns` by the part of their products that is yet to be reduced. Yields the rest.
+
+    In a reflected CRC each bit's column is the next one's times x. So a word contributes its product with
+    its last column, of which the top `width` bits are already in the register's range.
+    """
+    words = defaultdict(list)
+    for source, own in columns.items():
+        if _INDEX_BITS < source.width <= WORD and (polynomial := _polynomial(own)):
+            words[polynomial].append(source)
+    for polynomial, sources in words.items():
+        if len(sources) < 2:
+            continue
+        products = []
+        for source in sources:
+            at_top = graph.cat([graph.const(0, WORD - source.width), source])
+            products.append(graph.node("carryless", 2 * WORD, at_top, detail=columns.pop(source)[-1]))
+        total, beyond = _sum(graph, products), [1]
+        while len(beyond) < WORD:
+            beyond.append(_times_x(beyond[-1], polynomial))
+        columns[graph.slice(total, 0, WORD - 1)] = beyond[:0:-1]
+        yield graph.slice(total, WORD - 1, width)
+
+
+def _times_x(register: int, polynomial: int) -> int:
+    return register >> 1 ^ polynomial * (register & 1)
+
+
+def _polynomial(columns: Sequence[int]) -> int:
+    """The one by which each column is the next one's times x; or 0."""
+    pairs = list(pairwise(columns))
+    polynomial = next((early ^ late >> 1 for early, late in pairs if late & 1), 0)
+    return polynomial * all(early == _times_x(late, polynomial) for early, late in pairs)
 
 
 def table(lookup: Node) -> list[int]:

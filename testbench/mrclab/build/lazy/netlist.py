@@ -30,14 +30,14 @@ class UnsupportedError(Exception):
         super().__init__("{} at {}:{}".format(construct, *cell.src_loc) if cell.src_loc else construct)
 
 
-def read(design: Any) -> Circuit:
+def read(design: Any, *, for_cpp: bool = False) -> Circuit:
     """As in `export.convert`, RAMs get no contents."""
-    return _Reader(netlist_of(design, flat_ports(design))).read()
+    return _Reader(netlist_of(design, flat_ports(design)), for_cpp).read()
 
 
 class _Reader:
-    def __init__(self, netlist: Any) -> None:
-        self._netlist, self._cells = netlist, netlist.cells
+    def __init__(self, netlist: Any, for_cpp: bool) -> None:
+        self._netlist, self._cells, self._for_cpp = netlist, netlist.cells, for_cpp
         self._circuit = Circuit()
         self._graph = self._circuit.graph
         self._known: dict[tuple[int, int, int], Node] = {}
@@ -74,7 +74,7 @@ class _Reader:
                 parts.append(self._bits(*divmod(bits[0], 1 << _CELL_SHIFT), len(bits)))
             else:
                 parts.append(self._graph.const(sum(bit << at for at, bit in enumerate(bits)), len(bits)))
-        return tabulated(self._graph, self._graph.cat(parts))
+        return tabulated(self._graph, self._graph.cat(parts), folds=self._for_cpp)
 
     def _bits(self, index: int, low: int, width: int) -> Node:
         key = (index, low, width)

@@ -4,7 +4,6 @@ They choose only between arrangements that compute the same, so a bad guess is s
 """
 
 import math
-import string
 from collections.abc import Mapping
 
 from .circuit import Register
@@ -12,9 +11,6 @@ from .graph import Node
 
 WORD = 64
 """Up to this width, a value is a machine word to Verilator."""
-AWAKE = "awake"
-"""The words of flags that say which blocks a cycle evaluates start with this."""
-_OFTEN_AWAKE = 0.15
 _AT_REST = 0.8
 """How often a register has the value that reset gives it."""
 
@@ -49,8 +45,6 @@ class Odds:
                 return self.chance(condition) * self.chance(a) + self.chance(condition, False) * self.chance(
                     b
                 )
-            case "slice", [word] if word.op == "name" and word.detail.rstrip(string.digits) == AWAKE:
-                return _OFTEN_AWAKE
             case "name", _:
                 return _AT_REST if self._at_rest(bit) else 1 - _AT_REST
             case "==", [a, b] if b.op == "const":

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from .graph import Node
 from .odds import WORD, Odds
 
-_COPY = 0.1
-"""The price of one more copy of an expression, as a share of cycles. So none has more than 10."""
+_COPY = 0.5
+"""The price of one more copy of an expression, as a share of the times that a procedure runs."""
 _BRANCH = 8
 """Operations that are quicker to do than to jump over."""
 _MANY_TERMS = 16

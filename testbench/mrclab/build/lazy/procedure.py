@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 from .dialects import Dialect
 from .graph import Node
@@ -22,8 +21,6 @@ class Assignment:
     template: str
     """A statement, with `{}` for each of `values`."""
     values: tuple[Node, ...]
-    guard: Node | None = None
-    """It is tested before the condition."""
 
 
 @dataclass
@@ -61,10 +58,8 @@ class Procedure:
         """By the names of its variables."""
         self._assigned: dict[tuple[Node, Scope], tuple[str, Position]] = {}
 
-        scopes = [
-            reduce(placement.enter, filter(None, (each.guard, each.condition)), placement.root)
-            for each in assignments
-        ]
+        root = placement.root
+        scopes = [placement.enter(root, each.condition) if each.condition else root for each in assignments]
         for each, scope in zip(assignments, scopes, strict=True):
             for value in each.values:
                 placement.use(value, scope)

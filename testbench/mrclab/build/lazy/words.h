@@ -2,6 +2,9 @@
 #pragma once
 #include <cstdint>
 #include <cstring>
+#ifdef __PCLMUL__
+#include <wmmintrin.h>
+#endif
 
 #define QUICK [[gnu::always_inline]] inline
 #define EACH(i, count) _Pragma("GCC unroll 64") for (int i = 0; i < (count); ++i)
@@ -135,6 +138,18 @@ QUICK u64 parity(const Wide<N>& a) {
     u64 folded = 0;
     EACH(i, a.WORDS) folded ^= a.w[i];
     return parity(folded);
+}
+
+QUICK Wide<128> carryless(u64 a, u64 b) {
+#ifdef __PCLMUL__
+    const auto product = _mm_clmulepi64_si128(_mm_cvtsi64_si128(a), _mm_cvtsi64_si128(b), 0);
+#else
+    unsigned __int128 product = 0;
+    for (; b; b &= b - 1) product ^= static_cast<unsigned __int128>(a) << __builtin_ctzll(b);
+#endif
+    Wide<128> r;
+    std::memcpy(&r, &product, sizeof r);
+    return r;
 }
 
 QUICK u64 left(u64 a, u64 by) { return by < 64 ? a << by : 0; }
