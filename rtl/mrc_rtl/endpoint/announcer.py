@@ -16,7 +16,7 @@ from ..lib.streams import Outbox, sink, source
 from ..lib.table import Table
 from ..paths.messages import Way, dispatch_layout
 from ..serial import TICK_BITS, earlier
-from ..tables import HostTables, is_roce, opening_layout
+from ..tables import HostTables, context_of, is_roce, opening_layout
 from ..timers import TIMER
 
 IDENTIFIER = data.StructLayout({"qp": 12, "version": 3, "announcement": 1})
@@ -25,10 +25,11 @@ ROUNDS = 8
 
 
 class Announcer(Block):
-    """Sends an update on each open QP, by a random active EV, until a response confirms the latest.
+    """Sends an update on the first open QP of each peer context, by a random active EV, until a response
+    confirms the latest. It repeats them only after a period without any response, since peers may be slow.
 
     Updates may overtake each other. If an older one is answered after the latest, that is sent again.
-    Cycles: 2 for each QP in a round.
+    Cycles: 3 for each QP in a round.
     """
 
     now: Signal
@@ -59,12 +60,15 @@ class Announcer(Block):
         owed = Table("owed", 1, config.qps, collisions=False)
         self._number, self._route = (
             self.read(m, host.numbers, "open"),
-            self.read(m, host.routes, "ports", "roce"),
+            self.read(m, host.routes, "ports", "roce", "context"),
         )
         self._is_owed = self.read(m, owed)
         notice, period = Outbox(m, self.notice), host.endpoint.announce_period
         announced = Signal(config.ports)
         version = Signal(IDENTIFIER["version"].width)
+        versions = Table("versions", len(version), config.peer_contexts, collisions=False)
+        told, context = self.read(m, versions), context_of(config, self._route.row)
+        m.d.comb += [versions.row.eq(version), versions.index.eq(context)]
         qp = Signal(index_bits(config.qps))
         rounds_left = Signal(range(ROUNDS + 1))
         to_all, any_sent = Signal(), Signal()
@@ -110,6 +114,7 @@ class Announcer(Block):
                 with m.If(~(is_stale & self._is_owed.row)):
                     owe(self.confirmation.payload.qp, is_stale)
                 m.d.comb += self.confirmation.ready.eq(1)
+                m.d.sync += self.alarm.deadline.eq(self.now + period)
                 m.next = "IDLE"
 
             with m.State("OPEN"):
@@ -117,22 +122,23 @@ class Announcer(Block):
                     self.opening.payload.qp,
                     (ones_below(self._route.row.ports, config.ports) & ~announced).any(),
                 )
-                m.d.comb += self.opening.ready.eq(1)
+                m.d.comb += [self.opening.ready.eq(1), versions.storing.eq(1)]
                 m.next = "IDLE"
 
             with m.State("FETCH"):
-                m.d.comb += [self._number.fetch(qp), self._is_owed.fetch(qp)]
-                m.d.comb += self._route.fetch(qp) if config.roce else []
+                m.d.comb += [each.fetch(qp) for each in (self._number, self._is_owed, self._route)]
+                m.next = "CONTEXT"
+
+            with m.State("CONTEXT"):
+                m.d.comb += told.fetch(context)
                 m.next = "SEND"
 
             with m.State("SEND"):
-                due = self._number.row.open & (to_all | self._is_owed.row) & (period != 0)
-                due &= ~is_roce(config, self._route.row)
-                m.d.comb += [
-                    self.update.valid.eq(due),
-                    owed.row.eq(to_all | self._is_owed.row),
-                    owed.store(qp),
-                ]
+                speaks = self._number.row.open & ~is_roce(config, self._route.row)
+                is_owed = (to_all & (told.row != version)) | self._is_owed.row
+                due = speaks & is_owed & (period != 0)
+                m.d.comb += [self.update.valid.eq(due), owed.row.eq(is_owed), owed.store(qp)]
+                m.d.comb += versions.storing.eq(speaks)
                 with m.If(~due | self.update.ready):
                     m.d.sync += [qp.eq(qp + 1), any_sent.eq(any_sent | due)]
                     with m.If(qp >= host.last_qp):

@@ -160,6 +160,21 @@ async def a_change_of_a_port_is_told_to_each_peer_until_it_answers(bench):
         assert await slow.wait(3 * REPEAT_NS) == prompt.collect() == []
 
 
+@case(announce_period_ns=REPEAT_NS)
+async def the_qps_of_a_context_tell_their_peer_once_and_a_slow_peer_is_not_told_again(bench):
+    peers = [await connect(bench) for _ in range(4)]
+    for peer in peers:
+        await connect(bench, address=peer.address)
+    for down in ({0}, set()):
+        bench.set_ports(down=down)
+        await bench.settle()
+        for peer in peers:
+            (update,) = told(bench, await peer.wait(REPEAT_NS // 2), down=down)
+            await peer.exchange(peer.respond(update))
+        await bench.sleep(2 * REPEAT_NS)
+        assert not any(peer.collect() for peer in peers)
+
+
 @case(profiles=FPGA, announce_period_ns=REPEAT_NS)
 async def an_update_that_was_overtaken_is_put_right(bench):
     peer = await connect(bench)
