@@ -62,7 +62,7 @@ class LogPages(Block):
             m.d.comb += first.fetch(tables.page_row(qp, held.oldest))
             m.d.sync += [
                 self.holds_any.eq(held.count.any()),
-                self.may_take.eq((held.count < spare) | (held.count == 0)),
+                self.may_take.eq(held.count < spare),  # so one is always spare, and a first page is allowed
             ]
         m.d.comb += [self.oldest.eq(held.oldest), self.ready.eq(pages.available)]
 

@@ -127,6 +127,41 @@ async def a_send_queue_that_cannot_be_read_fails_its_qp(bench):
     assert await bench.completions() == peer.ending(Status.LOCAL_OPERATION_ERROR)
 
 
+@case(profiles=FPGA)
+async def a_request_fails_if_any_of_its_beats_cannot_be_read(bench):
+    for offset in range(0, WQE_BYTES, bench.config.beat_bytes):
+        peer = await bench.connect()
+        bench.memory.broken = range(peer.qp._ring.address + offset, peer.qp._ring.address + offset + 1)
+        peer.post(10)
+        assert await peer.exchange() == []
+        assert await bench.completions() == peer.ending(Status.LOCAL_OPERATION_ERROR)
+
+
+@case()
+async def a_short_message_asks_for_its_own_ack_if_the_next_will_never_be_sent(bench):
+    peer = await bench.connect()
+    peer.post(10)
+    await peer.finish()
+    peer.post(10)
+    peer.post(10, lkey=bench.source.key + bench.config.regions)
+    (sent,) = await peer.exchange()
+    assert sent.bth.ar
+
+
+@case(profiles=FPGA)
+async def requests_that_were_fetched_in_bursts_all_give_their_rows_back(bench):
+    peer, config = await bench.connect(), bench.config
+    for _ in range(4 * config.request_pool):
+        async with bench.holding(bench.harness.slave.ar):
+            for _ in range(config.requests):
+                peer.post(0)
+            await bench.context.flush()
+        sent = await peer.exchange()
+        assert len(sent) == config.requests
+        await peer.finish(sent)
+        assert len(await bench.completions()) == config.requests
+
+
 @case()
 async def a_payload_that_cannot_be_read_is_never_sent(bench):
     peer, other = await bench.connect(), await bench.connect()

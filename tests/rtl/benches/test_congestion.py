@@ -106,6 +106,16 @@ async def a_trim_shrinks_the_window_once(bench):
 
 
 @case(profiles=FPGA)
+async def a_trim_of_a_packet_that_has_since_been_acknowledged_changes_nothing(bench):
+    peer = await bench.connect(congestion=NSCC)
+    peer.post(4 * 256)
+    sent = await peer.exchange()
+    await peer.exchange(*peer.take(sent[:2]))
+    assert await peer.exchange(peer.nack(sent[0], Reason.TRIMMED)) == []
+    assert await window(peer) == WINDOW
+
+
+@case(profiles=FPGA)
 async def a_qp_that_is_trimmed_at_its_least_window_pauses_without_a_timeout(bench):
     backoff = 100_000
     congestion = replace(NSCC, max_cwnd=256, backoff=backoff)
