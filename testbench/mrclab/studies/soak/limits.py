@@ -12,6 +12,8 @@ _SLACK = 2
 """The traffic's own time is an estimate."""
 _REPAIR_TURNS = 2
 """To find a loss or a mark, and then to resend or to regain the window."""
+_TEARDOWN_READS = 16
+"""Of registers, for a QP's counts and until it is flushed."""
 _STRETCH = 16
 """Of a timer, once its link is taken to be slow."""
 
@@ -61,8 +63,9 @@ class Limits:
         work_ps = unhindered_ps(scenario) + stalled_ps(scenario) + self.resends * packet_ps(scenario)
         if scenario.actions or any(fault.kind is FaultKind.DOWN for fault, _ in self._faults):
             work_ps *= 2  # half of the paths may be gone
-        if any(pair.group.reconnect_by for pair in scenario.queue_pairs()):
+        if reconnecting := sum(bool(pair.group.reconnect_by) for pair in scenario.queue_pairs()):
             work_ps *= 2  # all may be sent again
+            work_ps += reconnecting * _TEARDOWN_READS * scenario.host.reaction_ps
 
         signals = self.upsets + (self._results.totals.ecn_marked or 0) + self._hits(FaultKind.MARK)
         repairs_ps = _REPAIR_TURNS * min(signals, nics["data_sent"]) * turn_ps(scenario)
