@@ -70,6 +70,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[figure.Figure]]] = {
     "report": report.measure,
     "icrc": icrc.measure,
     "cycles": speed.cycles,
+    "point": speed.point,
     "forms": forms.measure,
     "shift1024": scale.shift1024,
     "threads": scale.threads,

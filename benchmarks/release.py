@@ -23,6 +23,7 @@ class Installation:
         self._call(sys.executable, "-m", "venv", "venv")
         self._call("venv/bin/pip", "install", requirement)
         self._call("venv/bin/mrclab", "example", "link-failure", "example")
+        self._call("venv/bin/mrclab", "example", "programs")
 
     def has_dissector(self) -> bool:
         done = subprocess.run(
@@ -30,10 +31,17 @@ class Installation:
         )
         return done.stdout == (ROOT / "scripts/mrc.lua").read_bytes()
 
-    def start(self, out: str) -> subprocess.Popen[str]:
+    def runs_perftest(self) -> bool:
+        """It needs Debian's package perftest."""
+        with self.start("perftest", "programs/perftest.yaml") as run:
+            run.communicate()
+        printed = (each.read_text() for each in self._home.glob("perftest/programs/*"))
+        return run.returncode == 0 and any("BW average" in each for each in printed)
+
+    def start(self, out: str, scenario: str = "example/link-failure.yaml") -> subprocess.Popen[str]:
         """In a process group of its own, with its compilers."""
         return subprocess.Popen(
-            ["venv/bin/mrclab", "run", "example/link-failure.yaml", "--out", out],
+            ["venv/bin/mrclab", "run", scenario, "--out", out],
             cwd=self._home,
             env=self._environment,
             stdout=subprocess.PIPE,
@@ -66,11 +74,14 @@ def measure() -> Iterator[Figure]:
         yield _holds("from a wheel, two runs at once then verify", not any(run.returncode for run in runs))
         yield _holds("  one of them builds the NIC", sum("Building NIC" in each for each in said) == 1)
         yield _holds("  nothing half built is left", not any(cache.glob("*.partial-*")))
+        yield _holds("  and so does perftest", from_wheel.runs_perftest())
 
-        run = Installation(top / "git", f"git+{clone.as_uri()}", cache).start("out")
+        from_git = Installation(top / "git", f"git+{clone.as_uri()}", cache)
+        run = from_git.start("out")
         text = run.communicate()[0]
         yield _holds("from a git URL, a run verifies", run.returncode == 0)
         yield _holds("  with the same builds", "Building" not in text)
+        yield _holds("  and so does perftest", from_git.runs_perftest())
 
 
 def _holds(what: str, truth: bool) -> Figure:

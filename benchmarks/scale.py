@@ -56,7 +56,7 @@ def shift1024() -> Iterator[Figure]:
         with TemporaryDirectory() as directory:
             command = [htsim, "-tm", str(flows), "-topo", str(fabric), "-sender_cc_only", "-paths", "128"]
             theirs, _ = _measured(command, directory)
-        yield at_most(f"{what}, and htsim's {theirs:.1f} s", cost.seconds / theirs, 6, "{:.1f} x")
+        yield at_most(f"{what}, and htsim's {theirs:.1f} s", cost.seconds / theirs, 3, "{:.1f} x")
     else:
         yield Figure(what, "put htsim_uec on PATH to compare")
 

@@ -1,35 +1,55 @@
 """Wall time. These figures depend on the machine, which should be otherwise idle."""
 
+import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.figure import ROOT, Figure, at_most, run
+from benchmarks.figure import ROOT, Figure, at_least, at_most, run
+from benchmarks.report import TINY
 
 REPEATS = 3
 PAIRS = 15
+POINTS = 100
 EXAMPLE = ("scripts/run", "run", "examples/link-failure.yaml")
 
 
 def cycles() -> Iterator[Figure]:
-    """Every NIC sends and receives at the full rate of its link."""
-    data = {
-        "fabric": {"leaves": 4, "spines": 4, "hosts_per_leaf": 4, "link_rate": "100Gbps"},
-        "nic": {"profile": "100g"},
-        "traffic": [{"pattern": "shift", "by": 4, "size": "8MB"}],
-    }
-    runs = [run(data, threads=1).run for _ in range(REPEATS)]
-    speed = median((each.nic_cycles or 0) / each.wall_s for each in runs)
-    yield Figure(
-        f"16 busy NICs of the 100g profile on one core, median of {REPEATS}",
-        f"{round(speed, -3):,.0f} NIC cycles/s",
-        "500,000",
-        speed >= 500_000,
-    )
+    """Every NIC sends and receives at the full rate of its links, for long enough to be tuned."""
+    for profile, planes in (("100g", 1), ("400g", 4)):
+        data = {
+            "fabric": {
+                "planes": planes,
+                "leaves": 4,
+                "spines": 4,
+                "hosts_per_leaf": 4,
+                "link_rate": "100Gbps",
+            },
+            "nic": {"profile": profile},
+            "traffic": [{"pattern": "shift", "by": 4, "size": "64MB"}],
+        }
+        runs = [run(data, threads=1).run for _ in range(REPEATS)]
+        seconds = median(each.wall_s for each in runs)
+        speed = (runs[0].nic_cycles or 0) / seconds
+        what = f"16 busy {profile} NICs on one core, median of {REPEATS}, at {16 * 64 / seconds:.1f} MB/s"
+        yield at_least(what, round(speed, -3), 500_000, "{:,.0f} NIC cycles/s")
+
+
+def point() -> Iterator[Figure]:
+    """With the sweep's own start and its report, shared among the points."""
+    with TemporaryDirectory() as directory:
+        Path(directory, "tiny.json").write_text(json.dumps(TINY))
+        for points in (1, POINTS):  # the first builds what is missing
+            command = [sys.executable, "-m", "mrclab", "sweep", "tiny.json", "--seeds", f"1-{points}"]
+            began = sum(os.times()[2:4])
+            subprocess.run([*command, "--out", str(points)], cwd=directory, check=True, capture_output=True)
+    seconds = (sum(os.times()[2:4]) - began) / POINTS
+    yield at_most(f"processor time for each of a sweep's {POINTS} tiny points", seconds, 0.3, "{:.2f} s")
 
 
 def telemetry() -> Iterator[Figure]:

@@ -39,6 +39,11 @@ def location(name: str, key_parts: Iterable[str | bytes]) -> Path:
     return cache_root() / f"{label}-{digest.hexdigest()[:20]}"
 
 
+def is_cached(name: str, key_parts: Iterable[str | bytes]) -> bool:
+    entry = location(name, key_parts)
+    return is_intact(entry, entry.with_suffix(".seal"))
+
+
 def cached(
     name: str,
     key_parts: Iterable[str | bytes],

@@ -132,8 +132,7 @@ class Experiment:
 
     def _await_traffic(self, origin: int, progress: Progress) -> str:
         scenario, engine, workload = self._scenario, self._engine, self._workload
-        total_bytes = sum(flow.size_bytes for flow in scenario.flows())
-        total_bytes += sum(job.work.moved_bytes for job in scenario.jobs())
+        total_bytes = scenario.moved_bytes
         stop = MAX_TIME_PS if scenario.stop_ps is None else min(origin + scenario.stop_ps, MAX_TIME_PS)
         patience = patience_ps(scenario)
         if workload.programs:

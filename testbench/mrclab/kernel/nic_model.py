@@ -3,15 +3,15 @@
 import ctypes
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
 from mrc_rtl.config import NicConfig
 from mrclab.build import lazy
-from mrclab.build.cache import OnBuild, cached
+from mrclab.build.cache import OnBuild, cached, is_cached, location
 from mrclab.build.design import NicDesign
-from mrclab.build.toolchain import toolchain, usable_cores
+from mrclab.build.toolchain import Toolchain, toolchain, usable_cores
 from mrclab.build.verilated import (
     LIBRARY_FLAGS,
     VERILATOR_FLAGS,
@@ -25,6 +25,7 @@ from mrclab.terminal import plain
 
 _HARNESS, _GLUE, _CPP_GLUE = (SOURCES / "nic" / name for name in ("harness.sv", "model.cpp", "compiled.cpp"))
 _HEADERS = SOURCES / "nic/pins.h", SOURCES / "nic_abi.h"
+_LIBRARY, _TUNED = "nic.so", "tuned NIC"
 
 # Everything starts at zero, or two runs could differ.
 _VERILATOR_FLAGS: tuple[str, ...] = (*VERILATOR_FLAGS, "--top-module", "harness", "--x-initial", "0")
@@ -44,12 +45,46 @@ class NicModel:
 
     @classmethod
     def build(cls, design: NicConfig | NicDesign, on_build: OnBuild | None = None) -> Self:
-        """The project's NIC. When it is in the cache, it is not elaborated."""
+        """The project's NIC, tuned if the cache has it so. When it is in the cache, it is not elaborated."""
         design = NicDesign.of(design)
-        digest = design.digest + lazy.source_digest()
+        digest = _digest(design)
+        if cls.is_tuned(design, on_build):
+            return cls(design.config, location(_TUNED, _key(design.config, digest)) / _LIBRARY)
         # A plug-in comes as Verilog.
         write_cpp = None if design.plugins else design.write_cpp
         return cls.from_verilog(design.config, digest, design.lazy_verilog, on_build, write_cpp)
+
+    @staticmethod
+    def is_tuned(design: NicDesign, on_build: OnBuild | None = None) -> bool:
+        key = _key(design.config, _digest(design), on_build)
+        return is_cached(_TUNED, key) and (location(_TUNED, key) / _LIBRARY).exists()
+
+    @classmethod
+    def tune(cls, config: NicConfig, rehearse: Callable[[Self], None], on_build: OnBuild | None) -> None:
+        """Compiles it twice: to count its branches in `rehearse`, and then with the frequent ones together.
+
+        A cycle runs more code than a processor's first cache holds, unless the rest is out of its way.
+        """
+        design, tools = NicDesign(config), toolchain(on_build)
+        if "clang" in tools.versions["cxx"]:  # its counts need a tool that may not be installed
+            return
+
+        def build(directory: Path) -> None:
+            (work := directory / "work").mkdir()
+            if not (sources := design.write_cpp(work, usable_cores())):
+                return  # it needs Verilator, and an entry without a library says so
+            sources.append(_CPP_GLUE)
+            counting, counts = work / "counting.so", ["-fprofile-generate", "-DMRCNIC_COUNTS"]
+            _compile(
+                tools, work, [(each, (*_PER_CYCLE_FLAGS, *counts)) for each in sources], counting, counts
+            )
+            rehearse(cls(config, counting))
+            ctypes.CDLL(str(counting)).mrcnic_write_counts()
+            jobs = [(each, (*_PER_CYCLE_FLAGS, "-fprofile-use")) for each in sources]
+            _compile(tools, work, jobs, directory / _LIBRARY)
+            shutil.rmtree(work)
+
+        cached(_TUNED, _key(config, _digest(design)), build, on_build)
 
     @classmethod
     def from_verilog(
@@ -79,17 +114,35 @@ class NicModel:
                     [tools.verilator, *_VERILATOR_FLAGS, f"-GW={config.width}", "--Mdir", work, *sources]
                 )
                 jobs, objects = model_jobs(work, _GLUE, _PER_CYCLE_FLAGS), library_runtime(tools, on_build)
-            objects = [*compile_jobs(tools, work, [*LIBRARY_FLAGS, f"-I{SOURCES}"], jobs), *objects]
-            tools.compile_library(objects, directory / "nic.so", exports=["mrcnic_*"])
+            _compile(tools, work, jobs, directory / _LIBRARY, objects=objects)
             shutil.rmtree(work)
 
-        flags = [*_VERILATOR_FLAGS, *LIBRARY_FLAGS, *_PER_CYCLE_FLAGS]
-        files = [path.read_bytes() for path in (_HARNESS, _GLUE, _CPP_GLUE, *_HEADERS)]
-        key: list[str | bytes] = [digest, repr(config), tools.identity, *flags, *files]
-        built = cached("NIC", key, build, on_build)
+        built = cached("NIC", _key(config, digest), build, on_build)
         if (built / "mrc_nic.v").exists() and (construct := lazy.obstacle(built / "mrc_nic.v")):
             logging.getLogger(__name__).warning(
                 "This NIC is simulated in its slower, plain form: the lazy form does not cover %s.",
                 plain(construct),
             )
-        return cls(config, built / "nic.so")
+        return cls(config, built / _LIBRARY)
+
+
+def _digest(design: NicDesign) -> str:
+    return design.digest + lazy.source_digest()
+
+
+def _key(config: NicConfig, digest: str, on_build: OnBuild | None = None) -> list[str | bytes]:
+    flags = [*_VERILATOR_FLAGS, *LIBRARY_FLAGS, *_PER_CYCLE_FLAGS]
+    files = [path.read_bytes() for path in (_HARNESS, _GLUE, _CPP_GLUE, *_HEADERS)]
+    return [digest, repr(config), toolchain(on_build).identity, *flags, *files]
+
+
+def _compile(
+    tools: Toolchain,
+    work: Path,
+    jobs: Iterable[Job],
+    library: Path,
+    link_flags: Iterable[str] = (),
+    objects: Iterable[Path] = (),
+) -> None:
+    own = compile_jobs(tools, work, [*LIBRARY_FLAGS, f"-I{SOURCES}"], jobs)
+    tools.compile_library([*own, *objects], library, flags=link_flags, exports=["mrcnic_*"])

@@ -1,6 +1,7 @@
 """What follows from the `fabric` section for a run: its topology, its round trip and its defaults."""
 
 from fractions import Fraction
+from functools import cache
 
 from mrc_host.fabric import LeafSpine, Tier
 from mrc_host.fabric.entries import DROP_PORT
@@ -22,7 +23,11 @@ _ONLY_PLANNED = "'mrclab topo' can still plan this fabric"
 
 def frame_overheads(fabric: Fabric[Given]) -> tuple[int, int]:
     """The bytes of a plain write's frame besides its payload, and those of a SACK's."""
-    framing = framing_of(fabric.routing.ev_format, fabric.ip, fabric.srh)
+    return _overheads(framing_of(fabric.routing.ev_format, fabric.ip, fabric.srh))
+
+
+@cache
+def _overheads(framing: wire.Framing) -> tuple[int, int]:
     common = wire.EXTENSION_AT[framing] + wire.ICRC_BYTES
     return common + wire.write_header_bytes(0, 0), common + wire.size(wire.SETH)
 

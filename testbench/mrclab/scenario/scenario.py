@@ -89,6 +89,13 @@ class Scenario:
     def programs(self) -> tuple[Program, ...]:
         return self._programs
 
+    @property
+    def moved_bytes(self) -> int:
+        """By its flows and jobs. What programs will send is not known."""
+        return sum(flow.size_bytes for flow in self.flows()) + sum(
+            job.work.moved_bytes for job in self.jobs()
+        )
+
     def with_connections(self, pairs: Iterable[QueuePair]) -> "Scenario":
         """As it has run: with those that its programs have made, after its own `queue_pairs`."""
         own = [

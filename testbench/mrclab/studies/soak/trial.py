@@ -7,6 +7,7 @@ from mrc_rtl.config import NicConfig
 from mrclab import backends
 from mrclab.build.cache import OnBuild
 from mrclab.experiment.options import RunOptions
+from mrclab.experiment.tuning import tune
 from mrclab.kernel import NicModel
 from mrclab.kernel.native import build_library
 from mrclab.progress import Silent
@@ -35,6 +36,7 @@ def build(seed: int, numbers: Iterable[int], on_build: OnBuild) -> None:
     configs: dict[NicConfig, None] = {}
     for number in numbers:
         with parsed(draw(seed, number)) as scenario:
+            tune(scenario, on_build)
             configs[scenario.nic_config] = None
     for config in configs:
         NicModel.build(config, on_build)

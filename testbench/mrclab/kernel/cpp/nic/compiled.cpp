@@ -63,3 +63,8 @@ extern "C" __attribute__((visibility("default"))) const NicOps* mrcnic_ops() {
     static constexpr NicOps ops{sizeof(Core::s_axis_tdata), create, destroy, cycle};
     return &ops;
 }
+
+#ifdef MRCNIC_COUNTS
+extern "C" void __gcov_dump();
+extern "C" __attribute__((visibility("default"))) void mrcnic_write_counts() { __gcov_dump(); }
+#endif
