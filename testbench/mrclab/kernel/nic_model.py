@@ -32,6 +32,8 @@ _VERILATOR_FLAGS: tuple[str, ...] = (*VERILATOR_FLAGS, "--top-module", "harness"
 # These passes take most of Verilator's time on a long `always` block, and gain nothing there.
 _VERILATOR_FLAGS += ("-fno-split", "-fno-reorder", "-fno-dfg")
 _PER_CYCLE_FLAGS = ("-O2", "-march=native", "-fno-stack-protector", "-fcf-protection=none")
+# Until it is tuned, the lazy form's C++ gains nothing from the rest of -O2, which doubles the time to compile.
+_UNTUNED_FLAGS = (*_PER_CYCLE_FLAGS, "-O1", "-ftree-vectorize")
 
 
 class NicModel:
@@ -106,7 +108,7 @@ class NicModel:
             work.mkdir()
             jobs: list[Job]
             if write_cpp and (sources := write_cpp(work, usable_cores())):
-                jobs = [(source, _PER_CYCLE_FLAGS) for source in (*sources, _CPP_GLUE)]
+                jobs = [(source, _UNTUNED_FLAGS) for source in (*sources, _CPP_GLUE)]
             else:
                 (directory / "mrc_nic.v").write_text(verilog())
                 sources = [_HARNESS, directory / "mrc_nic.v"]
@@ -131,7 +133,7 @@ def _digest(design: NicDesign) -> str:
 
 
 def _key(config: NicConfig, digest: str, on_build: OnBuild | None = None) -> list[str | bytes]:
-    flags = [*_VERILATOR_FLAGS, *LIBRARY_FLAGS, *_PER_CYCLE_FLAGS]
+    flags = [*_VERILATOR_FLAGS, *LIBRARY_FLAGS, *_UNTUNED_FLAGS]
     files = [path.read_bytes() for path in (_HARNESS, _GLUE, _CPP_GLUE, *_HEADERS)]
     return [digest, repr(config), toolchain(on_build).identity, *flags, *files]
 

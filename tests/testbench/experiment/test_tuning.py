@@ -15,7 +15,8 @@ from tests.testbench.experiment.runs import deliver, describe, flow
 def test_a_tuned_nic_gives_the_same_results_and_later_runs_use_it(monkeypatch, tmp_path):
     name = f"tuned NIC for {tmp_path.parent.name}"  # so that no other test meets it
     monkeypatch.setattr(nic_model, "_TUNED", name)
-    data = describe("fpga", traffic=[flow("100kB")], faults=[{"kind": "loss", "probability": "5%"}])
+    loss = {"kind": "loss", "host": "h2", "probability": "5%"}
+    data = describe("fpga", traffic=[flow("100kB")], faults=[loss])
     design = NicDesign(scenario.parse(data).nic_config)
     entry = nic_model.location(name, nic_model._key(design.config, nic_model._digest(design)))
     quick, quick_model = deliver(data), NicModel.build(design)

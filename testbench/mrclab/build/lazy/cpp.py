@@ -24,9 +24,9 @@ HEADER = "core.h"
 def sources(circuit: Circuit, parts: int) -> dict[str, str]:
     """The header, and so many files that can be compiled side by side."""
     core = _Core(circuit)
-    files = {
-        f"core{part}.cpp": [f'#include "{HEADER}"', *core.functions[part::parts]] for part in range(parts)
-    }
+    files = {f"core{part}.cpp": [f'#include "{HEADER}"'] for part in range(parts)}
+    for function in core.functions:
+        min(files.values(), key=lambda lines: sum(map(len, lines))).append(function)
     return {name: "\n".join(lines) + "\n" for name, lines in {HEADER: core.header(), **files}.items()}
 
 
