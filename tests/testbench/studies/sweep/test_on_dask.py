@@ -95,12 +95,12 @@ def eventually(condition):
 
 
 def point_of(parent, besides=None):
-    """The process of a point that `parent` runs."""
+    """The process of a point that `parent` runs: a worker's fork."""
 
     def find():
-        for child in parent.children():
+        for child in parent.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if child != besides and pool.__name__ in child.cmdline():
+                if child != besides and child.ppid() != parent.pid and pool.__name__ in child.cmdline():
                     return child
 
     return eventually(find)
