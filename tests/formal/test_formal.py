@@ -25,6 +25,7 @@ def config(**changes):
 
 
 FOR_EVERY_PSN = [Regions, Writes, Completions, Sequences, Walks, Retransmission, Settlements, Releases]
+LONG_COVERS = Retransmission, Reordering
 
 
 @pytest.mark.parametrize("harness", FOR_EVERY_PSN)
@@ -61,6 +62,9 @@ def test_proof_of_the_tracker_for_every_psn_and_qp(tmp_path):
     sby.prove(Reordering(config()), tmp_path)
 
 
-@pytest.mark.parametrize("harness", [*FOR_EVERY_PSN, Reordering])
+@pytest.mark.parametrize(
+    "harness",
+    [pytest.param(each, marks=[thorough] * (each in LONG_COVERS)) for each in (*FOR_EVERY_PSN, Reordering)],
+)
 def test_covers(harness, tmp_path):
     sby.reach_covers(harness(config(), **AT_THE_WRAP, slot=0), tmp_path)
