@@ -32,7 +32,7 @@ _VERILATOR_FLAGS: tuple[str, ...] = (*VERILATOR_FLAGS, "--top-module", "harness"
 # These passes take most of Verilator's time on a long `always` block, and gain nothing there.
 _VERILATOR_FLAGS += ("-fno-split", "-fno-reorder", "-fno-dfg")
 _PER_CYCLE_FLAGS = ("-O2", "-march=native", "-fno-stack-protector", "-fcf-protection=none")
-# Until it is tuned, the lazy form's C++ gains nothing from the rest of -O2, which doubles the time to compile.
+# Untuned, the lazy form's C++ gains nothing from the rest of -O2, which doubles the time to compile.
 _UNTUNED_FLAGS = (*_PER_CYCLE_FLAGS, "-O1", "-ftree-vectorize")
 
 

@@ -85,7 +85,7 @@ class Crcs(wiring.Component):
 @pytest.mark.parametrize("flags", [[], ["-march=native"]], ids=["portable", "native"])
 def test_the_words_of_a_crc_are_folded(tmp_path, flags):
     compare_in_cpp(Crcs, tmp_path, flags)
-    assert (tmp_path / "core0.cpp").read_text().count("carryless(") == 6
+    assert (tmp_path / "core0.cpp").read_text().count("carryless(") == 2 * 4  # a, its register, c and d
 
 
 def compare_in_cpp(make, tmp_path, flags=()):
