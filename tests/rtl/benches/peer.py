@@ -1,6 +1,7 @@
 """The far end of one QP. It does only what a case tells it, but checks every packet that the NIC sends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address
 from typing import TYPE_CHECKING, Any
@@ -143,6 +144,7 @@ class Peer:
         self.arrived: list[Packet] = []
         """The NIC's packets that the case has let through."""
         self._requests: list[int] = []
+        self._batch: list[WriteRequest] | None = None
         self._posted: dict[int, tuple[Op, Write, dict]] = {}
         self._immediates_posted = 0
         self.first_transmissions = 0
@@ -302,12 +304,23 @@ class Peer:
             rkey=header.rkey,
             immediate=immediate,
         )
-        self.qp.post_send(replace(request, **changes))
+        if self._batch is None:
+            self.qp.post_send(replace(request, **changes))
+        else:
+            self._batch.append(replace(request, **changes))
         self._requests.append(wr_id)
         data = self._bench.memory.read_memory(request.address, length)
         for segment in segments(header, data, self.settings.path_mtu, immediate):
             self._posted[(self.first_psn + len(self._posted)) % PSNS] = segment
         return wr_id
+
+    @contextmanager
+    def one_doorbell(self) -> Iterator[None]:
+        """What is posted meanwhile reaches the NIC together."""
+        self._batch = batch = []
+        yield
+        self._batch = None
+        self.qp.post_send(*batch)
 
     def ending(self, *statuses: Status) -> list[tuple[int, Status]]:
         """The completions if the requests so far end like this."""

@@ -142,8 +142,9 @@ async def a_short_message_asks_for_its_own_ack_if_the_next_will_never_be_sent(be
     peer = await bench.connect()
     peer.post(10)
     await peer.finish()
-    peer.post(10)
-    peer.post(10, lkey=bench.source.key + bench.config.regions)
+    with peer.one_doorbell():
+        peer.post(10)
+        peer.post(10, lkey=bench.source.key + bench.config.regions)
     (sent,) = await peer.exchange()
     assert sent.bth.ar
 
@@ -152,10 +153,9 @@ async def a_short_message_asks_for_its_own_ack_if_the_next_will_never_be_sent(be
 async def requests_that_were_fetched_in_bursts_all_give_their_rows_back(bench):
     peer, config = await bench.connect(), bench.config
     for _ in range(4 * config.request_pool):
-        async with bench.holding(bench.harness.slave.ar):
+        with peer.one_doorbell():
             for _ in range(config.requests):
                 peer.post(0)
-            await bench.context.flush()
         sent = await peer.exchange()
         assert len(sent) == config.requests
         await peer.finish(sent)

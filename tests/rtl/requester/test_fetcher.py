@@ -17,7 +17,7 @@ def turns(states, requests):
 
     async def bench(ctx):
         host.numbers.preset(ctx, QP, {"open": 1})
-        host.settings.preset(ctx, QP, {"sq_address": RING, "log_sq_entries": 3})
+        host.settings.preset(ctx, QP, {"sq_address": RING, "log_sq_entries": 2})
         ctx.set(dut.fetch.ready, 1)
         for posted, completed in states:
             host.posted.preset(ctx, QP, posted)
@@ -35,8 +35,8 @@ def turns(states, requests):
 
 
 def test_a_burst_stops_at_the_end_of_the_ring():
-    found = turns([(6, 0), (11, 6), (11, 6)], requests=16)
-    assert found == [([0, 1, 2, 3, 4, 5], False), ([6, 7], True), ([0, 1, 2], False)]
+    found = turns([(3, 0), (6, 3), (6, 3)], requests=16)
+    assert found == [([0, 1, 2], False), ([3], True), ([0, 1], False)]
 
 
 def test_a_qp_without_room_looks_once_more_before_it_waits_for_a_completion():
