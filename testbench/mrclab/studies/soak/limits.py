@@ -113,6 +113,8 @@ class Limits:
         doubled = self._timeouts > scenario.transport.linear_retries
         for fault, result in self._faults:
             holds = fault.kind in (FaultKind.DOWN, FaultKind.SLOW) or (fault.delay_ps and result.hits)
+            # A QP that gets nothing through backs off, and may have no other path.
+            holds = holds or (fault.kind is FaultKind.TRIM and fault.probability in (None, 1) and result.hits)
             if holds or doubled:
                 # Timeouts double, so a QP may go on waiting for as long again as its trouble lasted.
                 end_ps = (fault.until_ps or fault.at_ps) + (fault.delay_ps or 0) * bool(result.hits)
