@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mrclab.results import Results
 from mrclab.scenario import FaultKind, Scenario
-from mrclab.scenario.units import US
+from mrclab.scenario.units import US, S
 from mrclab.studies.soak.pace import LATE, messages, packet_ps, stalled_ps, turn_ps, unhindered_ps
 
 _SLACK = 2
@@ -14,6 +14,7 @@ _REPAIR_TURNS = 2
 """To find a loss or a mark, and then to resend or to regain the window."""
 _TEARDOWN_READS = 16
 """Of registers, for a QP's counts and until it is flushed."""
+_CONTROL_BITS = 8 * 150
 _STRETCH = 16
 """Of a timer, once its link is taken to be slow."""
 
@@ -55,6 +56,8 @@ class Limits:
         explained = each * (self.upsets + self._timeouts + self._early_timeouts)
         if self._is_slowed or any(not transport.reorder_ps for transport in self._transports):
             explained += packets  # any may be overtaken, but SACKs declare it lost only once (7.4.5)
+        if self._results.totals.ecn_marked:
+            explained += len(self._transports)  # a false alarm teaches a QP how far its queues reorder
         return explained
 
     @property
@@ -96,7 +99,9 @@ class Limits:
         # An adaptive one is the step beyond twice the round trip, which a false alarm lengthens.
         adapted_ps = 4 * turn_ps(self._scenario)
         timeout_ps = max(max(each.timeout_ps, adapted_ps + 2 * each.reorder_ps) for each in self._transports)
-        return timeout_ps * (_STRETCH if self._is_slowed else 1)
+        # If only NACKs come back, each timeout takes the link to be four times slower.
+        suspected = 4 ** min(self._timeouts, self._nics["trimmed_received"], 2)
+        return timeout_ps * (_STRETCH if self._is_slowed else suspected)
 
     @property
     def _is_slowed(self) -> bool:
@@ -125,7 +130,10 @@ class Limits:
     def _early_timeouts(self) -> int:
         """Those that the scenario asks for, by a timeout that is shorter than a wait without any loss."""
         scenario = self._scenario
-        wait_ps = 2 * turn_ps(scenario) + stalled_ps(scenario)
+        # Control frames go before data, so on a slow link they may all pass a packet that waits in its port.
+        controls = max(each.get("control_sent", 0) for each in self._results.nics.values())
+        controls_ps = controls * _CONTROL_BITS * S // scenario.fabric.link_rate_bps
+        wait_ps = 2 * turn_ps(scenario) + stalled_ps(scenario) + controls_ps
         early = [each.timeout_ps for each in self._transports if each.timeout_ps < wait_ps]
         return sum(self.finish_ps // each + 1 for each in early)
 

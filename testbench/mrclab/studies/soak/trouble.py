@@ -151,9 +151,9 @@ class Trouble:
         every_ps = 3 * self._timeout_ps // dice.pick([4, 8, 16, 32])
         kinds: list[Data] = [{"kind": "down"}, {"kind": "drop", "opcode": "any"}, {"kind": "trim"}]
         fault = dice.pick(kinds)
-        # A cut loses all that is on its way, so whole round trips must fit between two.
-        least_ps = max(4 * turn_ps(self._scenario), _FLAP_REACTIONS * self._scenario.host.reaction_ps)
-        while fault["kind"] == "down" and every_ps < least_ps:
+        # It may hit a packet on each link of its way, so whole round trips must fit between two.
+        reactions_ps = _FLAP_REACTIONS * self._scenario.host.reaction_ps * (fault["kind"] == "down")
+        while every_ps < max(4 * turn_ps(self._scenario), reactions_ps):
             every_ps *= 2
         at_ps = dice.between(0, min(every_ps, self._busy_ps // 2))
         until_ps = at_ps + dice.between(every_ps // 16, every_ps // 4)
