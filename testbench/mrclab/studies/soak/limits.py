@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from mrc_rtl.layouts.wire import Opcode
 from mrclab.results import Results
 from mrclab.scenario import FaultKind, Scenario
 from mrclab.scenario.units import US, S
@@ -15,6 +16,7 @@ _REPAIR_TURNS = 2
 _TEARDOWN_READS = 16
 """Of registers, for a QP's counts and until it is flushed."""
 _CONTROL_BITS = 8 * 150
+_SACK_PSNS = 64
 _STRETCH = 16
 """Of a timer, once its link is taken to be slow."""
 
@@ -54,17 +56,18 @@ class Limits:
         if any(transport.kind == "roce" for transport in self._transports):
             each = min(packets, scenario.nic_config.window)  # go-back-N
         explained = each * (self.upsets + self._timeouts + self._early_timeouts)
-        if self._is_slowed or any(not transport.reorder_ps for transport in self._transports):
+        has_no_allowance = any(not transport.reorder_ps for transport in self._transports)
+        if self._is_slowed or self._is_crowded or has_no_allowance:
             explained += packets  # any may be overtaken, but SACKs declare it lost only once (7.4.5)
         if self._results.totals.ecn_marked:
             explained += len(self._transports)  # a false alarm teaches a QP how far its queues reorder
-        return explained
+        return explained + min(packets, self._unreported)
 
     @property
     def most_time_ps(self) -> int:
         scenario, nics = self._scenario, self._nics
         work_ps = unhindered_ps(scenario) + stalled_ps(scenario) + self.resends * packet_ps(scenario)
-        if scenario.actions or any(fault.kind is FaultKind.DOWN for fault, _ in self._faults):
+        if self._lost_paths:
             work_ps *= 2  # half of the paths may be gone
         if reconnecting := sum(bool(pair.group.reconnect_by) for pair in scenario.queue_pairs()):
             work_ps *= 2  # all may be sent again
@@ -108,6 +111,29 @@ class Limits:
         return any(fault.kind is FaultKind.SLOW for fault, _ in self._faults)
 
     @property
+    def _is_crowded(self) -> bool:
+        """A host's control frames half fill its links. They go before data, which then waits in its port."""
+        most = max(each.get("control_sent", 0) for each in self._results.nics.values())
+        fabric = self._scenario.fabric
+        rate_bps = fabric.link_rate_bps * (1 if self._lost_paths else fabric.planes)
+        return 2 * most * _CONTROL_BITS * S > self.finish_ps * rate_bps
+
+    @property
+    def _lost_paths(self) -> bool:
+        return bool(self._scenario.actions) or any(fault.kind is FaultKind.DOWN for fault, _ in self._faults)
+
+    @property
+    def _unreported(self) -> int:
+        """Packets that only a run of dropped SACKs told of. Behind the bitmap, they too look lost."""
+        drops = [(fault, result.hits or 0) for fault, result in self._faults if fault.kind is FaultKind.DROP]
+        sacks = sum(
+            hits
+            for fault, hits in drops
+            if fault.probability == 1 and fault.selection and Opcode.SACK in fault.selection.opcodes
+        )
+        return _SACK_PSNS * sacks * (self.upsets > sacks)
+
+    @property
     def _last_event_ps(self) -> int:
         """Until when the scenario itself has held its traffic back."""
         scenario = self._scenario
@@ -119,7 +145,7 @@ class Limits:
         for fault, result in self._faults:
             holds = fault.kind in (FaultKind.DOWN, FaultKind.SLOW) or (fault.delay_ps and result.hits)
             # A QP that gets nothing through backs off, and may have no other path.
-            holds = holds or (fault.kind is FaultKind.TRIM and fault.probability in (None, 1) and result.hits)
+            holds = holds or (fault.kind is FaultKind.TRIM and fault.probability == 1 and result.hits)
             if holds or doubled:
                 # Timeouts double, so a QP may go on waiting for as long again as its trouble lasted.
                 end_ps = (fault.until_ps or fault.at_ps) + (fault.delay_ps or 0) * bool(result.hits)
@@ -130,10 +156,7 @@ class Limits:
     def _early_timeouts(self) -> int:
         """Those that the scenario asks for, by a timeout that is shorter than a wait without any loss."""
         scenario = self._scenario
-        # Control frames go before data, so on a slow link they may all pass a packet that waits in its port.
-        controls = max(each.get("control_sent", 0) for each in self._results.nics.values())
-        controls_ps = controls * _CONTROL_BITS * S // scenario.fabric.link_rate_bps
-        wait_ps = 2 * turn_ps(scenario) + stalled_ps(scenario) + controls_ps
+        wait_ps = 2 * turn_ps(scenario) + stalled_ps(scenario)
         early = [each.timeout_ps for each in self._transports if each.timeout_ps < wait_ps]
         return sum(self.finish_ps // each + 1 for each in early)
 
