@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mrc_rtl.layouts.wire import Opcode
+from mrc_rtl.layouts.wire import SACK_BITS, Opcode
 from mrclab.results import Results
 from mrclab.scenario import FaultKind, Scenario
 from mrclab.scenario.units import US, S
@@ -16,7 +16,6 @@ _REPAIR_TURNS = 2
 _TEARDOWN_READS = 16
 """Of registers, for a QP's counts and until it is flushed."""
 _CONTROL_BITS = 8 * 150
-_SACK_PSNS = 64
 _STRETCH = 16
 """Of a timer, once its link is taken to be slow."""
 
@@ -131,7 +130,7 @@ class Limits:
             for fault, hits in drops
             if fault.probability == 1 and fault.selection and Opcode.SACK in fault.selection.opcodes
         )
-        return _SACK_PSNS * sacks * (self.upsets > sacks)
+        return SACK_BITS * sacks * (self.upsets > sacks)
 
     @property
     def _last_event_ps(self) -> int:
