@@ -13,7 +13,7 @@ from mrclab.scenario import Job, Scenario
 
 # A little below what the `100g` NIC on one plane takes, so that no run that would fit is refused.
 _PROCESS_BYTES = 48 << 20
-_HOST_BYTES = 768 << 10
+_HOST_BYTES = 96 << 10
 _FLOW_BYTES = 3 << 10
 _RANK_BYTES = 200 << 20
 

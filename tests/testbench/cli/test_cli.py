@@ -225,8 +225,8 @@ def test_the_name_of_a_file_sends_no_escape_sequence():
 
 @pytest.mark.parametrize("command", ["run", "compare"])
 def test_a_run_that_memory_cannot_hold_is_refused_at_once(runner, monkeypatch, command):
-    monkeypatch.setattr("mrclab.api.memory.machine_bytes", lambda: 1 << 30)
+    monkeypatch.setattr("mrclab.api.memory.machine_bytes", lambda: 1 << 27)
     large = ["fabric.leaves=64", "fabric.hosts_per_leaf=32", "variants={a: {}}"]
     done = CliRunner().invoke(app, [command, "cut.yaml", *(f"--set={each}" for each in large)])
     assert (done.exit_code, runner.calls, OUT.exists()) == (2, [], False)
-    assert "at least 1.5 GiB of memory, mostly for 2,048 hosts" in done.stderr
+    assert "at least 0.2 GiB of memory, mostly for 2,048 hosts" in done.stderr
