@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from mrc_host.fabric import Tier
 from mrc_rtl.layouts.wire import SACK_BITS, Opcode
 from mrclab.results import Results
 from mrclab.scenario import FaultKind, Scenario
@@ -16,6 +17,8 @@ _REPAIR_TURNS = 2
 _TEARDOWN_READS = 16
 """Of registers, for a QP's counts and until it is flushed."""
 _CONTROL_BITS = 8 * 150
+_PAUSE_BITS = 0xFFFF * 512
+_LOSSY = FaultKind.DOWN, FaultKind.LOSS, FaultKind.CORRUPT
 _STRETCH = 16
 """Of a timer, once its link is taken to be slow."""
 
@@ -26,6 +29,7 @@ class Limits:
         self._nics = sum(map(Counter, results.nics.values()), Counter[str]())
         self._faults = list(zip(scenario.link_faults(), results.faults, strict=True))
         self._transports = [pair.transport for pair in scenario.queue_pairs()]
+        self._reconnecting = sum(bool(pair.group.reconnect_by) for pair in scenario.queue_pairs())
         self.resends = results.totals.retransmits or 0
         self.finish_ps = int(US * max(each.finish_us or 0 for each in results.traffic if each.id != LATE))
 
@@ -54,7 +58,9 @@ class Limits:
         each = 1
         if any(transport.kind == "roce" for transport in self._transports):
             each = min(packets, scenario.nic_config.window)  # go-back-N
-        explained = each * (self.upsets + self._timeouts + self._early_timeouts)
+        # What an old RoCE connection has sent looks like a gap to the new one.
+        stale = min(self._reconnecting, self._nics["drop_out_of_sequence"])
+        explained = each * (self.upsets + self._timeouts + self._early_timeouts + stale)
         has_no_allowance = any(not transport.reorder_ps for transport in self._transports)
         if self._is_slowed or self._is_crowded or has_no_allowance:
             explained += packets  # any may be overtaken, but SACKs declare it lost only once (7.4.5)
@@ -68,15 +74,15 @@ class Limits:
         work_ps = unhindered_ps(scenario) + stalled_ps(scenario) + self.resends * packet_ps(scenario)
         if self._lost_paths:
             work_ps *= 2  # half of the paths may be gone
-        if reconnecting := sum(bool(pair.group.reconnect_by) for pair in scenario.queue_pairs()):
+        if self._reconnecting:
             work_ps *= 2  # all may be sent again
-            work_ps += reconnecting * _TEARDOWN_READS * scenario.host.reaction_ps
+            work_ps += self._reconnecting * _TEARDOWN_READS * scenario.host.reaction_ps
 
         signals = self.upsets + (self._results.totals.ecn_marked or 0) + self._hits(FaultKind.MARK)
         repairs_ps = _REPAIR_TURNS * min(signals, nics["data_sent"]) * turn_ps(scenario)
         repairs_ps += min(self._silent_losses, messages(scenario)) * self._tail_ps
         repairs_ps += self._timeouts * self._timeout_ps
-        return self._last_event_ps + _SLACK * work_ps + repairs_ps + self._dcqcn_ps
+        return self._last_event_ps + _SLACK * work_ps + repairs_ps + self._dcqcn_ps + self._pauses_ps
 
     @property
     def _timeouts(self) -> int:
@@ -166,6 +172,13 @@ class Limits:
         rate_bps = self._scenario.fabric.link_rate_bps
         recovery_ps = max((each.increase_period_ps * rate_bps // each.hyper_bps for each in roce), default=0)
         return self._nics["cnps_received"] * recovery_ps // 2
+
+    @property
+    def _pauses_ps(self) -> int:
+        """A pause whose end is lost lasts its whole time."""
+        lossy = sum(fault.kind in _LOSSY and not fault.selection for fault, _ in self._faults)
+        slowest_bps = min(map(self._scenario.fabric.rate_bps, Tier))
+        return min(lossy, self._nics["pauses_received"]) * _PAUSE_BITS * S // slowest_bps
 
     def _hits(self, kind: FaultKind) -> int:
         return sum(result.hits or 0 for fault, result in self._faults if fault.kind is kind)
