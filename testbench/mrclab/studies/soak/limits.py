@@ -16,6 +16,8 @@ _REPAIR_TURNS = 2
 """To find a loss or a mark, and then to resend or to regain the window."""
 _TEARDOWN_READS = 16
 """Of registers, for a QP's counts and until it is flushed."""
+_FALSE_ALARMS = 8
+"""Of packets that have queued, until a QP has learnt how far its queues reorder."""
 _CONTROL_BITS = 8 * 150
 _PAUSE_BITS = 0xFFFF * 512
 _LOSSY = FaultKind.DOWN, FaultKind.LOSS, FaultKind.CORRUPT
@@ -44,7 +46,10 @@ class Limits:
         """Frames of any kind that were lost, trimmed, refused or delayed."""
         nics = self._nics
         sent = nics["data_sent"] + nics["control_sent"] + self._hits(FaultKind.DUPLICATE)
-        missing = max(0, sent - nics["frames_received"] + nics["pauses_received"])
+        # The NICs are read in turn, so one may have received what another had not yet sent.
+        missing = max(
+            self._results.totals.lost or 0, sent - nics["frames_received"] + nics["pauses_received"]
+        )
         # What RoCE drops behind a gap is the cost of a loss, and not another.
         refused = (
             sum(n for name, n in nics.items() if name.startswith("drop_")) - nics["drop_out_of_sequence"]
@@ -64,8 +69,7 @@ class Limits:
         has_no_allowance = any(not transport.reorder_ps for transport in self._transports)
         if self._is_slowed or self._is_crowded or has_no_allowance:
             explained += packets  # any may be overtaken, but SACKs declare it lost only once (7.4.5)
-        if self._results.totals.ecn_marked:
-            explained += len(self._transports)  # a false alarm teaches a QP how far its queues reorder
+        explained += min(self._results.totals.ecn_marked or 0, _FALSE_ALARMS * len(self._transports))
         return explained + min(packets, self._unreported)
 
     @property
