@@ -74,7 +74,9 @@ class Dispatcher(Block):
         stage = Stage(m, self, wishes, steps=("CONTEXT", "DRAW"))
         wish, context = stage.event, context_of(self._host.config, route.row)
         random = random_bits(m, self._host.endpoint.seed, stage.commits)
-        usable, desperate = usable_ports(m, summary.row, self.port_up)
+        # If both ends have kept only a dead EV, no probe of a good one would ever be answered.
+        gambles = wish.answers_probe & (wish.way == Way.PREFERRED) & (summary.row.active <= 1) & random[-1]
+        usable, desperate = usable_ports(m, summary.row, self.port_up, gambles)
         stage.hand_to(m, ported)
         with m.If(stage.accepted):
             m.d.comb += route.fetch(wishes.payload.qp)
@@ -83,11 +85,7 @@ class Dispatcher(Block):
             ports, paths = latched(m, "ports", route.row.ports), latched(m, "paths", route.row.paths)
         with m.If(stage.during("DRAW")):
             usable = latched(m, "usable", usable)
-            # If both ends have kept only a dead EV, no probe of a good one would ever be answered.
-            gambles = (
-                wish.answers_probe & (wish.way == Way.PREFERRED) & (summary.row.active <= 1) & random[-1]
-            )
-            desperate = latched(m, "takes_any", desperate | gambles)
+            desperate = latched(m, "takes_any", desperate)
             any_port = latched(m, "any_port", pick_below(random[8:], ports))
             any_path = latched(m, "any_path", pick_below(random[:8], paths))
 

@@ -1,5 +1,7 @@
 """The states of EVs (9.3.1): which paths a QP leaves, and how it finds its way back to them."""
 
+from dataclasses import replace
+
 from mrc_host.control import EvState
 from mrc_host.verbs import Status
 from tests.rtl.benches.cases import FPGA, LARGE, case, run_each
@@ -104,6 +106,15 @@ async def the_last_usable_path_stays(bench):
         await peer.finish(lost[-1:])
         assert await survey(peer)
         assert await bench.completions() == peer.successes()
+
+
+@case(profiles=FPGA)
+async def with_one_active_ev_some_answers_to_probes_take_a_port_that_has_none(bench):
+    peer, bad = await connect(bench, ports=2, paths=1, profile={}), (1, 0)
+    await survey(peer, dead={bad})
+    assert await inactive(peer) == {bad: EvState.ASSUMED_BAD}
+    answers = [each for n in range(16) for each in await peer.exchange(replace(peer.probe(n), port=1))]
+    assert {each.port for each in answers} == {0, 1}
 
 
 @case(profiles=FPGA)
