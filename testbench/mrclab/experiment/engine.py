@@ -183,7 +183,7 @@ def _designs(scenario: Scenario, on_build: OnBuild | None) -> dict[str, NicDesig
 
 
 def _model_of(design: NicDesign, on_build: OnBuild | None) -> NicModel:
-    key = (design.config, design.digest, NicModel.is_tuned(design, on_build))
+    key = (design.config, design.digest, NicModel.tuned_library(design, on_build))
     return _once(key, lambda: NicModel.build(design, on_build))
 
 

@@ -49,17 +49,17 @@ class NicModel:
     def build(cls, design: NicConfig | NicDesign, on_build: OnBuild | None = None) -> Self:
         """The project's NIC, tuned if the cache has it so. When it is in the cache, it is not elaborated."""
         design = NicDesign.of(design)
-        digest = _digest(design)
-        if cls.is_tuned(design, on_build):
-            return cls(design.config, location(_TUNED, _key(design.config, digest)) / _LIBRARY)
+        if library := cls.tuned_library(design, on_build):
+            return cls(design.config, library)
         # A plug-in comes as Verilog.
         write_cpp = None if design.plugins else design.write_cpp
-        return cls.from_verilog(design.config, digest, design.lazy_verilog, on_build, write_cpp)
+        return cls.from_verilog(design.config, _digest(design), design.lazy_verilog, on_build, write_cpp)
 
     @staticmethod
-    def is_tuned(design: NicDesign, on_build: OnBuild | None = None) -> bool:
+    def tuned_library(design: NicDesign, on_build: OnBuild | None = None) -> Path | None:
         key = _key(design.config, _digest(design), on_build)
-        return is_cached(_TUNED, key) and (location(_TUNED, key) / _LIBRARY).exists()
+        library = location(_TUNED, key) / _LIBRARY
+        return library if library.exists() and is_cached(_TUNED, key) else None
 
     @classmethod
     def tune(cls, config: NicConfig, rehearse: Callable[[Self], None], on_build: OnBuild | None) -> None:
