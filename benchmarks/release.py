@@ -74,14 +74,14 @@ def measure() -> Iterator[Figure]:
         yield _holds("from a wheel, two runs at once then verify", not any(run.returncode for run in runs))
         yield _holds("  one of them builds the NIC", sum("Building NIC" in each for each in said) == 1)
         yield _holds("  nothing half built is left", not any(cache.glob("*.partial-*")))
-        yield _holds("  and so does perftest", from_wheel.runs_perftest())
+        yield _holds("  perftest runs", from_wheel.runs_perftest())
 
         from_git = Installation(top / "git", f"git+{clone.as_uri()}", cache)
         run = from_git.start("out")
         text = run.communicate()[0]
         yield _holds("from a git URL, a run verifies", run.returncode == 0)
         yield _holds("  with the same builds", "Building" not in text)
-        yield _holds("  and so does perftest", from_git.runs_perftest())
+        yield _holds("  perftest runs", from_git.runs_perftest())
 
 
 def _holds(what: str, truth: bool) -> Figure:
