@@ -145,7 +145,8 @@ class Trouble:
     def _repeating(self) -> None:
         """It holds for at most a quarter of each period.
 
-        A timeout and all its doublings end a third of a period from where they began, so retries get through.
+        A timeout and all its doublings end a third of a period from where they began. The fault and a
+        packet's turn together last no longer than that, so one of any two retries gets through.
         """
         dice = self._dice
         every_ps = 3 * self._timeout_ps // dice.pick([4, 8, 16, 32])
@@ -156,7 +157,8 @@ class Trouble:
         while every_ps < max(4 * turn_ps(self._scenario), reactions_ps):
             every_ps *= 2
         at_ps = dice.between(0, min(every_ps, self._busy_ps // 2))
-        until_ps = at_ps + dice.between(every_ps // 16, every_ps // 4)
+        longest_ps = min(every_ps // 4, every_ps // 3 - turn_ps(self._scenario))
+        until_ps = at_ps + dice.between(every_ps // 16, longest_ps)
         times = {"at": whole(at_ps), "until": whole(until_ps), "every": whole(every_ps)}
         self.faults.append(fault | self._target() | times)
 
