@@ -5,7 +5,6 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from mrclab.errors import InputError
-from mrclab.scenario.invalid import nearest, quoted
 
 _PACKAGE = Path(__file__).parents[1]
 _IN_CHECKOUT = _PACKAGE.parent.parent / "examples"
@@ -46,6 +45,8 @@ def _files_of(name: str) -> list[str]:
         str(known): file.parts[0] for file in files for known in (file, file.with_suffix(""), file.parts[0])
     }
     if (top := tops.get(name.lower().removeprefix("examples/").rstrip("/"))) is None:
+        from mrclab.scenario.invalid import nearest, quoted
+
         hint = nearest(name, tops, always=True)
         raise InputError(f"there is no example {quoted(name)}; {hint} 'mrclab example' lists them")
     return [str(file) for file in files if file.parts[0] == top]

@@ -4,6 +4,7 @@ The standard pool of threads does the queueing, and each thread waits on one pro
 pool of processes fails every call when one worker dies, and a Dask worker may not start one.
 """
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -164,6 +165,7 @@ def _in_a_fork(function: Callable[[], None]) -> None:
 
         def run() -> None:
             os.environ["TMPDIR"] = tempfile.tempdir = directory
+            gc.freeze()  # a search for garbage would copy every page that it shares with its parent
             function()
 
         child = multiprocessing.get_context("fork").Process(target=run)

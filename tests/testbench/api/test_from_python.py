@@ -15,8 +15,9 @@ HTSIM = Path(__file__).parents[3] / "examples" / "htsim"
 FABRIC = {"leaves": 2, "hosts_per_leaf": 2}
 
 
-def test_importing_the_package_imports_no_library():
-    code = "import sys, mrclab; print(*sys.modules)"
+@pytest.mark.parametrize("package", ["mrclab", "mrclab.cli"])
+def test_importing_the_package_imports_no_library(package):
+    code = f"import sys, {package}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "mrclab" in modules.split() and not {"amaranth", "pydantic", "numpy"} & set(modules.split())
 

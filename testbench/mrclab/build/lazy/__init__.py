@@ -8,6 +8,7 @@ has the same value in every cycle. It knows nothing about the NIC.
     placement.py  under which conditions each expression is evaluated
     procedure.py  those as nested `if` statements, in one of the `dialects`
     cpp.py        a C++ class, which also passes over the blocks without `activity`
+    wakes.py      what ends a block's sleep there
     module.py     a Verilog module, for a design that holds instances of other Verilog
 """
 

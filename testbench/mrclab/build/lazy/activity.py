@@ -13,7 +13,7 @@ from .graph import Node
 _FEWEST_TARGETS = 4
 """A module with fewer joins its parent, which has most of the logic that drives them."""
 _MOST_VIEWS = 3
-"""A block that reads a signal in more ways watches all of it."""
+"""A block that reads a signal in more ways watches all the bits between them."""
 
 Blocks = int
 """A bit for each."""
@@ -32,7 +32,11 @@ class Activity:
             roots[self.block_of[write.target]] += filter(None, (write.condition, write.value, write.address))
         for block, nodes in roots.items():
             for signal, views in self._views(block, nodes).items():
-                for view in [signal] if signal in views or len(views) > _MOST_VIEWS else views:
+                if signal in views or len(views) > _MOST_VIEWS:
+                    spans = [*map(_span, views)]
+                    low, end = min(each.start for each in spans), max(each.stop for each in spans)
+                    views = [circuit.graph.slice(signal, low, end - low)]
+                for view in views:
                     self.watchers[signal.detail][view] |= 1 << block
 
     def _views(self, block: int, roots: Iterable[Node]) -> dict[Node, list[Node]]:
@@ -56,6 +60,18 @@ def _viewed(node: Node) -> Node | None:
         return node
     varying = [each for each in node.args if each.op != "const"]
     return _viewed(varying[0]) if node.op in ("slice", "==", "<") and len(varying) == 1 else None
+
+
+def _span(view: Node) -> range:
+    """The bits of its signal that it reads."""
+    if view.op == "name":
+        return range(view.width)
+    [inner] = (each for each in view.args if each.op != "const")
+    return (
+        range(view.detail, view.detail + view.width)
+        if (view.op, inner.op) == ("slice", "name")
+        else _span(inner)
+    )
 
 
 def _blocks(paths: Mapping[str, tuple[str, ...]]) -> dict[str, int]:

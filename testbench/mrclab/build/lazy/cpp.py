@@ -7,16 +7,15 @@ of what has changed, and takes its next values.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
-from operator import or_
 
-from .activity import Activity, Blocks
+from .activity import Activity
 from .circuit import Circuit, Write
 from .dialects import Cpp, constant, stored, stored_bits
 from .graph import Node
 from .linear import table, table_name
 from .odds import WORD, Odds
 from .procedure import Assignment, Procedure
+from .wakes import Wakes, raised
 
 HEADER = "core.h"
 
@@ -45,9 +44,12 @@ class _Core:
         for each in circuit.writes:
             if not each.condition.equals(0):
                 writes[self._activity.block_of[each.target]].append(self._assignment(each))
+        procedures = {block: self._procedure(writes[block]) for block in self._registers()}
+        self._watch = Wakes(self._activity, procedures, self._odds, self._now).watch
         # Each block has functions of its own, so that a cycle's tests of all the flags lie close together.
+        # A table of them would be shorter, but its calls are harder to predict.
         for block, names in self._registers().items():
-            self._define(f"evaluate{block}", self._procedure(writes[block]))
+            self._define(f"evaluate{block}", _body(procedures[block]))
             self._define(f"commit{block}", self._commit(block, names))
         calls = [
             f"if ({flags}{block // WORD} >> {block % WORD} & 1) {step}{block}();"
@@ -58,8 +60,7 @@ class _Core:
         outputs = [
             Assignment(None, port, f"{port} = {{}};", (value,)) for port, value in circuit.outputs.items()
         ]
-        cuts = [f"{port} &= {constant(-1, width)};" for port, width in circuit.inputs.items() if width < WORD]
-        self._define("settle", [*cuts, *self._procedure(outputs)])
+        self._define("settle", [*self._cuts(), *_body(self._procedure(outputs))])
         self._define("start", self._start())
 
     def header(self) -> Iterator[str]:
@@ -69,16 +70,15 @@ class _Core:
             entries = ", ".join(map(hex, table(lookup)))
             yield f"inline constexpr {stored(lookup.width)} {name}[] = {{{entries}}};"
         yield "struct Core {  // all of it must be 0 before `start`"
-        for port, width in circuit.inputs.items():
-            yield f"{stored(width)} {port}, {port}_last;"
+        for suffix in ("", "_last"):
+            yield f"union {{ {_overlaid(f'inputs{suffix}', circuit.inputs, suffix)} }};"
+        yield from (f"{stored(n)} {port}, {port}_last;" for port, n in circuit.inputs.items() if n > WORD)
         yield from (f"{stored(value.width)} {port};" for port, value in circuit.outputs.items())
         yield from (f"u64 woken{word}, written{word};" for word in self._words)
         yield from self._members
         for block, names in self._registers().items():
-            widths = {name: circuit.registers[name].width for name in names}
-            words = self._packed(names)
-            fields = "".join(f" {stored(widths[name])} {name};" for word in words for name in word)
-            yield f"union {{ u64 words[{len(words)}]; struct {{{fields} }}; }} now{block}, next{block};"
+            widths = self._widths(names)
+            yield f"union {{ {_overlaid('words', widths)} }} now{block}, next{block};"
             for name in (each for each in names if widths[each] > WORD):
                 yield f"bool {name}_written; {stored(widths[name])} {name}_now, {name}_next;"
         for name, (width, depth) in sorted(
@@ -102,7 +102,7 @@ class _Core:
     def _assignment(self, write: Write) -> Assignment:
         target, value = write.target, write.value
         block = self._activity.block_of[target]
-        flag = _raised("written", 1 << block)
+        flag = raised("written", 1 << block)
         if not write.address:
             width = self._circuit.registers[target].width
             flag += f" {target}_written = true;" * (width > WORD)
@@ -113,12 +113,12 @@ class _Core:
         port, (width, depth) = f"port{len(self._members)}", self._circuit.memories[target]
         self._members.append(f"struct {{ bool used; u32 row; {stored(value.width)} value; }} {port};")
         store = _store(
-            f"{target}[{port}.row]",
+            f"row_at({target} + {port}.row)",
             width,
             write,
             f"{port}.value" if value.width > WORD else f"u64({port}.value)",
         )
-        woken = _raised("woken", self._activity.readers[target])
+        woken = raised("woken", self._activity.readers[target])
         self._commits[block].append(
             f"if ({port}.used) {{ {port}.used = false; if ({port}.row < {depth}) {store}{woken} }}"
         )
@@ -127,10 +127,12 @@ class _Core:
 
     def _opening(self) -> Iterator[str]:
         """An input wakes its watchers in the same cycle."""
-        inputs = [each for each in self._circuit.inputs if each in self._activity.watchers]
-        for each in inputs:
-            watch = " ".join(self._watch([each], {each: f"{each}_last"}, differs=True))
-            yield f"if ({each} != {each}_last) {{ {watch} {each}_last = {each}; }}"
+        inputs = self._circuit.inputs
+        places = [(f"inputs[{n}]", f"inputs_last[{n}]", own) for n, own in enumerate(_packed(inputs))]
+        places += [(name, f"{name}_last", [name]) for name, width in inputs.items() if width > WORD]
+        for now, last, own in places:
+            watch = " ".join(self._watch(own, {name: f"{name}_last" for name in own}, differs=len(own) == 1))
+            yield f"if ({now} != {last}) {{ {watch} {last} = {now}; }}"
         yield from (f"const u64 awake{n} = woken{n}; woken{n} = written{n} = 0;" for n in self._words)
 
     def _commit(self, block: int, names: Sequence[str]) -> Iterator[str]:
@@ -139,60 +141,59 @@ class _Core:
             yield f"if ({name}_written) {{ {name}_written = false;"
             yield from self._watch([name], self._next)
             yield f"{name}_now = {name}_next; }}"
-        for word, own in enumerate(self._packed(names)):
+        for word, own in enumerate(_packed(self._widths(names))):
             now, after = f"now{block}.words[{word}]", f"next{block}.words[{word}]"
             watch = " ".join(self._watch(own, self._next, awake=1 << block, differs=len(own) == 1))
-            yield f"if ({now} != {after}) {{{_raised('woken', 1 << block)} {watch} {now} = {after}; }}"
+            yield f"if ({now} != {after}) {{{raised('woken', 1 << block)} {watch} {now} = {after}; }}"
 
-    def _packed(self, names: Iterable[str]) -> list[list[str]]:
-        """The narrow ones among those registers, by the word of their struct that each is in."""
-        sizes = {name: stored_bits(self._circuit.registers[name].width) for name in names}
-        words: defaultdict[int, list[str]] = defaultdict(list)
-        offset = 0
-        for name in sorted((each for each in sizes if sizes[each] <= WORD), key=lambda each: -sizes[each]):
-            words[offset // WORD].append(name)
-            offset += sizes[name]
-        return [*words.values()]
+    def _widths(self, registers: Iterable[str]) -> dict[str, int]:
+        return {name: self._circuit.registers[name].width for name in registers}
 
-    def _watch(
-        self, signals: Iterable[str], others: Mapping[str, str], awake: Blocks = 0, differs: bool = False
-    ) -> Iterator[str]:
-        """Wake the watchers of each view that differs with the signals' other values.
-
-        A wide view is taken to differ, as is a whole signal if the caller knows that it `differs`.
-        """
-        one, other = Cpp(self._now, {}), Cpp(others, {})
-        views = [each for signal in signals for each in self._activity.watchers[signal].items()]
-        sure = reduce(
-            or_, (own for view, own in views if view.width > WORD or (differs and view.op == "name")), 0
-        )
-        yield _raised("woken", sure)
-        tests: defaultdict[Blocks, list[str]] = defaultdict(list)
-        for view, own in views:
-            if blocks := own & ~awake & ~sure:
-                tests[blocks].append(f"{_spelled(view, one)} != {_spelled(view, other)}")
-        for blocks, differences in tests.items():
-            yield f"if ({' || '.join(differences)}) {{{_raised('woken', blocks)} }}"
+    def _cuts(self) -> Iterator[str]:
+        """Of each input to its width."""
+        inputs = self._circuit.inputs
+        for word, names in enumerate(_packed(inputs)):
+            mask = 0
+            for name in reversed(names):
+                mask = mask << stored_bits(inputs[name]) | (1 << inputs[name]) - 1
+            yield f"inputs[{word}] &= {constant(mask, WORD)};"
 
     def _start(self) -> Iterator[str]:
-        yield from (f"woken{word} = ~0ul;" for word in self._words)
+        yield raised("woken", (1 << len(self._registers())) - 1)
         for name, register in self._circuit.registers.items():
             if register.init:
                 yield f"{self._now[name]} = {self._next[name]} = {constant(register.init, register.width)};"
 
-    def _procedure(self, assignments: Sequence[Assignment]) -> list[str]:
+    def _procedure(self, assignments: Sequence[Assignment]) -> Procedure:
         procedure = Procedure(assignments, self._odds, Cpp(self._now, self._depths))
         self._tables.update((table_name(lookup), lookup) for lookup in procedure.lookups)
-        return [*procedure.declarations.values(), *procedure.statements()]
+        return procedure
 
     def _define(self, name: str, lines: Iterable[str]) -> None:
         self._members.append(f"[[gnu::noinline]] void {name}();")
         self.functions.append("\n".join([f"void Core::{name}() {{", *lines, "}"]))
 
 
-def _raised(flags: str, blocks: Blocks) -> str:
-    masks = ((low // WORD, blocks >> low & (1 << WORD) - 1) for low in range(0, blocks.bit_length(), WORD))
-    return "".join(f" {flags}{word} |= {mask:#x}ul;" for word, mask in masks if mask)
+def _body(procedure: Procedure) -> list[str]:
+    return [*procedure.declarations.values(), *procedure.statements()]
+
+
+def _packed(widths: Mapping[str, int]) -> list[list[str]]:
+    """The narrow ones among those signals, by the word of their struct that each is in."""
+    sizes = {name: stored_bits(width) for name, width in widths.items() if width <= WORD}
+    words: defaultdict[int, list[str]] = defaultdict(list)
+    offset = 0
+    for name in sorted(sizes, key=lambda each: -sizes[each]):
+        words[offset // WORD].append(name)
+        offset += sizes[name]
+    return [*words.values()]
+
+
+def _overlaid(array: str, widths: Mapping[str, int], suffix: str = "") -> str:
+    """The members of a union, through which the narrow signals can be compared and copied as words."""
+    words = _packed(widths)
+    fields = "".join(f" {stored(widths[name])} {name}{suffix};" for word in words for name in word)
+    return f"u64 {array}[{len(words)}]; struct {{{fields} }};"
 
 
 def _store(place: str, width: int, write: Write, value: str) -> str:
@@ -203,7 +204,3 @@ def _store(place: str, width: int, write: Write, value: str) -> str:
         return f"put<{write.low}, {own}>({place}, {value if own > WORD else f'u64({value})'});"
     others = constant(~((1 << own) - 1 << write.low), width)
     return f"{place} = {place} & {others} | u64({value}) << {write.low};"
-
-
-def _spelled(node: Node, dialect: Cpp) -> str:
-    return dialect.expression(node, [_spelled(each, dialect) for each in node.args])

@@ -80,7 +80,7 @@ class Cpp:
             case "name":
                 return _loaded(self._places.get(node.detail, node.detail), width)
             case "read":
-                row = _loaded(f"{node.detail}[{args[0]}]", width)
+                row = _loaded(f"row_at({node.detail} + {args[0]})", width)
                 if (depth := self._depths[node.detail]) >= 1 << node.args[0].width:
                     return row
                 return f"({args[0]} < {depth} ? {row} : {constant(0, width)})"

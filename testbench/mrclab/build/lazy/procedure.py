@@ -11,6 +11,8 @@ from .placement import Placement, Scope
 
 Position = tuple[int, ...]
 """A statement's index at each level of nesting. Positions sort as the text does."""
+Guard = tuple[Node, bool]
+"""A bit, and the value that it must have."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Procedure:
         self._dialect = dialect
         self._placement = placement = Placement(odds)
         self.lookups: dict[Node, None] = {}
+        self.guards: dict[str, list[Guard]] = {}
+        """For each signal, the conditions that hold wherever it is read, outermost first."""
         self._root = _Block()
         self._first: dict[Scope, tuple[_Block, Position]] = {placement.root: (self._root, ())}
         self.declarations: dict[str, str] = {}
@@ -123,6 +127,9 @@ class Procedure:
         texts, after = self._spell_all([(arg, scope) for arg in node.args])
         if node.op == "lookup":
             self.lookups[node] = None
+        elif node.op == "name" and self.guards.get(node.detail) != []:
+            own = [(each.guard, each.holds) for each in scope.outwards() if each.guard][::-1]
+            self.guards[node.detail] = [each for each in self.guards.get(node.detail, own) if each in own]
         return self._dialect.expression(node, texts), after
 
     def _guards(self, scope: Scope) -> tuple[list[str], Position]:

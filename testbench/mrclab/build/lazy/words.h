@@ -14,6 +14,8 @@ using u16 = uint16_t;
 using u32 = uint32_t;
 using u64 = uint64_t;
 
+constexpr int CACHE_LINE = 64;
+
 constexpr u64 ones(int width) { return width >= 64 ? ~u64{0} : (u64{1} << width) - 1; }
 
 template <int N>
@@ -25,6 +27,16 @@ struct Wide {
 template <int N>
 QUICK Wide<N> trimmed(Wide<N> a) {
     return a.w[a.WORDS - 1] &= ones((N - 1) % 64 + 1), a;
+}
+
+// A memory of wide rows is a buffer. It is walked in order, but too slowly for the processor to see that.
+template <class Row>
+QUICK Row& row_at(Row* row) {
+    if constexpr (sizeof(Row) >= CACHE_LINE) {
+        const char* end = reinterpret_cast<const char*>(row + 2);
+        EACH(i, int(sizeof(Row) + CACHE_LINE - 1) / CACHE_LINE) __builtin_prefetch(end - 1 - CACHE_LINE * i);
+    }
+    return *row;
 }
 
 QUICK u64 word(u64 a, int index) { return index ? 0 : a; }

@@ -14,7 +14,7 @@ using Time = int64_t;  // picoseconds
 constexpr Time NEVER = std::numeric_limits<Time>::max();
 constexpr Time NANOSECOND = 1000;
 constexpr Time SECOND = 1'000'000'000'000;
-constexpr size_t PAGE = 4096;
+constexpr size_t PAGE = 4096, CACHE_LINE = 64;
 
 // The scenario asks for more than the simulated machine has. Any other exception is a fault in the lab.
 struct InputError : std::runtime_error {
@@ -23,6 +23,11 @@ struct InputError : std::runtime_error {
 
 inline void require(bool condition, const char* complaint) {
     if (!condition) throw std::runtime_error(complaint);
+}
+
+// The address need not be valid.
+inline void prefetch(const void* from, size_t size) {
+    for (size_t at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(static_cast<const char*>(from) + at);
 }
 
 inline std::string hex(uint64_t value) {

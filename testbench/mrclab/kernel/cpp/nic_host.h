@@ -144,6 +144,7 @@ private:
         in_.rx.tid = frame->port;
         in_.rx.bytes = std::min(left, ops_.beat_bytes);
         in_.rx.tdata = frame->packet->data + received_bytes_;
+        prefetch(in_.rx.tdata + 2 * ops_.beat_bytes, ops_.beat_bytes);
     }
 
     void consume_received() {

@@ -39,6 +39,13 @@ public:
         std::push_heap(heap_.begin(), heap_.end(), later);
     }
 
+    // Other nodes have run since those frames were last touched. Cache misses that come together overlap.
+    void prefetch_headers() const {
+        const size_t count = std::min(heap_.size(), PREFETCHED);
+        for (size_t i = 0; i < count; ++i) prefetch(heap_[i].packet.get(), sizeof(Packet));
+        for (size_t i = 0; i < count; ++i) prefetch(heap_[i].packet->data, HEADER_BYTES);
+    }
+
     Arrival pop() {
         std::pop_heap(heap_.begin(), heap_.end(), later);
         Arrival first = std::move(heap_.back());
@@ -47,6 +54,8 @@ public:
     }
 
 private:
+    static constexpr size_t PREFETCHED = 128, HEADER_BYTES = 160;
+
     static bool later(const Arrival& a, const Arrival& b) {
         return std::tie(a.time, a.source, a.sequence) > std::tie(b.time, b.source, b.sequence);
     }

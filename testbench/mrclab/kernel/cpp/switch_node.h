@@ -70,6 +70,7 @@ public:
     Time next() const override { return std::min({next_turn(), next_enqueue(), inbox_.next()}); }
 
     void run(Time end, Outbox& out) override {
+        inbox_.prefetch_headers();
         for (Time now; (now = next()) < end;) {
             if (now == next_turn()) {
                 const uint32_t number = turns_.top().second;
