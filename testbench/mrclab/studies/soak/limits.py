@@ -63,13 +63,13 @@ class Limits:
         each = 1
         if any(transport.kind == "roce" for transport in self._transports):
             each = min(packets, scenario.nic_config.window)  # go-back-N
-        # What an old RoCE connection has sent looks like a gap to the new one.
-        stale = min(self._reconnecting, self._nics["drop_out_of_sequence"])
-        explained = each * (self.upsets + self._timeouts + self._early_timeouts + stale)
+        # What was in flight for a QP that has closed is lost too, and no counter need show it.
+        explained = each * (self.upsets + self._reconnecting + self._timeouts + self._early_timeouts)
         has_no_allowance = any(not transport.reorder_ps for transport in self._transports)
         if self._is_slowed or self._is_crowded or has_no_allowance:
             explained += packets  # any may be overtaken, but SACKs declare it lost only once (7.4.5)
-        explained += min(self._results.totals.ecn_marked or 0, _FALSE_ALARMS * len(self._transports))
+        queued = (self._results.totals.ecn_marked or 0) + self._nics["trimmed_received"]
+        explained += min(queued, _FALSE_ALARMS * len(self._transports))
         return explained + min(packets, self._unreported)
 
     @property
