@@ -76,7 +76,9 @@ class Dispatcher(Block):
         random = random_bits(m, self._host.endpoint.seed, stage.commits)
         # If both ends have kept only a dead EV, no probe of a good one would ever be answered.
         gambles = wish.answers_probe & (wish.way == Way.PREFERRED) & (summary.row.active <= 1) & random[-1]
-        usable, desperate = usable_ports(m, summary.row, self.port_up, gambles)
+        # Nor would one if both have missed the update that told of a port's return.
+        heard = wish.answers_probe << wish.ev.port
+        usable, desperate = usable_ports(m, summary.row, self.port_up, gambles, heard)
         stage.hand_to(m, ported)
         with m.If(stage.accepted):
             m.d.comb += route.fetch(wishes.payload.qp)

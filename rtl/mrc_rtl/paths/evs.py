@@ -84,15 +84,18 @@ def ev_state(word: Any, bit: Value) -> Value:
     return Mux((word.denied & bit).any(), EvState.DENIED, health)
 
 
-def usable_ports(m: Module, summary: Any, up: Value, gambles: Any = 0) -> tuple[Signal, Signal]:
+def usable_ports(
+    m: Module, summary: Any, up: Value, gambles: Any = 0, heard: Any = 0
+) -> tuple[Signal, Signal]:
     """The ports that a QP should use; and whether it is desperate, having no active EV on any of them.
 
     Rather than stop, it then sends on EVs that are assumed bad, and at last on ports that the peer has
-    reported down. A denied EV is never used. One that `gambles` does as if it were desperate.
+    reported down. A denied EV is never used. One that `gambles` does as if it were desperate. The
+    ports on which the peer has just been `heard` are up, whatever it has reported.
     """
     ports, desperate = Signal(len(up)), Signal()
     near = up & summary.allowed
-    far = near & summary.peer_up
+    far = near & (summary.peer_up | heard)
     best = far & summary.live
     m.d.comb += desperate.eq(~best.any() | gambles)
     m.d.comb += ports.eq(Mux(desperate, Mux(far.any(), far, near), best))

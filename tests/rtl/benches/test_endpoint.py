@@ -132,6 +132,14 @@ async def a_probe_finds_a_port_whose_return_was_not_heard_of(bench):
 
 
 @case(profiles=FPGA)
+async def a_probe_is_answered_on_its_port_even_if_the_peer_has_reported_that_down(bench):
+    peer = await connect(bench)
+    await answers(peer, peer.request(Operation.PORT_STATUS, 1, up={0}))
+    replies = [each for port in (1, 0) for each in await peer.exchange(peer.probe(port).but(port=port))]
+    assert [each.port for each in replies] == [1, 0]
+
+
+@case(profiles=FPGA)
 async def a_qp_still_sends_to_a_peer_that_reports_no_port(bench):
     peer = await connect(bench)
     await answers(peer, peer.request(Operation.PORT_STATUS, 1, up=()))
