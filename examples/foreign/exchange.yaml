@@ -1,4 +1,4 @@
-# h1 is the stranger. It sends and receives, and one of its links loses packets.
+# A third-party NIC, h1, sends and receives while one of its links loses packets.
 fabric: {planes: 2, leaves: 2, spines: 2, hosts_per_leaf: 1, link_rate: 1Gbps}
 traffic:
   - {id: in, from: h0, to: h1, size: 20kB}

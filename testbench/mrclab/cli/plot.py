@@ -58,7 +58,7 @@ def plot(
             metavar="FIGURE",
             help="Any column of 'export DIR runs', such as resent. Or slowdown, time, goodput or step,"
             " followed by _mean, _p50, _p95, _p99 or _max. By default, the first that the runs "
-            "have of p99 slowdown, step time and completion time.",
+            "have of p99 slowdown (of Poisson entries), step time and completion time.",
         ),
     ] = None,
     along: Annotated[

@@ -63,7 +63,8 @@ def stats(
 
     `sharing`: traffic of other QPs from its sender or to its receiver at the same time.
 
-    `queueing`: a round trip above the unloaded one; `*` the deepest queue on that path.
+    `queueing`: a round trip above the unloaded one; `*` the deepest queue on that path. For RoCE, `*` the
+    deepest that it may have met, as where ECMP has given two flows one link.
 
     `pauses`: PFC pauses on its hosts' links; `*` the time for which a way out of its leaf was paused.
 
@@ -107,7 +108,8 @@ def stats(
     a link.
 
     `imbalance`: one of a switch's uplinks, or of a host's planes, carried under 50 % or over 150 % of their
-    mean, if that is 32 full packets or more.
+    mean, if that is 32 full packets or more. It counts only at a hot spot, unless every QP sprays over all
+    paths with `srv6` or `structured`.
     """
     with exit_status():
         from mrclab.report.analysis.stored import read_run

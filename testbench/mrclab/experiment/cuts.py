@@ -41,7 +41,7 @@ def fault_results(
         result = FaultResult(
             id=fault.id,
             periods=fault.periods_before(end_ps) if fault.every_ps else None,
-            lost=report.lost,
+            lost=report.lost + report.corrupted,
             matched=report.matched,
             hits=report.hit,
         )

@@ -287,7 +287,7 @@ class FaultResult:
     two times are measured from the start of each period, and are the largest of those.
     """
     lost: int | None = None
-    """The data packets that it cost."""
+    """The data packets that it lost or corrupted."""
     matched: int | None = None
     """For a directed fault: the packets that it counted."""
     hits: int | None = None

@@ -26,6 +26,17 @@ _Amount = TypeVar("_Amount", int, float)
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
+def _slip(key: str, value: object, keys: list[str]) -> str:
+    """What was probably meant by an unknown key. Within braces, YAML makes one of any stray text."""
+    if value is None and ":" in key:
+        return "put a space after the colon"
+    if value is None and key[:1].isdigit():
+        return "a comma ends a value, so write a number as 1500 or 0.5"
+    if (parts := key.partition("."))[1] and parts[0] in keys:
+        return f"a key with a dot works only in --set and in variants; put the rest below '{parts[0]}:'"
+    return nearest(key, keys)
+
+
 class Section(BaseModel):
     """A mapping in the file. A field's alias is its key; its name adds the unit."""
 
@@ -51,7 +62,7 @@ class Section(BaseModel):
             raise Invalid(f"expected a mapping with keys such as {', '.join(keys[:4])}, not {quoted(data)}")
         for key in data:
             if key not in keys:
-                raise Invalid(f"unknown key; {nearest(key, keys)}", str(key))
+                raise Invalid(f"unknown key; {_slip(str(key), data[key], keys)}", str(key))
         # An empty value asks for the default, so that `--set key=null` can undo a line of the file.
         return {key: value for key, value in data.items() if value is not None}
 

@@ -96,6 +96,17 @@ SPECIAL = {
         traffic=[flow("20kB")],
         faults=[{"kind": "down", "link": ["p0.leaf1", f"p0.spine{n}"], "one_way": True} for n in range(3)],
     ),
+    "lost-ack": describe(
+        "100g",
+        transport=ROCE,
+        traffic=[flow("4kB")],
+        faults=[
+            {"kind": "loss", "link": ["h2", "p0.leaf1"], "probability": "100%", "at": "6us", "until": "50us"}
+        ],
+    ),
+    "collision": describe(
+        "100g", fabric={"spines": 1}, transport=ROCE, traffic=[flow("200kB"), flow("200kB", "h1", "h3")]
+    ),
     "harmless": describe(
         "100g",
         fabric={"link_delay": "20us"},

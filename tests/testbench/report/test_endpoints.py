@@ -1,6 +1,7 @@
 """Causes in the hosts: each is named with its key, in the run's own summary and report too."""
 
 import html
+import json
 import re
 
 import pytest
@@ -20,6 +21,7 @@ IN_THE_HOSTS = {"nic", "host_memory", "congestion_control", "own_qp", "way_back"
         ("datapath", "nic", "nic.profile", "carry 128.0 Gb/s"),
         ("trimmed-once", "congestion_control", "transport.gain", "its window averaged"),
         ("way-back", "way_back", "faults.0", "sent again"),
+        ("lost-ack", "way_back", "faults.0", "sent again"),
     ],
 )
 def test_the_cause_is_named_everywhere(name, kind, key, words):
@@ -30,6 +32,18 @@ def test_the_cause_is_named_everywhere(name, kind, key, words):
     causes = re.search(r'<div id="causes">.*?</div>', (directory / "report.html").read_text(), re.DOTALL)[0]
     for text in (" ".join(summary.split()), html.unescape(causes)):
         assert f"Likely cause for {slowest['id']}" in text and words in text and key in text
+
+
+def test_roce_flows_on_one_link_are_told_of_its_queue():
+    for each in stats("collision")["flows"]:
+        assert each["likely_cause"] == "queueing"
+        assert "waited for p0.leaf0 > p0.spine0" in each["findings"][0]["simulator"]
+
+
+def test_a_fault_counts_the_packets_that_it_has_corrupted():
+    results = json.loads((ran("blame")[0] / "results.json").read_text())
+    [rot] = (each for each in results["faults"] if each["id"] == "rot")
+    assert rot["lost"] == results["totals"]["corrupted"] > 0
 
 
 def test_only_a_later_flow_waits_in_its_qp():

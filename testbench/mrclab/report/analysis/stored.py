@@ -30,7 +30,9 @@ def read_run(directory: Path) -> Run:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{path} is damaged, or is not the results of a run") from None
+        raise InputError(
+            f"{path} is damaged, or is not the results of a run; name the --out of one"
+        ) from None
     try:
         run = Run(scenario.parse(results.scenario), results)
     except InputError as error:

@@ -1,6 +1,6 @@
 """Suspects on the way out: losses, congestion, faulty links, pauses and queues."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -110,20 +110,35 @@ def longest_pause(case: Evidence) -> tuple[int, float]:
 
 
 def queueing(case: Evidence) -> Iterator[Finding]:
-    timed = [path for path in case.paths if path.round_trip_us]
-    if not timed or not case.transfer.result.ok or not case.run.recording:
+    """RoCE measures no round trips, so there only the switches' queues tell."""
+    if not case.transfer.result.ok or not case.run.recording:
         return
-    links, base = case.run.links, case.rtt_us
-    worst = max(timed, key=lambda path: path.round_trip_us or 0)
-    waited = (worst.round_trip_us or 0) - base
-    if waited < 0.1 * base:
-        return
-    queues = within(case.run.recording.queues, case.samples)
-    queues = queues[np.isin(links.leaving(queues["switch"], queues["port"]), worst.directions)]
-    where = None
-    if len(queues):
-        deepest = queues[queues["peak_bytes"].argmax()]
-        name = links.name(links.leaving(deepest["switch"], deepest["port"]))
-        where = f"up to {size(int(deepest['peak_bytes']))} waited for {name}"
-    text = f"a round trip of {number(worst.round_trip_us)} us on {worst}, against {number(base)} us unloaded"
-    yield Finding("queueing", text, where, min(waited, 0.5 * case.excess_us))
+    base, text = case.rtt_us, None
+    worst = max(case.paths, key=lambda path: path.round_trip_us or 0)
+    if worst.round_trip_us:
+        where, waited = _deepest_queue(case, [worst])[0], worst.round_trip_us - base
+        text = (
+            f"a round trip of {number(worst.round_trip_us)} us on {worst}, against {number(base)} us unloaded"
+        )
+    else:
+        where, waited = _deepest_queue(case, case.paths)
+    if waited >= 0.1 * base:
+        yield Finding("queueing", text, where, min(waited, 0.5 * case.excess_us))
+
+
+def _deepest_queue(case: Evidence, paths: Sequence[Path]) -> tuple[str | None, float]:
+    """With the microseconds that it takes to drain."""
+    assert case.run.recording
+    links, queues = case.run.links, within(case.run.recording.queues, case.samples)
+    ways = [way for path in paths for way in path.possible_directions]
+    queues = queues[np.isin(links.leaving(queues["switch"], queues["port"]), ways)]
+    if not len(queues):
+        return None, 0
+    deepest = queues[queues["peak_bytes"].argmax()]
+    way, depth = links.leaving(deepest["switch"], deepest["port"]), int(deepest["peak_bytes"])
+    is_known = any(way in path.directions for path in paths)
+    where = (
+        f"up to {size(depth)} waited for {links.name(way)}"
+        + ", one of the links that switches may choose for it" * (not is_known)
+    )
+    return where, 8e6 * depth / float(links.rate_bps[way])

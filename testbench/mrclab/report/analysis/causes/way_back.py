@@ -19,9 +19,9 @@ _DESTROYERS = (FaultKind.DOWN, FaultKind.LOSS, FaultKind.DROP, FaultKind.CORRUPT
 
 
 def dead_way_back(case: Evidence, unexplained_us: float) -> Iterator[Finding]:
-    if not (faults := _faults(case)):
-        return
     transport, destroyed = case.transport, int(case.of(*LOSSES)["count"].sum())
+    if not (faults := _faults(case, is_unharmed=bool(case.run.recording) and not destroyed)):
+        return
     signs = []
     if transport.kind != "roce" and not case.run.blind_spot:
         # A responder SACKs once it has more than its threshold.
@@ -47,8 +47,8 @@ def dead_way_back(case: Evidence, unexplained_us: float) -> Iterator[Finding]:
     yield Finding("way_back", "; ".join(signs), where, np.inf if failed else cost, tuple(keys))
 
 
-def _faults(case: Evidence) -> list[LinkFault]:
-    """Those that could take its answers, and spare its data."""
+def _faults(case: Evidence, *, is_unharmed: bool) -> list[LinkFault]:
+    """Those that could take its answers, and spare its data. All have spared data that `is_unharmed`."""
     links = case.run.links
     if not links.reached_by:
         return []
@@ -63,7 +63,7 @@ def _faults(case: Evidence) -> list[LinkFault]:
     def takes_answers(fault: LinkFault) -> bool:
         if not (selection := fault.selection):
             # A collective's data takes both directions, so there only a one-way fault stands out.
-            return fault.id not in out if case.flow else len(fault.links) == 1
+            return is_unharmed or (fault.id not in out if case.flow else len(fault.links) == 1)
         answers = not {*selection.opcodes} & {*OPCODES["data"]}
         own = not selection.flow or 2 * selection.flow.qp in case.connections
         return answers and own and bool(case.run.fault_results[fault.id].hits)
