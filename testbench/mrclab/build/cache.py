@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock
@@ -44,6 +45,18 @@ def is_cached(name: str, key_parts: Iterable[str | bytes]) -> bool:
     return is_intact(entry, entry.with_suffix(".seal"))
 
 
+def locked(path: Path) -> AbstractContextManager[object]:
+    """The operating system drops the lock when its holder dies, so a killed build blocks nobody."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(path).acquire()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the build cache '{path.parent}': {error.strerror}. "
+            "Set MRCLAB_CACHE to a directory of your own."
+        ) from error
+
+
 def cached(
     name: str,
     key_parts: Iterable[str | bytes],
@@ -59,16 +72,7 @@ def cached(
     sealed = entry.with_suffix(".seal")
     if is_intact(entry, sealed):
         return entry
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        # The operating system drops the lock when its holder dies, so a killed build blocks nobody.
-        lock = FileLock(entry.with_suffix(".lock")).acquire()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to the build cache '{entry.parent}': {error.strerror}. "
-            "Set MRCLAB_CACHE to a directory of your own."
-        ) from error
-    with lock:
+    with locked(entry.with_suffix(".lock")):
         if is_intact(entry, sealed):
             return entry
         if os.path.lexists(entry):

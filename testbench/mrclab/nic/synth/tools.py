@@ -8,6 +8,7 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
+from mrclab.build.cache import cache_root, locked
 from mrclab.errors import LabError, MissingToolError
 
 _TAIL_LINES = 20
@@ -64,7 +65,9 @@ def _find(name: str, needs: tuple[tuple[str, ...], str] | None = None) -> Tool:
     with_own = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     passed_over = ""
     for program in filter(None, (shutil.which(name), shutil.which(f"yowasp-{name}", path=with_own))):
-        version = re.search(r"\d+\.\d+[\w.+-]*", _answer(program, "--version"))
+        # On first use YoWASP writes the tool's machine code in place, which kills a process that runs it.
+        with locked(cache_root() / "tools.lock"):
+            version = re.search(r"\d+\.\d+[\w.+-]*", _answer(program, "--version"))
         if version and (needs is None or needs[1] in _answer(program, *needs[0])):
             return Tool(Path(program).absolute(), version[0])
         passed_over += f" {program} is too old, or does not run."
