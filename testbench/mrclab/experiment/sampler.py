@@ -10,7 +10,7 @@ from mrc_rtl.layouts.registers import RecordKind, Register
 from mrclab.experiment.engine import Engine, Watcher
 from mrclab.experiment.fabric import Fabric
 from mrclab.experiment.shared_states import with_shared_states
-from mrclab.experiment.switch_samples import PortReader, port_columns
+from mrclab.experiment.switch_samples import PortReader
 from mrclab.kernel import Responder
 from mrclab.programs.connections import Connection
 from mrclab.results.recording import TABLES, Recording, Table, table
@@ -149,7 +149,7 @@ class Sampler:
         queues = self._kernel.queues()
         if len(queues):
             self._queues.add(sample, queues)
-            self._counts.add(sample, self._ports.changes(np.unique(self._number_of[queues[:, 0]])))
+            self._counts.add(sample, self._ports.changes.take(np.unique(self._number_of[queues[:, 0]])))
 
     def _collect(self) -> None:
         self._records.add(len(self._times) - 1, self._kernel.records(RECORD_WORDS))
@@ -167,7 +167,7 @@ class Sampler:
         self._add("queues", {name: column[shown] for name, column in columns.items()})
 
     def _take_counts(self, samples: Rows, rows: Rows) -> None:
-        self._add("ports", port_columns(rows) | {"sample": samples})
+        self._add("ports", self._ports.columns(samples, rows))
 
     def _add(self, name: str, columns: dict[str, Any]) -> None:
         self._rows += self._spools[name].add(columns)

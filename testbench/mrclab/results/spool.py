@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mrclab.results.recording import TABLES, Table, joined, table
 
-BATCH_ROWS = 1024
+BATCH_ROWS = 4096
 
 Rows = NDArray[np.int64]
 

@@ -113,8 +113,8 @@ def _random(scope: Expressions, target: Node, low: Node, high: Node) -> str:
 
 
 def _count(scope: Expressions, array: Node, index: Node) -> str:
-    counter = f"counters[{scope.program.position('counter_arrays', array['value'])}]"
-    return f"if (auto* cell = {counter}.at({scope.value(index).exact()})) cell->add(s.arrived);"
+    position = scope.program.position("counter_arrays", array["value"])
+    return f"counters.count({position}, {scope.value(index).exact()}, s.arrived);"
 
 
 def _register(scope: Expressions, array: Node, index: Node) -> tuple[str, int]:

@@ -4,11 +4,13 @@ import ctypes
 import hashlib
 import json
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 import mrc_p4
 from mrc_host.fabric import Entry, P4Info
@@ -114,20 +116,15 @@ class EmbeddedSwitch:
 
     def read_counter(self, name: str, cells: int) -> list[tuple[int, int]]:
         """(packets, bytes) of the first `cells` cells of a counter array."""
-        words = (ctypes.c_uint64 * (2 * max(cells, 0)))()
-        self.counter_copier(name, cells, ctypes.addressof(words))()
-        return list(zip(words[::2], words[1::2], strict=True))
-
-    def counter_copier(self, name: str, cells: int, address: int) -> Callable[[], None]:
-        """A quick way to read them often: each call copies them to that address, as two 64-bit words each."""
         program = self._program._program
         sizes = {node["name"]: node["size"] for node in program.document["counter_arrays"]}
         if name not in sizes:
             raise ValueError(f"there is no counter {name!r}; the program has {', '.join(sizes) or 'none'}")
         if not 0 <= cells <= sizes[name]:
             raise ValueError(f"{name} has {sizes[name]} cells, not {cells}")
-        position = program.position("counter_arrays", name)
-        return partial(self._library.p4_read_counter, self.handle, position, cells, address)
+        words = (ctypes.c_uint64 * (2 * cells))()
+        self._library.p4_read_counter(self.handle, program.position("counter_arrays", name), cells, words)
+        return list(zip(words[::2], words[1::2], strict=True))
 
     def ingress(self, frame: bytes, port: int, now_ns: int = 0) -> QueuedFrame | None:
         """Run the parser and ingress as the kernel would. None: dropped."""
@@ -153,6 +150,27 @@ class EmbeddedSwitch:
         if queued is None or (sent := self.egress(queued)) is None:
             return None
         return queued.port, sent
+
+
+class CounterChanges:
+    """What switches of one program have counted. Each count is given once, whoever asks."""
+
+    def __init__(self, switches: Sequence[EmbeddedSwitch]) -> None:
+        program = switches[0]._program
+        assert all(each._program is program for each in switches)
+        self.names = [node["name"] for node in program._program.document["counter_arrays"]]
+        self._library = program._library
+        self._switches = list(switches)  # their handles are valid while they live
+        self._handles = _words([each.handle for each in switches])
+
+    def take(self, chosen: NDArray[np.int64]) -> NDArray[np.int64]:
+        """From the switches at those positions. A row is such a position, that of an array in `names`, a
+        cell's index, and its new packets and bytes.
+        """
+        which = self._handles, chosen.tobytes(), len(chosen)
+        rows = np.empty((self._library.p4_count_changes(*which), 5), np.int64)
+        self._library.p4_take_changes(*which, rows.ctypes.data)
+        return rows
 
 
 def _words(record: list[int]) -> ctypes.Array[ctypes.c_uint64]:

@@ -79,8 +79,9 @@ def _storage(program: Program, tables: dict[str, Table]) -> list[str]:
     lines.append(f"std::array<Table*, {len(tables)}> tables{{{pointers}}};")
 
     counters = program.document["counter_arrays"]
-    arrays = ", ".join(f"Cells<Count>({node.get('size', 0)})" for node in counters)
-    lines.append(f"std::array<Cells<Count>, {len(counters)}> counters{{{arrays}}};")
+    kind = f"Counters<{len(counters)}>"
+    arrays = ", ".join(f"Cells<{kind}::Cell>({node.get('size', 0)})" for node in counters)
+    lines.append(f"{kind} counters{{{{{arrays}}}}};")
 
     for node in program.document["register_arrays"]:
         if node["bitwidth"] > MAX_BITS:

@@ -107,10 +107,38 @@ private:
 struct Count {
     u64 packets;
     u64 bytes;
+};
 
-    void add(u32 length) {
-        ++packets;
-        bytes += length;
+// All counter arrays of a switch. Few of their cells count between two samples, so those are listed.
+template <size_t ARRAYS>
+struct Counters {
+    struct Cell {
+        Count total, taken;
+    };
+    struct Place {
+        u64 array, index;
+    };
+
+    std::array<Cells<Cell>, ARRAYS> arrays;
+    std::vector<Place> changed = {};
+
+    void count(u64 array, u64 index, u32 length) {
+        Cell* cell = arrays[array].at(index);
+        if (!cell) return;
+        if (cell->total.packets++ == cell->taken.packets) changed.push_back({array, index});
+        cell->total.bytes += length;
+    }
+
+    // Writes a row for each cell that has counted since the last time, and returns their end.
+    u64* take_changes(u64 label, u64* rows) {
+        for (const auto [array, index] : changed) {
+            auto& [total, taken] = *arrays[array].at(index);
+            const u64 row[] = {label, array, index, total.packets - taken.packets, total.bytes - taken.bytes};
+            rows = std::ranges::copy(row, rows).out;
+            taken = total;
+        }
+        changed.clear();
+        return rows;
     }
 };
 

@@ -93,6 +93,17 @@ bool p4_remove(void* self, u32 table, const u64* record) {
 }
 
 void p4_read_counter(void* self, u32 counter, u32 cells, Count* out) {
-    for (u32 i = 0; i < cells; ++i) out[i] = static_cast<Pipeline*>(self)->counters[counter].peek(i);
+    const auto& array = static_cast<Pipeline*>(self)->counters.arrays[counter];
+    for (u32 i = 0; i < cells; ++i) out[i] = array.peek(i).total;
+}
+
+u64 p4_count_changes(Pipeline* const* switches, const u64* chosen, u64 count) {
+    u64 rows = 0;
+    for (u64 number : std::span(chosen, count)) rows += switches[number]->counters.changed.size();
+    return rows;
+}
+
+void p4_take_changes(Pipeline* const* switches, const u64* chosen, u64 count, u64* rows) {
+    for (u64 number : std::span(chosen, count)) rows = switches[number]->counters.take_changes(number, rows);
 }
 }
