@@ -149,7 +149,7 @@ class Sampler:
         queues = self._kernel.queues()
         if len(queues):
             self._queues.add(sample, queues)
-            self._counts.add(sample, self._ports.changes.take(np.unique(self._number_of[queues[:, 0]])))
+            self._counts.add(sample, self._ports.changes.take(self._number_of[queues[:, 0]]))
 
     def _collect(self) -> None:
         self._records.add(len(self._times) - 1, self._kernel.records(RECORD_WORDS))

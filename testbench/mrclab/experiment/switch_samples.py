@@ -31,7 +31,7 @@ class PortReader:
         keys, row = np.unique(
             np.ravel_multi_index((samples[of_ports], switch, port), shape), return_inverse=True
         )
-        cells = np.zeros((len(keys), _STARTS[-1], 2), np.int64)
+        cells = np.zeros((len(keys), _STARTS[-1], 2), np.int64, "F")  # the sums run along whole columns
         cells[row, self._start[array] + cell] = np.column_stack([packets, octets])
         counts = port_counts(dict(zip(PORT_ARRAYS, np.split(cells, _STARTS[1:-1], axis=1), strict=True)))
         return counts | dict(zip(("sample", "switch", "port"), np.unravel_index(keys, shape), strict=True))

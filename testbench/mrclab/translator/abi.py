@@ -31,7 +31,7 @@ def open_library(path: Path) -> ctypes.CDLL:
         (library.p4_remove, c_bool, (c_void_p, c_uint32, POINTER(c_uint64))),
         (library.p4_read_counter, None, (c_void_p, c_uint32, c_uint32, c_void_p)),
         (library.p4_count_changes, c_uint64, (c_void_p, c_void_p, c_uint64)),
-        (library.p4_take_changes, None, (c_void_p, c_void_p, c_uint64, c_void_p)),
+        (library.p4_take_changes, c_uint64, (c_void_p, c_void_p, c_uint64, c_void_p)),
     ):
         function.restype, function.argtypes = result, arguments
     return library

@@ -164,13 +164,12 @@ class CounterChanges:
         self._handles = _words([each.handle for each in switches])
 
     def take(self, chosen: NDArray[np.int64]) -> NDArray[np.int64]:
-        """From the switches at those positions. A row is such a position, that of an array in `names`, a
-        cell's index, and its new packets and bytes.
+        """From the switches at those positions, which may repeat. A row is such a position, that of an array
+        in `names`, a cell's index, and its new packets and bytes.
         """
         which = self._handles, chosen.tobytes(), len(chosen)
-        rows = np.empty((self._library.p4_count_changes(*which), 5), np.int64)
-        self._library.p4_take_changes(*which, rows.ctypes.data)
-        return rows
+        room = np.empty(5 * self._library.p4_count_changes(*which), np.int64)
+        return room[: self._library.p4_take_changes(*which, room.ctypes.data)].reshape(-1, 5)
 
 
 def _words(record: list[int]) -> ctypes.Array[ctypes.c_uint64]:

@@ -97,13 +97,17 @@ void p4_read_counter(void* self, u32 counter, u32 cells, Count* out) {
     for (u32 i = 0; i < cells; ++i) out[i] = array.peek(i).total;
 }
 
+// At most: a switch that is chosen again has nothing left to give.
 u64 p4_count_changes(Pipeline* const* switches, const u64* chosen, u64 count) {
     u64 rows = 0;
     for (u64 number : std::span(chosen, count)) rows += switches[number]->counters.changed.size();
     return rows;
 }
 
-void p4_take_changes(Pipeline* const* switches, const u64* chosen, u64 count, u64* rows) {
-    for (u64 number : std::span(chosen, count)) rows = switches[number]->counters.take_changes(number, rows);
+// Returns the number of words.
+u64 p4_take_changes(Pipeline* const* switches, const u64* chosen, u64 count, u64* rows) {
+    u64* end = rows;
+    for (u64 number : std::span(chosen, count)) end = switches[number]->counters.take_changes(number, end);
+    return end - rows;
 }
 }
