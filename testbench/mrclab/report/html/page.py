@@ -57,6 +57,12 @@ class Page:
             file.writelines([body, *scripts, end, rest])
 
 
+def compile_templates() -> None:
+    """Now, and not when a page first needs them."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
 def render(template: str, *, time: Mapping[str, Any] | None = None, **values: Any) -> Page:
     """`time` is the axis that the page's time charts share."""
     palette = {name: value for name, value in vars(colours).items() if name.isupper()}

@@ -18,6 +18,7 @@ from mrclab.progress import Silent
 from mrclab.report import comparison, summary
 from mrclab.results.names import CHARTS
 from mrclab.results.output import OutputDirectory
+from mrclab.scenario.schema.file import ScenarioFile
 from mrclab.studies.sweep.outcome import Broken, Finding, Finished, Outcome, Refused
 from mrclab.studies.sweep.parcel import Parcel
 from mrclab.studies.sweep.sources import sources_digest
@@ -49,9 +50,14 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
 @cache
 def prepare() -> None:
     """What every point would do alike, and which takes far longer than a small one."""
+    import numpy.ma  # noqa: F401
+
     import mrclab.backends.native
     import mrclab.report.html.of_run  # noqa: F401
+    from mrclab.report.html.page import compile_templates
 
+    compile_templates()
+    ScenarioFile.model_rebuild()
     build_library()
 
 
