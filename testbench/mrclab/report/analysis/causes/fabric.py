@@ -113,17 +113,18 @@ def queueing(case: Evidence) -> Iterator[Finding]:
     """RoCE measures no round trips, so there only the switches' queues tell."""
     if not case.transfer.result.ok or not case.run.recording:
         return
-    base, text = case.rtt_us, None
+    base, most_us = case.rtt_us, 0.5 * case.excess_us
+    least_us = 0.1 * base
     worst = max(case.paths, key=lambda path: path.round_trip_us or 0)
-    if worst.round_trip_us:
-        where, waited = _deepest_queue(case, [worst])[0], worst.round_trip_us - base
+    if not worst.round_trip_us:
+        where, waited = _deepest_queue(case, case.paths)
+        if waited >= least_us:
+            yield Finding("queueing", None, where, min(waited, most_us))
+    elif (waited := worst.round_trip_us - base) >= least_us:
         text = (
             f"a round trip of {number(worst.round_trip_us)} us on {worst}, against {number(base)} us unloaded"
         )
-    else:
-        where, waited = _deepest_queue(case, case.paths)
-    if waited >= 0.1 * base:
-        yield Finding("queueing", text, where, min(waited, 0.5 * case.excess_us))
+        yield Finding("queueing", text, _deepest_queue(case, [worst])[0], min(waited, most_us))
 
 
 def _deepest_queue(case: Evidence, paths: Sequence[Path]) -> tuple[str | None, float]:
