@@ -50,7 +50,7 @@ def _run(parcel: Parcel, directory: Path) -> Finished:
 @cache
 def prepare() -> None:
     """What every point would do alike, and which takes far longer than a small one."""
-    import numpy.ma  # noqa: F401
+    import numpy.ma  # noqa: F401 (np.unique imports it on first use)
 
     import mrclab.backends.native
     import mrclab.report.html.of_run  # noqa: F401
