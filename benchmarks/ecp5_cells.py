@@ -4,20 +4,20 @@ Yosys has no model of the block RAM or the multiplier. These cover the modes tha
 others. A block RAM that is read while that address is written answers with junk, as the real one may.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mrclab.nic.synth.netlist import Netlist
+
+_OPEN = "x"
 _PLAIN = {"CLKMUX": "CLK", "LSRMUX": "LSR", "SRMODE": "LSR_OVER_CE", "WCKMUX": "WCK", "WREMUX": "WRE"}
 _PLAIN |= {"CLKAMUX": "CLKA", "CLKBMUX": "CLKB", "REGMODE_A": "NOREG", "REGMODE_B": "NOREG"}
-_PLAIN |= {"INJECT1_0": "NO", "INJECT1_1": "NO"}
 
 
 def verilog(name: str, module: dict[str, Any]) -> str:
     """`module` is one of the JSON netlist's. It has one clock, `clk`."""
-    ports, cells = (
-        module["ports"],
-        [_Cell(index, each) for index, each in enumerate(module["cells"].values())],
-    )
+    ports, loads = module["ports"], Netlist(module).loads
+    cells = [_Cell(index, each, loads) for index, each in enumerate(module["cells"].values())]
     lines = [f"module {name}({', '.join(ports)});"]
     lines += [f"{port['direction']} [{len(port['bits']) - 1}:0] {each};" for each, port in ports.items()]
     nets = {bit for cell in cells for bits in cell.pins.values() for bit in bits}
@@ -37,8 +37,8 @@ def _word(bits: list[int | str]) -> str:
 
 
 class _Cell:
-    def __init__(self, index: int, cell: dict[str, Any]) -> None:
-        self.pins = cell["connections"]
+    def __init__(self, index: int, cell: dict[str, Any], loads: Mapping[int, set[str]]) -> None:
+        self.pins, self._loads = cell["connections"], loads
         self._name, self._type = f"cell{index}", cell["type"]
         self._parameters = {name: value.strip() for name, value in cell["parameters"].items()}
         for name, value in _PLAIN.items():
@@ -67,6 +67,10 @@ class _Cell:
     def _table(self, parameter: str, *inputs: str) -> str:
         return f"1'(16'b{self._parameters[parameter]} >> {self._of(*inputs)})"
 
+    def _drive(self, pin: str, value: str) -> Iterator[str]:
+        if self.pins[pin] != [_OPEN]:
+            yield f"assign {self._of(pin)} = {value};"
+
     def _lut(self) -> Iterator[str]:
         yield f"assign {self._of('Z')} = {self._table('INIT', *'ABCD')};"
 
@@ -74,10 +78,11 @@ class _Cell:
         carry = self._of("CIN")
         for half in "01":
             inputs = [pin + half for pin in "ABCD"]
-            propagates = self._table(f"INIT{half}", *inputs)
-            yield f"assign {self._of('S' + half)} = {propagates} ^ {carry};"
-            carry = f"({propagates} ? {carry} : {self._table(f'INIT{half}', *inputs[:2])})"
-        yield f"assign {self._of('COUT')} = {carry};"
+            propagates, generates = (self._table(f"INIT{half}", *inputs[:count]) for count in (4, 2))
+            adds = f"1'b{int(self._parameters[f'INJECT1_{half}'] == 'NO')}"
+            yield from self._drive(f"S{half}", f"{propagates} ^ ({adds} & {carry})")
+            carry = f"({propagates} ? {carry} : {adds} & {generates})"
+        yield from self._drive("COUT", carry)
 
     def _flip_flop(self) -> Iterator[str]:
         q, reset = self._of("Q"), int(self._parameters["REGSET"] == "SET")
@@ -98,12 +103,20 @@ class _Cell:
         a, b, product = (self._of(*self._bus(*bus)) for bus in (("A", 18), ("B", 18), ("P", 36)))
         yield f"assign {product} = {a} * {b};"
 
+    def _is_read(self, port: str) -> bool:
+        return any(self._loads[bit] for pin in self._bus(f"DO{port}", 18) for bit in self.pins.get(pin, ()))
+
     def _block_ram(self) -> Iterator[str]:
-        """One port writes and the other reads. At 36 bits, each uses the data pins of both."""
+        """One port writes, and it or the other reads. At 36 bits, each uses the data pins of both."""
         width = int(self._parameters["DATA_WIDTH_A"], 2)
-        write, read = "BA" if self.pins["WEA"] == ["0"] else "AB"
-        if width != int(self._parameters["DATA_WIDTH_B"], 2) or self.pins[f"WE{read}"] != ["0"]:
+        write, other = "BA" if self.pins["WEA"] == ["0"] else "AB"
+        read = write if self.pins[f"CE{other}"] == ["0"] else other
+        if width != int(self._parameters["DATA_WIDTH_B"], 2) or self.pins[f"WE{other}"] != ["0"]:
             raise ValueError("no model of a DP16KD with two widths or two writers")
+        if width < 36 and read != write and self._is_read(write):
+            raise ValueError("no model of a DP16KD with two readers")
+        if read == write and self._parameters[f"WRITEMODE_{write}"] != "NORMAL":
+            raise ValueError("no model of a DP16KD port that reads while it writes")
         if self.pins[f"RST{read}"] != ["0"]:
             raise ValueError("no model of a DP16KD with a reset")
         lowest = width.bit_length() - 1
@@ -121,5 +134,5 @@ class _Cell:
         yield f"logic [{width - 1}:0] {ram} [{1 << 14 - lowest}];"
         yield "always @(posedge clk)"
         yield f"    {ram}[{written}] <= {ram}[{written}] & ~{mask} | {self._of(*data_in)} & {mask};"
-        yield f"always @(posedge clk) if ({self._of(f'CE{read}')})"
+        yield f"always @(posedge clk) if ({self._of(f'CE{read}')} & !{self._of(f'WE{read}')})"
         yield f"    {self._of(*data_out)} <= {ram}[{wanted}] ^ ({wanted} == {written} ? {mask} : {width}'b0);"

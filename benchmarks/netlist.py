@@ -1,7 +1,6 @@
-"""A lossy transfer between two cores as synthesis has left them, beside the same on the RTL."""
+"""A lossy transfer between two cores in the cells that nextpnr is given, beside the same on the RTL."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 
 from benchmarks import ecp5_cells
@@ -33,7 +32,8 @@ TRANSFER = {
 
 
 def measure() -> Iterator[Figure]:
-    netlist = json.loads(flow.synthesize(Tools.find(), fpga_core()).read_text())
+    core = fpga_core()
+    netlist = flow.compacted(core, flow.synthesize(Tools.find(), core))
     gates = ecp5_cells.verilog(export.TOP, netlist["modules"][export.TOP])
     described = scenario.parse(TRANSFER)
     model = NicModel.from_verilog(

@@ -87,7 +87,7 @@ def synthesize(tools: Tools, design: Design, on_build: OnBuild | None = None) ->
 
 def pack(tools: Tools, design: Design, netlist: Path, directory: Path) -> dict[str, Usage]:
     """What the design takes of the device. It is known without placing, and may be more than there is."""
-    content = _compacted(design, netlist)
+    content = compacted(design, netlist)
     cells = _begin(tools, design, content, directory / "pack.log", "--pack-only")["utilization"]
     return {name: Usage(cells[cell]["used"], cells[cell]["available"]) for name, cell in _CELLS.items()}
 
@@ -96,7 +96,7 @@ def place_and_route(
     tools: Tools, design: Design, netlist: Path, directory: Path, seed: int, bitstream: Path | None = None
 ) -> dict[str, Clock]:
     """Each clock's speed. The `bitstream` is written only if all are fast enough."""
-    log, content = directory / f"seed{seed}.log", _compacted(design, netlist)
+    log, content = directory / f"seed{seed}.log", compacted(design, netlist)
     clock_of = _clock_nets(design, content["modules"][design.top]["netnames"])
     names = ("placed.json", "clocks.sdc", "routed.config", "routed.bit")
     with _scratch(*(directory / name for name in names)) as (placed, periods, routed, bits):
@@ -136,7 +136,7 @@ def _read(netlist: Path) -> dict[str, Any]:
     return json.loads(netlist.read_text())
 
 
-def _compacted(design: Design, netlist: Path) -> dict[str, Any]:
+def compacted(design: Design, netlist: Path) -> dict[str, Any]:
     """The same logic in fewer of the device's LUTs."""
     content = _read(netlist)
     module = Netlist(content["modules"][design.top])

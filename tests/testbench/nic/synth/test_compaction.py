@@ -37,7 +37,7 @@ def design_of(body):
 
 
 def compacted(design):
-    return flow._compacted(design, flow.synthesize(found_tools(), design))["modules"]["top"]
+    return flow.compacted(design, flow.synthesize(found_tools(), design))["modules"]["top"]
 
 
 def prove(design, module, directory, proof):

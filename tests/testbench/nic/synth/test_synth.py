@@ -145,7 +145,7 @@ def test_placing_and_routing_apart_configure_the_hard_blocks_as_one_run_does(tmp
     monkeypatch.setattr(flow, "_scratch", lambda *files: nullcontext(files))
     flow.place_and_route(found_tools(), design, netlist, tmp_path, 1, tmp_path / "top.bit")
     options = "--seed", "1", "--textcfg", "whole.config"
-    flow._begin(found_tools(), design, flow._compacted(design, netlist), tmp_path / "whole.log", *options)
+    flow._begin(found_tools(), design, flow.compacted(design, netlist), tmp_path / "whole.log", *options)
 
     def settings(name):
         """Without the wires, and the logic tiles, whose pins the router permutes."""
