@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mrclab.programs import cores
 from mrclab.programs.calls import Refusal
 
 _REQUEST, _REPLY = struct.Struct("24s30q"), struct.Struct("5q")  # as in cpp/clock.cpp
@@ -45,6 +46,7 @@ class Process:
         """`command` is a file, and then the arguments from the 0th. `output` gains `.out` and `.err`."""
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._errors = output.with_name(f"{output.name}.err")
+        self._reply: bytes | None = None
         self.complaint = ""
         """The lab's last."""
         self.memory = -1
@@ -66,8 +68,27 @@ class Process:
             )
         self._files = Path("/proc", str(self._child.pid))
 
+    def answer(self, result: int, now_ns: int, alarm_ns: int | None, raised: int, *, fruitless: bool) -> None:
+        """It gets that with `next_call`."""
+        alarm = _NO_ALARM if alarm_ns is None else min(alarm_ns, _NO_ALARM)
+        self._reply = _REPLY.pack(result, now_ns, alarm, raised, fruitless)
+
     def next_call(self, limit_s: float, meanwhile: Callable[[], None]) -> Call | None:
         """Let it run. None: it has ended."""
+        if self._reply is None:  # it is starting, beside others
+            self._await_call(limit_s, meanwhile)
+        else:
+            with cores.shared_with(self._child.pid):
+                with suppress(BrokenPipeError):  # someone has killed it
+                    self._channel.send(self._reply)
+                self._await_call(limit_s, meanwhile)
+        with suppress(ConnectionResetError):
+            if request := self._channel.recv(_REQUEST.size):
+                name, time_ns, count, *arguments = _REQUEST.unpack(request)
+                return Call(name.rstrip(b"\0").decode(), time_ns, tuple(arguments[:count]))
+        return None
+
+    def _await_call(self, limit_s: float, meanwhile: Callable[[], None]) -> None:
         pause, asleep_s, began_s = _FIRST_PAUSE_S, 0.0, None
         while not select.select([self._channel], [], [], pause)[0]:
             self._child.send_signal(signal.SIGURG)  # to look for a spin
@@ -86,16 +107,6 @@ class Process:
                     if asleep_s > limit_s
                     else "computed or spun"
                 )
-        with suppress(ConnectionResetError):
-            if request := self._channel.recv(_REQUEST.size):
-                name, time_ns, count, *arguments = _REQUEST.unpack(request)
-                return Call(name.rstrip(b"\0").decode(), time_ns, tuple(arguments[:count]))
-        return None
-
-    def answer(self, result: int, now_ns: int, alarm_ns: int | None, raised: int, *, fruitless: bool) -> None:
-        with suppress(BrokenPipeError):  # someone has killed it, which `next_call` will find
-            alarm = _NO_ALARM if alarm_ns is None else min(alarm_ns, _NO_ALARM)
-            self._channel.send(_REPLY.pack(result, now_ns, alarm, raised, fruitless))
 
     def open_memory(self) -> None:
         """For each image that it becomes."""

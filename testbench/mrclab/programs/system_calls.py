@@ -7,7 +7,8 @@ def _numbered(text: str) -> dict[int, str]:
 
 OF_THE_RUNTIME = _numbered(
     "getpid=39 execve=59 exit=60 kill=62 gettimeofday=96 getppid=110 gettid=186 tkill=200 time=201 "
-    "getrusage=98 times=100 futex=202 clock_gettime=228 exit_group=231 tgkill=234 getrandom=318 execveat=322"
+    "getrusage=98 times=100 futex=202 sched_setaffinity=203 sched_getaffinity=204 clock_gettime=228 "
+    "exit_group=231 tgkill=234 getrandom=318 execveat=322"
 )
 """cpp/traps.cpp answers these without the lab."""
 SERVED = _numbered(

@@ -28,6 +28,8 @@ _ERRORS: dict[type, int] = {
     UnknownEvError: errno.ENOENT,
     UnsupportedError: errno.EOPNOTSUPP,
 }
+_SERVED_AT_ONCE = ("begin", "doze")
+"""Other calls wait until the simulation has got to their time."""
 _NAMES = {"create_qp": "nic.qps", "reg_mr": "nic.regions", "start_collective": "nic.qps and nic.regions"}
 _RANDOM_ADDRESSES = "this machine forces random addresses on programs, so captures differ between runs"
 
@@ -82,7 +84,7 @@ class Task:
                 return self._end("hung", f"it {silence} for {limit} without a call; 'cpu_limit' allows more")
             if self._call is None:
                 return await self._exit()
-            if self._call.name != "begin" and self._call.time_ns > self._machine.now_ns:
+            if self._call.name not in _SERVED_AT_ONCE and self._call.time_ns > self._machine.now_ns:
                 self.wake_ns = self._call.time_ns
                 return None
             if not await self._serve(self._call):

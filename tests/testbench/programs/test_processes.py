@@ -1,6 +1,7 @@
 """A program's time, its sockets, and the ways in which it can end."""
 
 import json
+import os
 import shutil
 import socket
 from pathlib import Path
@@ -26,6 +27,13 @@ def test_what_a_program_learns_of_its_machine_follows_from_the_seed(lab):
     assert first == again
     assert [n for n, word in enumerate(first) if word != other[n]] == [2]
     assert (first[0], first[-2:]) == ("h1", ["a", "b"])
+
+
+def test_a_program_has_one_core_on_any_machine_and_the_lab_keeps_its_own(lab):
+    before = os.sched_getaffinity(0)
+    lab.succeed(lab.entry(h1="taskset -c 200 nproc"))
+    assert lab.output("p.h1") == "1\n"
+    assert os.sched_getaffinity(0) == before
 
 
 def test_sleeps_alarms_and_loops_around_the_clock_take_simulated_time(lab):

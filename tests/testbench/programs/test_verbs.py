@@ -54,6 +54,12 @@ def test_a_program_that_spins_on_memory_sees_each_write_soon_and_always_at_the_s
     assert len(late_ns) == 4 and all(0 < each < 15_000 for each in late_ns)
 
 
+def test_a_write_after_a_millisecond_of_polling_by_the_clock_is_not_held_back(lab):
+    lab.succeed(lab.pair("./verbs paces"))
+    round_trips_ns = [int(each) for each in lab.output("p.h0").split()]
+    assert len(round_trips_ns) == 7 and max(round_trips_ns) < 25_000
+
+
 def test_a_long_computation_is_not_taken_for_a_spin(lab):
     lab.succeed(lab.pair("./verbs computes"))
     assert lab.output("p.h1") == "0 20\n"

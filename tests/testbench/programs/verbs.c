@@ -157,6 +157,18 @@ static void spins(void) {
     }
 }
 
+// The writer polls its empty queue for a while by the clock, which it reads ever more rarely, and then writes.
+static void paces(void) {
+    for (int polls = 1; writes && polls <= 4096; polls *= 4) {
+        const long until = now_ns() + 1000000;
+        long left;
+        while ((left = now_ns()) < until)
+            for (int n = 0; n < polls; ++n) CHECK(!ibv_poll_cq(cq, 1, &(struct ibv_wc){0}));
+        CHECK(!post(0, piece(0, 1), 1, 0, IBV_SEND_SIGNALED, -1) && !next().status);
+        printf("%ld\n", now_ns() - left);
+    }
+}
+
 // It reads registered memory for a long time, and is no spin.
 static void computes(void) {
     const long began = now_ns();
@@ -182,6 +194,7 @@ int main(int argc, char** argv) {
 #define CASE(name) \
     if (!strcmp(argv[1], #name)) name();
     CASE(data) CASE(reconnect) CASE(solicited) CASE(refused) CASE(limits) CASE(spins) CASE(computes) CASE(starves)
+    CASE(paces)
     barrier();
     CHECK(!ibv_destroy_qp(qp) && !ibv_dereg_mr(mr) && !ibv_destroy_cq(cq) && !ibv_destroy_comp_channel(events));
     CHECK(!ibv_dealloc_pd(pd) && !ibv_close_device(context));

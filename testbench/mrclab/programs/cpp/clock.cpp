@@ -18,7 +18,7 @@ int64_t now = 0;
 
 namespace {
 
-constexpr int64_t SECOND = 1'000'000'000, LOOK = 20, LEAST_LEAD = 200;
+constexpr int64_t SECOND = 1'000'000'000, LOOK = 20, LEAST_LEAD = 200, LEAST_DOZE = 2000;
 // Programs seed themselves from the date. It is 1 January 2026, and the machine has just booted.
 constexpr int64_t EPOCH = 1'767'225'600 * SECOND, UPTIME = 1000 * SECOND;
 
@@ -34,7 +34,7 @@ struct Reply {
 int64_t settled = INT64_MAX;  // the simulation has got so far; there is no hurry before the first call
 int64_t alarm_at = INT64_MAX;
 int64_t idle_since = 0;  // it has only looked at clocks and at empty queues from then on
-bool has_read_clock = false;
+int64_t clock_read_at = 0;
 
 void transfer(long number, void* data, size_t size) {
     long done;
@@ -50,7 +50,7 @@ Reply ask(const char* name, const int64_t* arguments, int count) {
     Reply reply;
     transfer(SYS_write, &request, sizeof request);
     transfer(SYS_read, &reply, sizeof reply);
-    settled = reply.now, alarm_at = reply.alarm, has_read_clock = false;
+    settled = reply.now, alarm_at = reply.alarm;
     return reply;
 }
 
@@ -60,28 +60,35 @@ void deliver(const Reply& reply) {
 }
 
 // The longer a program has been idle, the coarser its steps, so that seconds of waiting cost little.
-void look() {
-    const int64_t idle = now - idle_since;
-    now += std::max(LOOK, idle >> 22);
-    if (now >= alarm_at || (has_read_clock && now - settled > std::max(LEAST_LEAD, idle >> 6))) {
-        // It may be waiting for a time, so it leads and the simulation catches up.
-        deliver(ask("catch_up", nullptr, 0));
-    } else if (!has_read_clock && now > settled && idle > LEAST_LEAD) {
-        // It waits for the NIC, so the simulation leads. If nothing happens, the program polls its way there.
-        const int64_t until = now + std::max<int64_t>(2000, idle >> 2);
-        const Reply reply = ask("doze", &until, 1);
-        if (reply.result || reply.signal) now = reply.now;
-        deliver(reply);
-    }
+void step() {
+    now += std::max(LOOK, (now - idle_since) >> 22);
+    if (now >= alarm_at) deliver(ask("catch_up", nullptr, 0));
+}
+
+// How far its clock and the simulation may part.
+int64_t leeway(int64_t least) { return std::max(least, (now - idle_since) >> 6); }
+
+// One that only polls waits for the NIC, so the simulation leads. If nothing happens, the program polls its way
+// there, and what it does on the way is late. So the lead is short for one that keeps an eye on the clock.
+void fail_to_poll() {
+    step();
+    const int64_t polling = now - std::max(idle_since, clock_read_at);
+    if (now <= settled || polling <= LEAST_LEAD) return;
+    const int64_t until = now + std::max(leeway(LEAST_DOZE), polling >> 2);
+    const Reply reply = ask("doze", &until, 1);
+    if (reply.result || reply.signal) now = std::max(now, reply.now);
+    deliver(reply);
 }
 
 }  // namespace
 
 bool has_begun() { return settled != INT64_MAX; }
 
+// It may be waiting for a time, so it leads and the simulation catches up.
 int64_t read_clock() {
-    has_read_clock = true;
-    look();
+    step();
+    if (now - settled > leeway(LEAST_LEAD)) deliver(ask("catch_up", nullptr, 0));
+    clock_read_at = now;
     return now + mrclab_lead;
 }
 
@@ -109,7 +116,7 @@ int64_t mrclab_call(const char* name, const int64_t* arguments, int count) {
 }
 
 void mrclab_spend(int64_t nanoseconds) { now += nanoseconds; }
-void mrclab_poll_failed() { look(); }
+void mrclab_poll_failed() { fail_to_poll(); }
 int64_t mrclab_now() { return now; }
 
 // The C library answers these without a system call.

@@ -102,6 +102,12 @@ long tell_times(tms* to) {
     return ticks;
 }
 
+// It has core 0 alone, on whichever the lab really puts it.
+long tell_cores(uint64_t* mask, size_t size) {
+    if (size < sizeof *mask) return -EINVAL;
+    return *mask = 1, sizeof *mask;
+}
+
 // With one thread there is nobody to wake, and a wait ends only by its timeout.
 long use_futex(const int64_t* a) {
     constexpr int WAIT = 0, WAIT_BITSET = 9;
@@ -129,6 +135,8 @@ long serve(ucontext_t& context, long number, const int64_t* a) {
         case SYS_time: return time((time_t*)a[0]);
         case SYS_getrusage: return tell_usage((rusage*)a[1]);
         case SYS_times: return tell_times((tms*)a[0]);
+        case SYS_sched_getaffinity: return tell_cores((uint64_t*)a[2], uint32_t(a[1]));
+        case SYS_sched_setaffinity: return 0;
         case SYS_futex: return use_futex(a);
         case SYS_execve:
         case 322: return execute(context, number, a);  // execveat
