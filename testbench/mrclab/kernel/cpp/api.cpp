@@ -2,6 +2,8 @@
 //
 // Each function returns a value that is not negative, or FAULT or BAD_INPUT with a message in
 // `mrck_error`. Python has checked the range of each number; what depends on state is checked here.
+#include <malloc.h>
+
 #include "kernel.h"
 
 using namespace mrclab;
@@ -61,7 +63,8 @@ int64_t mrck_create(const KernelConfig* config, Kernel** kernel) {
     return guarded([&] { *kernel = new Kernel(*config); });
 }
 
-int64_t mrck_destroy(Kernel* kernel) { return delete kernel, 0; }
+// Python and NumPy map their memory afresh, so they can reuse only what has gone back to the system.
+int64_t mrck_destroy(Kernel* kernel) { return delete kernel, malloc_trim(0), 0; }
 
 // Building the fabric.
 
