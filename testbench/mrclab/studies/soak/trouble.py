@@ -1,6 +1,6 @@
 """Draws the faults for a healthy scenario.
 
-Each ends within a few timeouts, or leaves every QP a path, or most of the time.
+Each ends before a QP's retries do, or leaves every QP a path, or most of the time.
 """
 
 from collections.abc import Callable
@@ -24,6 +24,8 @@ WRITES = (
 ANSWERS = ("sack", "ack", "nack", "probe", "endpoint_request", "endpoint_response")
 STAMP_WRAP_PS = NS << 23
 """MRC's timestamps, and the NIC's ages, wrap after 8.39 ms (6.2.2.3)."""
+_LONGEST_TIMEOUTS = 64
+"""However long the traffic is, a fault leaves a QP its last two retries, after 70 and 134 timeouts."""
 _FLAP_REACTIONS = 16
 """A host takes three reads for each change of a port. If they come faster, it does nothing else."""
 
@@ -132,14 +134,14 @@ class Trouble:
         for _ in range(dice.between(1, 4)):
             at_ps = time_ps + dice.between(NS, longest if time_ps else self._busy_ps // 2)
             time_ps = at_ps + dice.between(NS, longest)
-            self._add("down", time_ps, at=whole(at_ps), **target)
+            self._add("down", time_ps, at_ps, **target)
 
     def _uplink_flap(self) -> None:
         """One switch then routes round it, and the others go on sending towards it."""
         if uplinks := [each for each in self._scenario.topology.links if not each.a.node.startswith("h")]:
             link = self._dice.pick(uplinks)
             self._add(
-                "down", at=whole(self._dice.between(0, self._busy_ps // 2)), link=[link.a.node, link.b.node]
+                "down", at_ps=self._dice.between(0, self._busy_ps // 2), link=[link.a.node, link.b.node]
             )
 
     def _repeating(self) -> None:
@@ -226,9 +228,12 @@ class Trouble:
             keys["delay"] = self._delay(3 * self._timeout_ps, STAMP_WRAP_PS * long)
         self._add(kind, **keys)
 
-    def _add(self, kind: str, until_ps: int | None = None, **keys: Any) -> None:
+    def _add(self, kind: str, until_ps: int | None = None, at_ps: int = 0, **keys: Any) -> None:
         until_ps = until_ps or self._busy_ps + self._dice.between(0, 4 * self._timeout_ps)
-        self.faults.append({"kind": kind, **keys, "until": whole(until_ps)})
+        if "nth" not in keys:
+            until_ps = min(until_ps, at_ps + _LONGEST_TIMEOUTS * self._timeout_ps)
+        begins = {"at": whole(at_ps)} if at_ps else {}
+        self.faults.append({"kind": kind, **begins, **keys, "until": whole(until_ps)})
         self.calm_ps = max(self.calm_ps, until_ps)
 
     def _delay(self, spread_ps: int, least_ps: int = 0) -> str:

@@ -49,6 +49,15 @@ def test_a_slice_passes_and_every_feature_fires(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_fault_of_every_packet_ends_before_the_retries_do_however_long_the_traffic_may_take(tmp_path):
+    ran = campaign.Campaign(32, range(19686, 19687), tmp_path)
+    ran.run(1, Uncounted())
+    assert ran.failures == []
+    with parsed(draw(32, 19686)) as described:
+        longest_ps = max(each.until_ps or 0 for each in described.link_faults())
+        assert round(longest_ps / described.transport.timeout_ps) == 64
+
+
 def test_every_scenario_is_valid_and_needs_one_of_five_nics():
     configs = set()
     for number in (*range(250), MARATHON_EVERY - 1, HAUL_EVERY - 1):
